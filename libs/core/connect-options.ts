@@ -1,0 +1,67 @@
+import type { ConnectionOptions } from 'node:tls';
+import type { FieldTable } from './field-value.js';
+import type { Limits } from './message.js';
+
+export type Mechanism = 'PLAIN' | 'AMQPLAIN' | 'EXTERNAL' | 'ANONYMOUS' | 'SCRAM-SHA-256';
+
+/** Node's TLS options, less those that choose the socket. */
+export type TlsOptions = Omit<ConnectionOptions, 'host' | 'port' | 'path' | 'socket' | 'timeout'>;
+
+/** What a user can say about a connection, beside its URL. These win over the URL. */
+export interface ConnectionSettings {
+  /** Taken as it is, never percent-decoded. Default: the URL's, else `guest`. */
+  username?: string;
+  /** Taken as it is, never percent-decoded. Default: the URL's, else `guest`. */
+  password?: string;
+  /** Taken as it is, never percent-decoded. Default: the URL's, else `/`. */
+  vhost?: string;
+  /** Default: `PLAIN`. */
+  mechanism?: Mechanism;
+  /** Needs a TLS URL. Verification is on. */
+  tls?: TlsOptions;
+  /** Default: the broker's. 0 turns heartbeats off and TCP keepalive on. */
+  heartbeatSeconds?: number;
+  /** One deadline over DNS, TCP, TLS and the handshake. Default: 10,000. */
+  connectTimeoutMs?: number;
+  /** What the broker's management page shows. Default: the host name and process id. */
+  connectionName?: string;
+  clientProperties?: FieldTable;
+  /** Default: the broker's offer. */
+  frameMax?: number;
+  /** Default: the broker's offer. */
+  channelMax?: number;
+  limits?: Partial<Limits>;
+}
+
+/** Where to connect. Holds no secret. */
+export interface Endpoint {
+  /** Without the colon. */
+  readonly scheme: string;
+  readonly secure: boolean;
+  /** An IPv6 address has no brackets. */
+  readonly host: string;
+  readonly port: number;
+  readonly vhost: string;
+  /** The URL without credentials or query, for logs and errors. */
+  readonly label: string;
+}
+
+/** Everything that a driver needs for one attempt. Holds secrets: never log it or put it in an error. */
+export interface ConnectOptions {
+  readonly endpoint: Endpoint;
+  readonly username: string;
+  readonly password: string;
+  readonly mechanism: Mechanism;
+  readonly tls: TlsOptions;
+  /** PEM files that the URL names. They are read for every attempt, so that a rotated certificate is picked up. */
+  readonly tlsFiles: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  readonly heartbeatSeconds: number | undefined;
+  readonly connectTimeoutMs: number;
+  readonly connectionName: string;
+  readonly clientProperties: FieldTable;
+  readonly frameMax: number | undefined;
+  readonly channelMax: number | undefined;
+  readonly limits: Readonly<Limits>;
+  /** Aborts the attempt and destroys its socket. Means nothing once connected. */
+  readonly signal?: AbortSignal;
+}

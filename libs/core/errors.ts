@@ -1,0 +1,102 @@
+/** Every error code, and whether the same call can succeed later with nothing changed. */
+const RETRYABLE = {
+  UNROUTABLE: false,
+  NACKED: true,
+  NOT_FOUND: false,
+  ACCESS_REFUSED: false,
+  INVALID_MESSAGE: false,
+  BUFFER_FULL: true,
+  NOT_SENT: true,
+  OUTCOME_UNKNOWN: true,
+  CONFIG_INVALID: false,
+  AUTH_FAILED: false,
+  CONNECT_FAILED: true,
+  CONNECTION_LOST: true,
+  PROTOCOL_ERROR: false,
+  TOPOLOGY_MISMATCH: false,
+  PRECONDITION_FAILED: false,
+  RESOURCE_LOCKED: true,
+  TIMEOUT: true,
+  UNSUPPORTED: false,
+  CLOSED: true,
+  RPC_TIMEOUT: true,
+  RPC_REMOTE: false,
+} as const;
+
+export type AmqpErrorCode = keyof typeof RETRYABLE;
+
+export interface AmqpErrorDetails {
+  cause?: unknown;
+  /** Overrides the code's usual answer. */
+  retryable?: boolean;
+  replyCode?: number;
+  replyText?: string;
+  remote?: unknown;
+}
+
+// The CommonJS and ESM builds can both be loaded in one process, so `instanceof` goes by a shared brand.
+const AMQP_ERROR = Symbol.for('nestjs-amqp-kit.AmqpError');
+const NON_RETRYABLE_ERROR = Symbol.for('nestjs-amqp-kit.NonRetryableError');
+
+function brand(base: { prototype: Error }, name: string, mark: symbol): void {
+  Object.defineProperty(base.prototype, 'name', { value: name, writable: true, configurable: true });
+  Object.defineProperty(base.prototype, mark, { value: true });
+  Object.defineProperty(base, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      if (this !== base) return Function.prototype[Symbol.hasInstance].call(this, value);
+      return typeof value === 'object' && value !== null && mark in value;
+    },
+  });
+}
+
+/** Every failure that this package reports. Branch on `code`; the message is for people. */
+export class AmqpError extends Error {
+  readonly code: AmqpErrorCode;
+  /** Whether the same call can succeed later with nothing changed. */
+  readonly retryable: boolean;
+  /** The broker's reply code, where the broker gave one. */
+  declare readonly replyCode?: number;
+  /** The broker's own words, where the broker gave any. */
+  declare readonly replyText?: string;
+  /** With `RPC_REMOTE`: what the server's handler threw. */
+  declare readonly remote?: unknown;
+
+  constructor(code: AmqpErrorCode, message: string, details: AmqpErrorDetails = {}) {
+    super(message, details.cause === undefined ? undefined : { cause: details.cause });
+    this.code = code;
+    this.retryable = details.retryable ?? RETRYABLE[code];
+    if (details.replyCode !== undefined) this.replyCode = details.replyCode;
+    if (details.replyText !== undefined) this.replyText = details.replyText;
+    if (details.remote !== undefined) this.remote = details.remote;
+  }
+}
+brand(AmqpError, 'AmqpError', AMQP_ERROR);
+
+/** Throw it from a handler to park the message at once, with no retries. */
+export class NonRetryableError extends Error {}
+brand(NonRetryableError, 'NonRetryableError', NON_RETRYABLE_ERROR);
+
+/** A new error on top of `cause` that keeps the broker's reply within reach. */
+export function wrapError(code: AmqpErrorCode, message: string, cause: unknown): AmqpError {
+  if (!(cause instanceof AmqpError)) return new AmqpError(code, message, { cause });
+  const { replyCode, replyText } = cause;
+  const retryable = cause.code === code ? cause.retryable : undefined;
+  return new AmqpError(code, message, { cause, replyCode, replyText, retryable });
+}
+
+/** `error` itself if it is an `AmqpError`, else one with `code` around it. */
+export function asAmqpError(error: unknown, code: AmqpErrorCode): AmqpError {
+  return error instanceof AmqpError ? error : new AmqpError(code, messageOf(error), { cause: error });
+}
+
+/** The text of anything that can be thrown. Never throws itself. */
+export function messageOf(error: unknown): string {
+  try {
+    if (typeof error !== 'object' || error === null) return String(error);
+    const { message, name } = error as Partial<Error>;
+    if (typeof message === 'string') return message || String(name);
+    return JSON.stringify(error);
+  } catch {
+    return 'an error that cannot be printed';
+  }
+}

@@ -1,0 +1,82 @@
+import type { AmqpError } from './errors.js';
+import type { FieldTable } from './field-value.js';
+
+/** A message's properties, as AMQP 0-9-1 names them. */
+export interface MessageProperties {
+  contentType?: string;
+  contentEncoding?: string;
+  headers?: FieldTable;
+  /** 2 is persistent, 1 transient. */
+  deliveryMode?: number;
+  priority?: number;
+  correlationId?: string;
+  replyTo?: string;
+  /** The time to live in milliseconds, as decimal digits. */
+  expiration?: string;
+  messageId?: string;
+  /** AMQP 0-9-1 keeps whole seconds. */
+  timestamp?: Date;
+  type?: string;
+  userId?: string;
+  appId?: string;
+  clusterId?: string;
+}
+
+/**
+ * Properties on their way out. Beyond `MessageProperties`, a text may be given as bytes and the timestamp as seconds,
+ * so that whatever another client sent can be sent again unchanged.
+ */
+export type OutboundProperties = {
+  [K in keyof MessageProperties]: K extends 'timestamp'
+    ? Date | bigint
+    : NonNullable<MessageProperties[K]> extends string
+      ? string | Uint8Array
+      : MessageProperties[K];
+};
+
+export interface OutboundMessage {
+  /** A string is sent as UTF-8, which saves the caller a buffer. */
+  readonly body: Uint8Array | string;
+  readonly properties: OutboundProperties;
+  /** Whether reaching no queue is reported as unroutable rather than confirmed. */
+  readonly mandatory: boolean;
+}
+
+export interface InboundMessage {
+  readonly body: Buffer;
+  readonly properties: MessageProperties;
+  /** The empty string for a message sent straight to a queue. */
+  readonly exchange: string;
+  readonly routingKey: string;
+  readonly redelivered: boolean;
+  /** Set when the headers could not be read or broke a limit. `properties` then holds what could be read. */
+  readonly defect: AmqpError | undefined;
+  /**
+   * A fresh copy of the properties that encodes to the very bytes received: header values keep their wire types.
+   * Headers that could not be read come as bytes, in one header named `UNREADABLE_HEADERS`.
+   */
+  exactProperties(): OutboundProperties;
+}
+
+export const UNREADABLE_HEADERS = 'amqp-kit-unreadable-headers';
+
+/** Sizes past which a message is refused. */
+export interface Limits {
+  /** The largest body to publish. Default: 16 MiB, which is RabbitMQ 4's own limit. */
+  maxOutboundBodyBytes: number;
+  /** The largest body to accept, also after decompression. Default: 128 MiB. */
+  maxInboundBodyBytes: number;
+  /** The largest frame of properties and headers to accept. Default: 1 MiB. */
+  maxHeaderBytes: number;
+  /** How deep tables and arrays may nest. Default: 64. */
+  maxNesting: number;
+}
+
+export const MIB = 1024 * 1024;
+
+export const DEFAULT_LIMITS: Readonly<Limits> = {
+  maxOutboundBodyBytes: 16 * MIB,
+  maxInboundBodyBytes: 128 * MIB,
+  maxHeaderBytes: MIB,
+  maxNesting: 64,
+};
