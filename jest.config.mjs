@@ -1,0 +1,48 @@
+import { availableParallelism } from 'node:os';
+
+const swc = {
+  jsc: {
+    parser: { syntax: 'typescript', decorators: true },
+    transform: { legacyDecorator: true, decoratorMetadata: true },
+    keepClassNames: true,
+    target: 'es2022',
+  },
+  module: { type: 'commonjs' },
+};
+
+const sources = {
+  '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
+  '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
+  '^(\\.{1,2}/.*)\\.js$': '$1',
+};
+
+const base = {
+  roots: ['<rootDir>/libs', '<rootDir>/test'],
+  testMatch: ['**/*.spec.ts'],
+  transform: { '\\.(ts|mjs)$': ['@swc/jest', swc] },
+  moduleNameMapper: sources,
+  setupFiles: ['reflect-metadata'],
+  testEnvironment: '<rootDir>/test/support/jest-environment.mjs',
+  reporters: ['default', '<rootDir>/test/support/skipped-reporter.mjs'],
+  testTimeout: 30_000,
+  // Tests mostly wait for the broker, so even two cores are worth two workers.
+  maxWorkers: Math.max(2, Math.floor(availableParallelism() / 2)),
+};
+
+const withOwnBrokers = (folder) => ({
+  testMatch: [`<rootDir>/test/${folder}/**/*.spec.ts`],
+  testTimeout: 240_000,
+  maxWorkers: 1,
+});
+
+/** `TEST_SUITE` chooses one. */
+const suites = {
+  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|security)/'] },
+  chaos: withOwnBrokers('chaos'),
+  security: withOwnBrokers('security'),
+};
+
+const suite = suites[process.env.TEST_SUITE ?? 'default'];
+if (suite === undefined) throw new Error(`TEST_SUITE must be one of ${Object.keys(suites).join(', ')}.`);
+
+export default { ...base, ...suite };
