@@ -38,6 +38,15 @@ const withOwnBrokers = (folder) => ({
 /** `TEST_SUITE` chooses one. */
 const suites = {
   default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|security)/'] },
+  nest12: {
+    testMatch: ['libs/{nest,testing}/**/*', 'test/e2e/**/*', 'test/interop/**/nest*', 'test/support/nest-major'].map(
+      (files) => `<rootDir>/${files}.spec.ts`,
+    ),
+    resolver: '<rootDir>/test/nest12/resolver.cjs',
+    // Nest 12 is ESM only, which jest can load here only as transformed CommonJS.
+    transform: { '\\.(ts|m?js)$': ['@swc/jest', swc] },
+    transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+  },
   chaos: withOwnBrokers('chaos'),
   security: withOwnBrokers('security'),
 };

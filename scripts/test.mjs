@@ -1,10 +1,12 @@
 /** Runs jest with a broker. Arguments go to jest. */
 import { HOW_TO_GET_A_BROKER, NoBrokerError } from './broker/index.mjs';
+import { ensureDependencies } from './dependencies.mjs';
 import { run } from './run.mjs';
 import { withBroker } from './with-broker.mjs';
 
 const jest = (env) => run(process.execPath, ['node_modules/jest/bin/jest.js', ...process.argv.slice(2)], env);
 
+await ensureDependencies();
 try {
   process.exitCode = await withBroker((url) => jest({ AMQP_URL: url }));
 } catch (error) {
