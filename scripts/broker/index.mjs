@@ -14,30 +14,38 @@ export { HOW_TO_GET_A_BROKER, NoBrokerError } from './install.mjs';
 const ERLANG_FLAGS =
   '-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none';
 
-/** One node, with a `close()` that kills it and removes its data. Takes the options of `startCluster`. */
-export async function startBroker(options) {
-  const { nodes, close } = await startCluster({ ...options, size: 1 });
+/** One node, with a `close()` that kills it and removes its data. */
+export async function startBroker(features = []) {
+  const { nodes, close } = await startCluster(1, features);
   return Object.assign(nodes[0], { close });
 }
 
-/**
- * `config` is extra lines of rabbitmq.conf, or a function that makes them from a node's ports.
- * `ports` names the further ports to find for each node.
- */
-export async function startCluster({ size = 3, config = [], plugins = [], ports: portNames = [] } = {}) {
+/** A feature is `{ config?, plugins?, ports? }`; test/support/private-broker.ts has the types. */
+export async function startCluster(size, features = []) {
   const { scripts, path } = await findRabbitMq();
   const sandbox = new Sandbox();
   try {
     const env = await startEpmd(sandbox, path);
     const names = Array.from({ length: size }, (_, index) => `rabbit${index + 1}@localhost`);
+    const plugins = features.flatMap((feature) => feature.plugins ?? []);
+    const portNames = ['amqp', 'distribution', ...features.flatMap((feature) => feature.ports ?? [])];
     const nodes = [];
     for (const name of names) {
       const ports = {};
-      for (const use of ['amqp', 'distribution', ...portNames]) ports[use] = await freePort();
-      const lines = [...baseConfig(ports, names), ...(typeof config === 'function' ? config(ports) : config)];
-      nodes.push(new RabbitNode({ sandbox, scripts, env, name, ports, config: lines, plugins }));
+      for (const use of portNames) ports[use] = await freePort();
+      const extra = features.flatMap(({ config = [] }) => (typeof config === 'function' ? config(ports) : config));
+      nodes.push(
+        new RabbitNode({
+          sandbox,
+          scripts,
+          env,
+          name,
+          ports,
+          config: [...baseConfig(ports, name, names[0]), ...extra],
+          plugins,
+        }),
+      );
     }
-    // The first node forms the cluster alone. Started together, nodes can each form one of their own.
     await nodes[0].start();
     await Promise.all(nodes.slice(1).map((node) => node.start()));
     return { nodes, close: () => sandbox.close() };
@@ -66,12 +74,14 @@ async function startEpmd(sandbox, path) {
   return env;
 }
 
-function baseConfig(ports, names) {
+/** A node waits a long time for listed peers that aren't up, so the first lists none and the others only the first. */
+function baseConfig(ports, name, first) {
   const lines = [`listeners.tcp.1 = ${LOOPBACK}:${ports.amqp}`, 'log.console.use_colors = off'];
-  if (names.length === 1) return lines;
+  if (name === first) return lines;
   return [
     ...lines,
     'cluster_formation.peer_discovery_backend = classic_config',
-    ...names.map((name, index) => `cluster_formation.classic_config.nodes.${index + 1} = ${name}`),
+    `cluster_formation.classic_config.nodes.1 = ${first}`,
+    `cluster_formation.classic_config.nodes.2 = ${name}`,
   ];
 }

@@ -40,6 +40,11 @@ export class ProxiedConnection {
     this.silent = true;
   }
 
+  /** Bytes that the broker never sent. They land between frames only while the connection is idle. */
+  sendToClient(bytes: Uint8Array): void {
+    this.client.write(bytes);
+  }
+
   private forward(from: Socket, to: Socket, direction: Direction): void {
     from.setNoDelay(true);
     from.on('error', () => undefined);

@@ -1,0 +1,25 @@
+import type { BrokerFeature, BrokerNode } from './private-broker.js';
+
+/** The management plugin's HTTP API, for `manage`. Its statistics lag by up to half a second. */
+export const management: BrokerFeature = {
+  plugins: ['rabbitmq_management'],
+  ports: ['management'],
+  config: (ports) => [
+    'management.tcp.ip = 127.0.0.1',
+    `management.tcp.port = ${ports.management}`,
+    'collect_statistics_interval = 500',
+  ],
+};
+
+/** `manage(node, 'GET', 'queues/%2F/orders')` resolves with the parsed answer, and rejects on an error status. */
+export async function manage(node: BrokerNode, method: string, path: string, body?: object): Promise<any> {
+  const response = await fetch(`http://127.0.0.1:${node.ports.management}/api/${path}`, {
+    method,
+    headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json' },
+    body: body && JSON.stringify(body),
+    signal: AbortSignal.timeout(15_000),
+  });
+  const text = await response.text();
+  if (!response.ok) throw new Error(`${method} ${path} gave ${response.status}: ${text}`);
+  return text === '' ? undefined : JSON.parse(text);
+}
