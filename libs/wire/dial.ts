@@ -1,0 +1,111 @@
+import { readFile } from 'node:fs/promises';
+import * as net from 'node:net';
+import * as tls from 'node:tls';
+import type { ConnectOptions, TlsOptions } from '../core/connect-options.js';
+import { AmqpError, type AmqpErrorDetails, messageOf } from '../core/errors.js';
+import { deadline } from './deadline.js';
+import { SocketTransport } from './socket-transport.js';
+import type { Protocol, Transport } from './transport.js';
+
+/** Every socket reads into this one buffer. That is safe because each read is consumed within its callback. */
+let readBuffer: Buffer | undefined;
+const READ_BUFFER_BYTES = 128 * 1024;
+
+/**
+ * Connects, starts a protocol on the socket and waits for its handshake, all under one deadline. An attempt that fails
+ * leaves no socket behind. Rejects with `CONNECT_FAILED`, `CONFIG_INVALID`, or what the protocol's handshake gave.
+ */
+export function dial<P extends Protocol>(options: ConnectOptions, start: (transport: Transport) => P): Promise<P> {
+  const { endpoint, connectTimeoutMs, signal } = options;
+  return new Promise((resolve, reject) => {
+    let socket: net.Socket | undefined;
+    let transport: SocketTransport<P> | undefined;
+    let dialing = 'opening the socket';
+    let settled = false;
+
+    const cancelDeadline = deadline(connectTimeoutMs, () => failWith(`no answer within ${connectTimeoutMs} ms`));
+    const onAbort = () => failWith('the attempt was aborted');
+
+    function settle(): boolean {
+      cancelDeadline();
+      signal?.removeEventListener('abort', onAbort);
+      return !settled && (settled = true);
+    }
+
+    function fail(error: AmqpError): void {
+      if (!settle()) return;
+      transport?.shutDown();
+      socket?.destroy();
+      reject(error);
+    }
+
+    function failWith(reason: string, details?: AmqpErrorDetails): void {
+      const stage = transport?.protocol.stage ?? dialing;
+      fail(new AmqpError('CONNECT_FAILED', `Cannot connect to ${endpoint.label}: ${reason} while ${stage}`, details));
+    }
+
+    function onDialError(cause: Error): void {
+      if (socket instanceof tls.TLSSocket && socket.authorizationError) {
+        const message =
+          `Cannot connect to ${endpoint.label}: its certificate is not trusted (${cause.message}). ` +
+          'Give a private authority as tls.ca, or the name on the certificate as tls.servername';
+        fail(new AmqpError('CONNECT_FAILED', message, { cause, retryable: false }));
+      } else {
+        failWith(describe(cause), { cause });
+      }
+    }
+
+    function onConnected(connected: net.Socket): void {
+      connected.off('error', onDialError).setNoDelay(true);
+      transport = new SocketTransport(connected, endpoint.label, start);
+      const { protocol } = transport;
+      protocol.opened.then(
+        () => settle() && resolve(protocol),
+        (error: AmqpError) => {
+          if (error.code !== 'CONNECTION_LOST') fail(error);
+          else failWith(error.cause ? describe(error.cause) : 'the peer hung up', { cause: error.cause });
+        },
+      );
+    }
+
+    async function open(): Promise<void> {
+      const secure = endpoint.secure ? await tlsOptions(options) : undefined;
+      if (settled) return;
+      const buffer = (readBuffer ??= Buffer.allocUnsafeSlow(READ_BUFFER_BYTES));
+      const callback = (length: number) => {
+        transport?.receive(buffer, length);
+        return true;
+      };
+      const target = { host: endpoint.host, port: endpoint.port, onread: { buffer, callback } };
+      const opening = (socket = secure ? tls.connect({ ...secure, ...target }) : net.connect(target));
+      opening.on('error', onDialError);
+      opening.once('connect', () => (dialing = 'negotiating TLS'));
+      opening.once(secure ? 'secureConnect' : 'connect', () => onConnected(opening));
+    }
+
+    if (signal?.aborted) return onAbort();
+    signal?.addEventListener('abort', onAbort);
+    open().catch((cause: unknown) => {
+      const message = `Cannot connect to ${endpoint.label}: the TLS options are unusable: ${messageOf(cause)}`;
+      fail(new AmqpError('CONFIG_INVALID', message, { cause }));
+    });
+  });
+}
+
+async function tlsOptions({ endpoint, tls: given, tlsFiles }: ConnectOptions): Promise<TlsOptions> {
+  const read = (path: string | undefined) => (path === undefined ? undefined : readFile(path));
+  return {
+    ...given,
+    // RFC 6066, section 3: the server name is a DNS name with no trailing dot, never an address.
+    servername: given.servername ?? (net.isIP(endpoint.host) ? undefined : endpoint.host.replace(/\.$/, '')),
+    ca: given.ca ?? (await read(tlsFiles.ca)),
+    cert: given.cert ?? (await read(tlsFiles.cert)),
+    key: given.key ?? (await read(tlsFiles.key)),
+  };
+}
+
+/** A host with several addresses fails with an `AggregateError` that has no message of its own. */
+function describe(error: unknown): string {
+  const { errors, reason } = error as { errors?: unknown[]; reason?: string };
+  return errors?.map(messageOf).join(', ') ?? reason ?? messageOf(error);
+}

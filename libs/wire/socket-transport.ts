@@ -1,0 +1,102 @@
+import type { Socket } from 'node:net';
+import { AmqpError } from '../core/errors.js';
+import type { ByteWriter } from './byte-writer.js';
+import { deadline } from './deadline.js';
+import { Heartbeat } from './heartbeat.js';
+import { Outbox } from './outbox.js';
+import type { Protocol, Transport } from './transport.js';
+
+const KEEPALIVE_DELAY_MS = 30_000;
+
+/** Runs a protocol over a connected socket. */
+export class SocketTransport<P extends Protocol> implements Transport {
+  readonly protocol: P;
+  readonly deadline = deadline;
+  bytesRead = 0;
+
+  readonly #socket: Socket;
+  readonly #label: string;
+  readonly #outbox: Outbox;
+  #heartbeat: Heartbeat | undefined;
+  #ended = false;
+
+  constructor(socket: Socket, label: string, start: (transport: Transport) => P) {
+    this.#socket = socket;
+    this.#label = label;
+    this.#outbox = new Outbox(socket, {
+      onFlush: () => this.#ended || this.protocol.onFlush(),
+      onDrain: () => this.#ended || this.protocol.onDrain(),
+    });
+    socket.on('error', (error) => this.#lose(error.message.trim(), error));
+    socket.on('end', () => this.#lose('the peer closed the socket'));
+    socket.on('close', () => this.#lose('the socket was closed'));
+    this.protocol = start(this);
+  }
+
+  get congested(): boolean {
+    return this.#outbox.congested;
+  }
+
+  get bufferedBytes(): number {
+    return this.#outbox.bufferedBytes;
+  }
+
+  get bytesWritten(): number {
+    return this.#socket.bytesWritten;
+  }
+
+  receive(buffer: Buffer, length: number): void {
+    if (this.#ended) return;
+    this.bytesRead += length;
+    if (this.#heartbeat !== undefined) this.#heartbeat.heard = true;
+    this.protocol.onData(buffer, length);
+  }
+
+  writer(): ByteWriter {
+    return this.#outbox.writer();
+  }
+
+  commit(): void {
+    this.#outbox.commit();
+  }
+
+  requestFlush(): void {
+    this.#outbox.requestFlush();
+  }
+
+  startHeartbeats(intervalMs: number, beat: Uint8Array): void {
+    if (intervalMs === 0) {
+      this.#socket.setKeepAlive(true, KEEPALIVE_DELAY_MS);
+      return;
+    }
+    this.#heartbeat = new Heartbeat(intervalMs, {
+      onBeatDue: () => {
+        if (this.bufferedBytes === 0) this.writer().bytes(beat);
+      },
+      onSilence: (silentMs) => this.#lose(`no heartbeat or other data arrived for ${silentMs} ms`),
+    });
+  }
+
+  shutDown(): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    this.#heartbeat?.stop();
+    this.#outbox.flush();
+    this.#socket.destroy();
+  }
+
+  #lose(reason: string, cause?: Error): void {
+    if (this.#ended) return;
+    const stallMs = this.#heartbeat?.recentStallMs();
+    const stall =
+      stallMs === undefined
+        ? ''
+        : `. The event loop had been blocked for at least ${stallMs} ms, so no heartbeat could be sent: ` +
+          'move long computations to worker threads, or raise heartbeatSeconds';
+    this.#socket.destroy();
+    this.shutDown();
+    this.protocol.onLost(
+      new AmqpError('CONNECTION_LOST', `Lost the connection to ${this.#label}: ${reason}${stall}`, { cause }),
+    );
+  }
+}
