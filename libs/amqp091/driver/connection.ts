@@ -1,0 +1,50 @@
+import type { Browser, DriverConnection, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
+import type { ProtocolChannel } from '../protocol/channel.js';
+import type { Session } from '../protocol/session.js';
+import { ChannelBrowser, ChannelReceiver, ChannelSender } from './links.js';
+import { ResourceOf, throwRootCause } from './resource.js';
+import { Amqp091Topology } from './topology-admin.js';
+
+export class Amqp091Connection extends ResourceOf<Session> implements DriverConnection {
+  readonly topology = new Amqp091Topology(this.inner);
+
+  get open(): boolean {
+    return this.inner.open;
+  }
+
+  /** Publishing to a missing exchange closes the channel and leaves earlier messages unconfirmed, so it looks first. */
+  async openSender(options: SenderOptions): Promise<Sender> {
+    await this.topology.checkExchange(options.exchange);
+    return this.#onNewChannel((channel) => ChannelSender.start(channel, options));
+  }
+
+  openReceiver(options: ReceiverOptions): Promise<Receiver> {
+    return this.#onNewChannel((channel) => ChannelReceiver.start(channel, options));
+  }
+
+  openBrowser(queue: string): Promise<Browser> {
+    return this.#onNewChannel(async (channel) => {
+      await channel.call('queue.declare', { queue, passive: true });
+      return new ChannelBrowser(channel, queue);
+    });
+  }
+
+  refreshCredentials(password: string): Promise<void> {
+    return this.inner.updateSecret(password, 'refresh').catch(throwRootCause);
+  }
+
+  destroy(): void {
+    this.inner.destroy();
+  }
+
+  async #onNewChannel<T>(start: (channel: ProtocolChannel) => Promise<T>): Promise<T> {
+    let channel: ProtocolChannel | undefined;
+    try {
+      channel = await this.inner.openChannel();
+      return await start(channel);
+    } catch (error) {
+      void channel?.close();
+      return throwRootCause(error);
+    }
+  }
+}

@@ -1,0 +1,91 @@
+/** Senders, receivers and browsers. Each has a channel to itself, so that its end disturbs no other. */
+import type {
+  Browser,
+  Delivery,
+  OutcomeSink,
+  Receiver,
+  ReceiverOptions,
+  Sender,
+  SenderOptions,
+} from '../../core/driver.js';
+import type { AmqpError } from '../../core/errors.js';
+import type { OutboundMessage } from '../../core/message.js';
+import type { ProtocolChannel } from '../protocol/channel.js';
+import { DIRECT_REPLY_TO } from '../protocol/publisher.js';
+import { ResourceOf, throwRootCause } from './resource.js';
+
+/** A consumer that the broker cancels takes its channel along, which hands back what is unsettled. */
+function failOnError(channel: ProtocolChannel): (error: AmqpError | undefined) => void {
+  return (error) => {
+    if (error !== undefined) channel.fail(error);
+  };
+}
+
+export class ChannelSender extends ResourceOf<ProtocolChannel> implements Sender {
+  static async start(channel: ProtocolChannel, { exchange, onWritable, onReply }: SenderOptions): Promise<Sender> {
+    await channel.selectConfirms();
+    if (onReply !== undefined) {
+      await channel.consume(
+        { queue: DIRECT_REPLY_TO, noAck: true, onDelivery: onReply, onEnd: failOnError(channel) },
+        {},
+      );
+    }
+    channel.onWritable = onWritable;
+    return new ChannelSender(channel, exchange, onReply && DIRECT_REPLY_TO);
+  }
+
+  private constructor(
+    channel: ProtocolChannel,
+    private readonly exchange: string,
+    readonly replyTo: string | undefined,
+  ) {
+    super(channel);
+  }
+
+  get writable(): boolean {
+    return this.inner.writable;
+  }
+
+  send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
+    this.inner.publish(this.exchange, routingKey, message.body, message.properties, message.mandatory, sink);
+  }
+}
+
+export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Receiver {
+  static async start(channel: ProtocolChannel, options: ReceiverOptions): Promise<Receiver> {
+    const { queue, prefetch, exclusive, priority, consumerTag, onDelivery } = options;
+    await channel.call('basic.qos', { prefetchCount: prefetch });
+    const tag = await channel.consume(
+      { queue, noAck: false, onDelivery, onEnd: failOnError(channel) },
+      { consumerTag, exclusive, arguments: { 'x-priority': priority } },
+    );
+    return new ChannelReceiver(channel, tag);
+  }
+
+  #stopped: Promise<void> | undefined;
+
+  private constructor(
+    channel: ProtocolChannel,
+    private readonly tag: string,
+  ) {
+    super(channel);
+  }
+
+  /** A cancel fails only with its channel, which stops the deliveries just as well. */
+  stop(): Promise<void> {
+    return (this.#stopped ??= this.inner.cancel(this.tag).catch(() => undefined));
+  }
+}
+
+export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Browser {
+  constructor(
+    channel: ProtocolChannel,
+    private readonly queue: string,
+  ) {
+    super(channel);
+  }
+
+  next(): Promise<Delivery | undefined> {
+    return this.inner.get(this.queue, false).catch(throwRootCause);
+  }
+}

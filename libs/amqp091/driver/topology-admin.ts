@@ -1,0 +1,105 @@
+import type { TopologyAdmin } from '../../core/driver.js';
+import { AmqpError } from '../../core/errors.js';
+import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
+import type { Args, Reply, Request } from '../codec/method-table.js';
+import type { Session } from '../protocol/session.js';
+import { hasCode } from './resource.js';
+import { SpareChannels } from './spare-channels.js';
+
+/** Names under `amq.` can't be declared, so their types can't be learnt by trying. */
+const BUILT_IN_TYPES = new Map([
+  ['', 'direct'],
+  ['amq.direct', 'direct'],
+  ['amq.fanout', 'fanout'],
+  ['amq.topic', 'topic'],
+  ['amq.headers', 'headers'],
+  ['amq.match', 'headers'],
+  ['amq.rabbitmq.event', 'topic'],
+  ['amq.rabbitmq.log', 'topic'],
+  ['amq.rabbitmq.trace', 'topic'],
+]);
+
+export class Amqp091Topology implements TopologyAdmin {
+  readonly #channels: SpareChannels;
+
+  constructor(session: Session) {
+    this.#channels = new SpareChannels(session);
+  }
+
+  async declareExchange({ name, type, durable, autoDelete, internal, arguments: args }: ExchangeSpec): Promise<void> {
+    await this.#call('exchange.declare', { exchange: name, type, durable, autoDelete, internal, arguments: args });
+  }
+
+  async declareQueue({ name, durable, exclusive, autoDelete, arguments: args }: QueueSpec): Promise<string> {
+    return (await this.#call('queue.declare', { queue: name, durable, exclusive, autoDelete, arguments: args })).queue;
+  }
+
+  async bind({ source, destination, destinationType, routingKey, arguments: args }: BindingSpec): Promise<void> {
+    await (destinationType === 'queue'
+      ? this.#call('queue.bind', { queue: named(destination), exchange: source, routingKey, arguments: args })
+      : this.#call('exchange.bind', { destination, source, routingKey, arguments: args }));
+  }
+
+  /** Rejects with `NOT_FOUND` if the exchange is missing. Resolves with false if the user may not look. */
+  async checkExchange(exchange: string): Promise<boolean> {
+    try {
+      if (exchange !== '') await this.#call('exchange.declare', { exchange, type: 'direct', passive: true });
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'ACCESS_REFUSED') && error.replyCode === 403) return false;
+      throw error;
+    }
+  }
+
+  async findExchange(name: string): Promise<{ type?: string } | undefined> {
+    const visible = await this.checkExchange(name).catch(undefinedIfMissing);
+    if (visible === undefined) return undefined;
+    const type = BUILT_IN_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
+    return type === undefined ? {} : { type };
+  }
+
+  async findQueue(name: string): Promise<{ messages: number; consumers: number } | undefined> {
+    if (name === '') return undefined;
+    const reply = await this.#call('queue.declare', { queue: name, passive: true }).catch(undefinedIfMissing);
+    return reply && { messages: reply.messageCount, consumers: reply.consumerCount };
+  }
+
+  async deleteQueue(name: string): Promise<void> {
+    await this.#call('queue.delete', { queue: named(name) });
+  }
+
+  async purgeQueue(name: string): Promise<number> {
+    return (await this.#call('queue.purge', { queue: named(name) })).messageCount;
+  }
+
+  /**
+   * No method tells an exchange's type, but the refusal of a wrong one does. RabbitMQ compares the type before anything
+   * else, so a mismatch in another argument means that it was right.
+   */
+  async #learnType(exchange: string): Promise<string | undefined> {
+    try {
+      await this.#call('exchange.declare', { exchange, type: 'topic', durable: true });
+      return 'topic';
+    } catch (error) {
+      if (!(error instanceof AmqpError) || (error.replyCode !== 403 && error.replyCode !== 406)) throw error;
+      const [, argument] = /inequivalent arg '([^']+)'/.exec(error.replyText ?? '') ?? [];
+      if (argument !== undefined && argument !== 'type') return 'topic';
+      return /but current is '+([^']+)'+$/.exec(error.replyText ?? '')?.[1];
+    }
+  }
+
+  #call<N extends Request>(name: N, args: Partial<Args<N>>): Promise<Reply<N>> {
+    return this.#channels.run((channel) => channel.call(name, args));
+  }
+}
+
+/** The empty name means the queue last declared on the channel, which on a shared one could be any. */
+function named(queue: string): string {
+  if (queue === '') throw new AmqpError('NOT_FOUND', 'No queue has the empty name');
+  return queue;
+}
+
+function undefinedIfMissing(error: unknown): undefined {
+  if (!hasCode(error, 'NOT_FOUND')) throw error;
+  return undefined;
+}

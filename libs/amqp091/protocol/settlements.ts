@@ -1,0 +1,104 @@
+import { writeAck, writeNack, writeReject } from '../codec/hot-frames.js';
+import type { Context } from './context.js';
+
+/**
+ * Knows which of a channel's delivery tags are unsettled, so that each is settled once: a second time would close the
+ * channel. Acks wait for the end of the turn, where a run of them becomes one frame.
+ */
+export class Settlements {
+  readonly #context: Context;
+  readonly #channel: number;
+  /** Tags arrive in rising order and a set keeps that order, so the first is the oldest. */
+  readonly #unsettled = new Set<number>();
+  #acked: number[] = [];
+  /** In transaction mode: what a rollback would make unsettled again. */
+  #uncommitted: number[] | undefined;
+
+  constructor(context: Context, channel: number) {
+    this.#context = context;
+    this.#channel = channel;
+  }
+
+  get transactional(): boolean {
+    return this.#uncommitted !== undefined;
+  }
+
+  expect(tag: number): void {
+    this.#unsettled.add(tag);
+  }
+
+  ack(tag: number): boolean {
+    if (!this.#take(tag)) return false;
+    this.#context.counters.acked++;
+    if (this.#acked.push(tag) === 1) this.#context.flushLater(this);
+    return true;
+  }
+
+  nack(tag: number, requeue: boolean): boolean {
+    return this.#refuse(writeNack, tag, requeue);
+  }
+
+  reject(tag: number, requeue: boolean): boolean {
+    return this.#refuse(writeReject, tag, requeue);
+  }
+
+  /**
+   * `multiple` settles every earlier tag of the channel, whichever consumer has it. So it covers only the acks below
+   * the oldest unsettled tag; nacks and rejects among those are on the wire already.
+   */
+  flush(): void {
+    const tags = this.#acked;
+    if (tags.length === 0) return;
+    this.#acked = [];
+    const { transport } = this.#context;
+    const writer = transport.writer();
+    // A rollback brings old tags back out of order, so in transaction mode the first is not the oldest.
+    const runEnd = tags.length > 1 && !this.transactional ? this.#oldestUnsettled() : 0;
+    let lastOfRun = 0;
+    for (const tag of tags) {
+      if (tag > runEnd) writeAck(writer, this.#channel, tag, false);
+      else if (tag > lastOfRun) lastOfRun = tag;
+    }
+    if (lastOfRun > 0) writeAck(writer, this.#channel, lastOfRun, true);
+    transport.commit();
+  }
+
+  /** The broker has taken everything back. */
+  forgetAll(): void {
+    this.#unsettled.clear();
+    this.#acked = [];
+  }
+
+  onSelect(): void {
+    this.#uncommitted ??= [];
+  }
+
+  onCommit(): void {
+    this.#uncommitted &&= [];
+  }
+
+  /** The broker doesn't requeue what was settled in a transaction that is rolled back. It waits to be settled again. */
+  onRollback(): void {
+    for (const tag of this.#uncommitted ?? []) this.#unsettled.add(tag);
+    this.#uncommitted &&= [];
+  }
+
+  #take(tag: number): boolean {
+    if (!this.#unsettled.delete(tag)) return false;
+    this.#uncommitted?.push(tag);
+    return true;
+  }
+
+  #refuse(write: typeof writeNack, tag: number, requeue: boolean): boolean {
+    if (!this.#take(tag)) return false;
+    const { transport, counters } = this.#context;
+    counters.rejected++;
+    write(transport.writer(), this.#channel, tag, requeue);
+    transport.commit();
+    return true;
+  }
+
+  #oldestUnsettled(): number {
+    return this.#unsettled.values().next().value ?? Infinity;
+  }
+}
