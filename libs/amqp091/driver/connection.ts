@@ -1,7 +1,8 @@
 import type { Browser, DriverConnection, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import type { Session } from '../protocol/session.js';
-import { ChannelBrowser, ChannelReceiver, ChannelSender } from './links.js';
+import { ChannelBrowser } from './browser.js';
+import { ChannelReceiver, ChannelSender } from './links.js';
 import { ResourceOf, throwRootCause } from './resource.js';
 import { Amqp091Topology } from './topology-admin.js';
 
@@ -25,7 +26,7 @@ export class Amqp091Connection extends ResourceOf<Session> implements DriverConn
   openBrowser(queue: string): Promise<Browser> {
     return this.#onNewChannel(async (channel) => {
       await channel.call('queue.declare', { queue, passive: true });
-      return new ChannelBrowser(channel, queue);
+      return new ChannelBrowser(channel, queue, this.inner);
     });
   }
 

@@ -1,18 +1,10 @@
-/** Senders, receivers and browsers. Each has a channel to itself, so that its end disturbs no other. */
-import type {
-  Browser,
-  Delivery,
-  OutcomeSink,
-  Receiver,
-  ReceiverOptions,
-  Sender,
-  SenderOptions,
-} from '../../core/driver.js';
+/** Senders and receivers. Each has a channel to itself, so that its end disturbs no other. */
+import type { OutcomeSink, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
 import type { OutboundMessage } from '../../core/message.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import { DIRECT_REPLY_TO } from '../protocol/publisher.js';
-import { ResourceOf, throwRootCause } from './resource.js';
+import { ResourceOf } from './resource.js';
 
 /** A consumer that the broker cancels takes its channel along, which hands back what is unsettled. */
 function failOnError(channel: ProtocolChannel): (error: AmqpError | undefined) => void {
@@ -74,18 +66,5 @@ export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Rece
   /** A cancel fails only with its channel, which stops the deliveries just as well. */
   stop(): Promise<void> {
     return (this.#stopped ??= this.inner.cancel(this.tag).catch(() => undefined));
-  }
-}
-
-export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Browser {
-  constructor(
-    channel: ProtocolChannel,
-    private readonly queue: string,
-  ) {
-    super(channel);
-  }
-
-  next(): Promise<Delivery | undefined> {
-    return this.inner.get(this.queue, false).catch(throwRootCause);
   }
 }

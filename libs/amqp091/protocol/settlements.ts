@@ -23,6 +23,11 @@ export class Settlements {
     return this.#uncommitted !== undefined;
   }
 
+  /** Oldest first. */
+  unsettledTags(): number[] {
+    return [...this.#unsettled];
+  }
+
   expect(tag: number): void {
     this.#unsettled.add(tag);
   }
