@@ -1,0 +1,120 @@
+import type { Observable } from 'rxjs';
+import { AmqpError } from '../core/errors.js';
+import { callback, parse } from '../core/schema.js';
+import type { AmqpContext } from '../runtime/consuming/context.js';
+import type { SubscriptionState } from '../runtime/consuming/queue-consumer.js';
+import { subscribeOptions, type BatchOptions, type SubscribeOptions } from '../runtime/options/handler-options.js';
+import type { ConnectionStats, Runtime } from '../runtime/runtime.js';
+import type { ConnectionStatus } from '../runtime/vitals.js';
+import { settle } from './discovery/results.js';
+import { DEFAULT_CONNECTION } from './options.js';
+import { observeStatus } from './status.js';
+
+/** One handler on its queue. */
+export interface AmqpSubscription {
+  readonly name: string;
+  /** The queue's name on the broker. A temporary queue gets a new one with each connection. */
+  readonly queue: string;
+  readonly state: SubscriptionState;
+  /** Stops the whole queue's deliveries and hands back what hasn't started. Running handlers finish, and aren't awaited. */
+  pause(): Promise<void>;
+  /** Starts a paused or disabled queue, and resolves once it consumes. */
+  resume(): Promise<void>;
+  /** Removes this handler for good. The queue's other handlers go on, and a durable queue keeps its bindings. */
+  cancel(): Promise<void>;
+}
+
+/** One named connection: its state, and its subscriptions at run time. */
+export class AmqpConnection {
+  readonly name: string;
+  /** The status now, then each change. Completes after `closed`. */
+  readonly status$: Observable<ConnectionStatus>;
+
+  readonly #runtime: Runtime;
+  #unnamed = 0;
+
+  /** @internal */
+  constructor(runtime: Runtime) {
+    this.#runtime = runtime;
+    this.name = runtime.env.options.name ?? DEFAULT_CONNECTION;
+    this.status$ = observeStatus(runtime);
+  }
+
+  get status(): ConnectionStatus {
+    return this.#runtime.vitals.status;
+  }
+
+  stats(): ConnectionStats {
+    return this.#runtime.stats();
+  }
+
+  /**
+   * Adds a handler, as `@AmqpSubscribe` does but without pipes, guards, interceptors or filters.
+   * Resolves once it consumes or, during the boot, once its queue is declared.
+   */
+  subscribe<T = unknown>(
+    options: SubscribeOptions & { batch: BatchOptions },
+    handler: (payloads: T[], contexts: AmqpContext[]) => unknown,
+  ): Promise<AmqpSubscription>;
+  subscribe<T = unknown>(
+    options: SubscribeOptions,
+    handler: (payload: T, context: AmqpContext) => unknown,
+  ): Promise<AmqpSubscription>;
+  async subscribe(
+    given: SubscribeOptions,
+    handler: (payload: never, context: never) => unknown,
+  ): Promise<AmqpSubscription> {
+    const subject = 'Invalid subscription';
+    const options = parse(subscribeOptions, given, subject);
+    const method = parse(
+      (value, _, problems) => callback<(...args: unknown[]) => unknown>()(value, 'the handler', problems),
+      handler,
+      subject,
+    );
+    if ((options.connection ?? this.name) !== this.name) {
+      throw new AmqpError(
+        'CONFIG_INVALID',
+        `${subject}: connection is '${options.connection}', but this one is '${this.name}'`,
+      );
+    }
+    const name = options.name ?? `subscription#${++this.#unnamed}`;
+    await this.#runtime.subscribe({
+      name,
+      options,
+      method,
+      invoke: (payload, context) => settle(method(payload, context), context),
+    });
+    return this.#handleOf(name);
+  }
+
+  /** By handler name, `Class.method` unless it was given one. Throws `CONFIG_INVALID` for an unknown name. */
+  subscription(name: string): AmqpSubscription {
+    this.#runtime.consumerOf(name);
+    return this.#handleOf(name);
+  }
+
+  /**
+   * Stops consuming for good, lets running handlers finish and awaits confirms, within `shutdownTimeoutMs`.
+   * Publishing goes on working. A shutdown does this by itself.
+   */
+  drain(): Promise<void> {
+    return this.#runtime.drain(false);
+  }
+
+  #handleOf(name: string): AmqpSubscription {
+    const runtime = this.#runtime;
+    const { consumers } = runtime;
+    return {
+      name,
+      get queue() {
+        return consumers.find(name)?.consumer.queue ?? '';
+      },
+      get state() {
+        return consumers.find(name)?.consumer.state ?? (consumers.names.includes(name) ? 'starting' : 'stopped');
+      },
+      pause: async () => runtime.consumerOf(name).pause(),
+      resume: () => runtime.resume(name),
+      cancel: () => consumers.remove(name),
+    };
+  }
+}

@@ -1,0 +1,28 @@
+import type { DeadLetter } from '../runtime/retry/dead-letter.js';
+import type { DeadLetters, DeadLetterSelection } from '../runtime/retry/dead-letters.js';
+import type { Runtime } from '../runtime/runtime.js';
+
+/** Works on parked messages. `queue` is always the work queue, not its `.dead` queue. */
+export class AmqpDeadLetters {
+  readonly #deadLetters: DeadLetters;
+
+  /** @internal */
+  constructor(runtime: Runtime) {
+    this.#deadLetters = runtime.deadLetters;
+  }
+
+  /** The oldest 100, unless `limit` says otherwise. They stay parked, in their order. */
+  list(queue: string, options?: DeadLetterSelection): Promise<DeadLetter[]> {
+    return this.#deadLetters.list(queue, options);
+  }
+
+  /** Sends them back to that queue alone, with the original key and a fresh attempt count. Resolves with their number. */
+  replay(queue: string, options?: DeadLetterSelection): Promise<number> {
+    return this.#deadLetters.replay(queue, options);
+  }
+
+  /** Deletes them for good. Resolves with their number. */
+  purge(queue: string, options?: DeadLetterSelection): Promise<number> {
+    return this.#deadLetters.purge(queue, options);
+  }
+}

@@ -1,0 +1,65 @@
+import { suggest } from '../core/schema.js';
+import type { ConnectionStatus, Vitals } from '../runtime/vitals.js';
+import type { Registry } from './registry.js';
+
+export interface AmqpHealthOptions {
+  /** Default: every connection. */
+  connection?: string;
+}
+
+/** The shape that `@nestjs/terminus` expects of an indicator. */
+export type AmqpHealthResult<Key extends string = string> = Record<
+  Key,
+  {
+    status: 'up' | 'down';
+    /** What is wrong and why. Only when down. */
+    message?: string;
+    connections: Record<string, ConnectionStatus>;
+  }
+>;
+
+/** Reports from live state: a check opens nothing, declares nothing and never throws. */
+export class AmqpHealthIndicator {
+  readonly #registry: Registry;
+
+  /** @internal */
+  constructor(registry: Registry) {
+    this.#registry = registry;
+  }
+
+  /** Readiness: down while a connection is lost or blocked, an unpaused subscription isn't consuming, or the app drains. */
+  check<const Key extends string>(key: Key, options?: AmqpHealthOptions): AmqpHealthResult<Key> {
+    return this.#report(key, options?.connection, (vitals) => vitals.problems);
+  }
+
+  /** Liveness: down only for what a restart could cure, so that a broker's trouble doesn't restart every pod. */
+  live<const Key extends string>(key: Key, options?: AmqpHealthOptions): AmqpHealthResult<Key> {
+    return this.#report(key, options?.connection, (vitals) => vitals.fatalProblems);
+  }
+
+  #report<Key extends string>(
+    key: Key,
+    only: string | undefined,
+    problemsOf: (vitals: Vitals) => string[],
+  ): AmqpHealthResult<Key> {
+    const all = this.#registry.vitals;
+    const chosen = all.filter(([name]) => only === undefined || name === only);
+    const problems = chosen.flatMap(([name, vitals]) =>
+      problemsOf(vitals).map((problem) => (all.length > 1 ? `${name}: ${problem}` : problem)),
+    );
+    if (only !== undefined && chosen.length === 0) {
+      problems.push(
+        `no connection is named '${only}'; ${suggest(
+          only,
+          all.map(([name]) => name),
+        )}`,
+      );
+    }
+    const connections = Object.fromEntries(chosen.map(([name, vitals]) => [name, vitals.status]));
+    const result =
+      problems.length === 0
+        ? { status: 'up', connections }
+        : { status: 'down', message: problems.join('; '), connections };
+    return { [key]: result } as AmqpHealthResult<Key>;
+  }
+}

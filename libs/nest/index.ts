@@ -1,0 +1,55 @@
+export type { Mechanism, TlsOptions } from '../core/connect-options.js';
+export type { Driver } from '../core/driver.js';
+export { AmqpError, NonRetryableError, type AmqpErrorCode } from '../core/errors.js';
+export { typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
+export type { Limits, MessageProperties } from '../core/message.js';
+export type { Codec } from '../runtime/bodies/bodies.js';
+export type { MessageInfo, Transformer } from '../runtime/bodies/transformers.js';
+export { AmqpContext } from '../runtime/consuming/context.js';
+export type { SubscriptionState } from '../runtime/consuming/queue-consumer.js';
+export type {
+  BatchOptions,
+  RetryOptions,
+  RpcOptions,
+  SubscribeOptions,
+  SubscriptionOverrides,
+} from '../runtime/options/handler-options.js';
+export type { PublishOptions } from '../runtime/options/publish-options.js';
+export type {
+  BindingOptions,
+  ExchangeOptions,
+  QueueOptions,
+  TopologyOptions,
+} from '../runtime/options/topology-options.js';
+export {
+  PublishAllError,
+  type PublishAllOptions,
+  type PublishAllResult,
+  type PublishFailure,
+  type PublishOutcome,
+  type PublishRequest,
+} from '../runtime/publishing/bulk.js';
+export type { PublishConfirm } from '../runtime/publishing/publisher.js';
+export type { DeadLetter, DeadLetterFilter } from '../runtime/retry/dead-letter.js';
+export type { DeadLetterSelection } from '../runtime/retry/dead-letters.js';
+export type { ParkReason } from '../runtime/retry/format.js';
+export type { RequestOptions } from '../runtime/rpc/caller.js';
+export type { ConnectionStats } from '../runtime/runtime.js';
+export type { Credentials } from '../runtime/supervisor/credentials.js';
+export type { ConnectionStatus, SubscriptionStats } from '../runtime/vitals.js';
+export { AmqpConnection, type AmqpSubscription } from './connection.js';
+export { AmqpDeadLetters } from './dead-letters.js';
+export { AmqpRpc, AmqpSubscribe } from './decorators.js';
+export { AmqpHealthIndicator, type AmqpHealthOptions, type AmqpHealthResult } from './health.js';
+export { AmqpModule } from './module.js';
+export type { AmqpFeatureOptions, AmqpModuleAsyncOptions, AmqpModuleOptions, AmqpOptionsFactory } from './options.js';
+export { AmqpPublisher, type Confirmation } from './publisher.js';
+export type { AwaitableObservable } from './results/awaitable.js';
+export { AmqpRpcClient } from './rpc-client.js';
+export {
+  getAmqpToken,
+  InjectAmqpConnection,
+  InjectAmqpDeadLetters,
+  InjectAmqpPublisher,
+  InjectAmqpRpcClient,
+} from './tokens.js';

@@ -1,0 +1,138 @@
+import type { ArgumentMetadata, ArgumentsHost, PipeTransform } from '@nestjs/common';
+import { ExternalContextCreator, type ContextId } from '@nestjs/core';
+import type { HandlerMethod } from '../discovery/explorer.js';
+import { parameterValues, type Parameter, type Parameters } from '../discovery/parameters.js';
+import type { ContainerView } from './container.js';
+import { withMembers } from './types.js';
+
+const OWN_PARAMETERS = 'nestjs-amqp-kit:parameters';
+const LOCAL_ENHANCERS = ['__guards__', '__interceptors__', '__pipes__', '__exceptionFilters__'];
+const CONTEXT_TYPE = 'rpc';
+
+type Method = (...args: unknown[]) => unknown;
+type Lookup<T> = { create(instance: object, method: Method, module: string, id?: ContextId, inquirer?: string): T };
+
+interface Creator extends Pick<ExternalContextCreator, 'create'> {
+  getContextModuleKey(): string;
+  /** Missing before Nest 11.2. */
+  getHostModuleKey?(): string;
+  transformToResult(result: unknown): unknown;
+  getParamValue(value: unknown, metadata: ArgumentMetadata, pipes: PipeTransform[]): Promise<unknown>;
+  createGuardsFn(...args: unknown[]): ((args: unknown[]) => Promise<void>) | null;
+  contextUtils: {
+    getContextFactory(type: string, instance: object, method: Method): (args: unknown[]) => ArgumentsHost;
+  };
+  filtersContextCreator: Lookup<{ invokeCustomFilters(error: unknown, host: ArgumentsHost): unknown }>;
+  pipesContextCreator: Lookup<PipeTransform[]> & {
+    createConcreteContext(pipes: Parameter['pipes'], id?: ContextId, inquirer?: string): PipeTransform[];
+  };
+}
+
+/** A handler's enhancers, resolved for one instance in one context. */
+export interface Chain {
+  /** Guards, interceptors, pipes and the method. Resolves with what they return, an Observable included. */
+  call(payload: unknown, context: unknown): Promise<unknown>;
+  /** What the matching exception filter returns; `undefined` or `null` if none matches. */
+  filter(error: unknown, payload: unknown, context: unknown): unknown;
+  /** The pipes that apply to `parameter`. */
+  pipesOf(parameter: Parameter): PipeTransform[];
+}
+
+export interface EnhancerHooks {
+  /** Told of an error as it leaves a pipe or a guard. */
+  onError(error: unknown, from: 'pipe' | 'guard'): void;
+  /** False if the caller runs the pipes itself. */
+  readonly runPipes: boolean;
+}
+
+export function hasLocalEnhancers({ host, methodName }: HandlerMethod): boolean {
+  const targets = [host.constructor, methodOf(host, methodName)];
+  return LOCAL_ENHANCERS.some((key) => targets.some((target) => Reflect.hasMetadata(key, target)));
+}
+
+export function methodOf(instance: object, name: string): Method {
+  return (instance as Record<string, Method>)[name];
+}
+
+/** Nest's own machinery for running enhancers, set up for one handler. */
+export class Enhancers {
+  readonly #creator: Creator;
+  readonly #module: string;
+
+  constructor(
+    view: ContainerView,
+    private readonly handler: HandlerMethod,
+    parameters: Parameters,
+    hooks: EnhancerHooks,
+  ) {
+    Reflect.defineMetadata(OWN_PARAMETERS, parameters, handler.host.constructor, handler.methodName);
+    const creator = withMembers<Creator>(
+      ExternalContextCreator.fromContainer(view.container as never),
+      'ExternalContextCreator',
+      [
+        'getContextModuleKey',
+        'transformToResult',
+        'getParamValue',
+        'createGuardsFn',
+        'contextUtils',
+        'filtersContextCreator',
+        'pipesContextCreator',
+      ],
+    );
+    this.#creator = creator;
+    this.#module = withMembers<{ token: string }>(handler.wrapper.host, 'Module', ['token']).token;
+
+    // Nest looks for the module by class, misses controllers and custom tokens, and then silently skips their guards.
+    creator.getContextModuleKey = creator.getHostModuleKey = () => this.#module;
+    // Nest would reduce an Observable to its last value, and fail on an empty one.
+    creator.transformToResult = (result) => result;
+
+    const rethrow = (from: 'pipe' | 'guard') => (error: unknown) => {
+      hooks.onError(error, from);
+      throw error;
+    };
+    const [fromPipe, fromGuard] = [rethrow('pipe'), rethrow('guard')];
+    const getParamValue = creator.getParamValue.bind(creator);
+    creator.getParamValue = (value, metadata, pipes) =>
+      hooks.runPipes && pipes.length > 0
+        ? getParamValue(value, metadata, pipes).catch(fromPipe)
+        : Promise.resolve(value);
+    const createGuardsFn = creator.createGuardsFn.bind(creator);
+    creator.createGuardsFn = (...args) => {
+      const guard = createGuardsFn(...args);
+      return guard && ((values) => guard(values).catch(fromGuard));
+    };
+  }
+
+  /** Without `contextId`, for the static instance. */
+  chainFor(instance: object, contextId?: ContextId): Chain {
+    const { methodName, wrapper } = this.handler;
+    const creator = this.#creator;
+    const method = methodOf(instance, methodName);
+    const scope = [contextId, contextId && wrapper.id] as const;
+    // Filters are left to the caller: Nest's own step logs every error, and takes a filter's empty promise for success.
+    const flags = { guards: true, interceptors: true, filters: false };
+    return {
+      call: creator.create(
+        instance,
+        method,
+        methodName,
+        OWN_PARAMETERS,
+        parameterValues,
+        ...scope,
+        flags,
+        CONTEXT_TYPE,
+      ),
+      filter: (error, payload, context) => {
+        const host = creator.contextUtils.getContextFactory(CONTEXT_TYPE, instance, method)([payload, context]);
+        return creator.filtersContextCreator
+          .create(instance, method, this.#module, ...scope)
+          .invokeCustomFilters(error, host);
+      },
+      pipesOf: ({ pipes }) => [
+        ...creator.pipesContextCreator.create(instance, method, this.#module, ...scope),
+        ...creator.pipesContextCreator.createConcreteContext(pipes, ...scope),
+      ],
+    };
+  }
+}

@@ -1,0 +1,95 @@
+import { randomUUID } from 'node:crypto';
+import { Logger, Module, type DynamicModule, type Provider } from '@nestjs/common';
+import { amqp091 } from '../amqp091/driver/index.js';
+import { AmqpError } from '../core/errors.js';
+import { parse } from '../core/schema.js';
+import { Runtime } from '../runtime/runtime.js';
+import { AmqpConsumingModule, REGISTRY } from './lifecycle.js';
+import {
+  DEFAULT_CONNECTION,
+  featureOptions,
+  moduleOptions,
+  type AmqpFeatureOptions,
+  type AmqpModuleAsyncOptions,
+  type AmqpModuleOptions,
+  type AmqpOptionsFactory,
+} from './options.js';
+import type { Registry } from './registry.js';
+import { getAmqpToken, SERVICES, tokenOf } from './tokens.js';
+
+@Module({ imports: [AmqpConsumingModule] })
+export class AmqpModule {
+  /** Makes one connection, whose services every module can inject. Call it once for each connection name. */
+  static forRoot(options: AmqpModuleOptions): DynamicModule {
+    // A factory, since Nest may serialize a module's metadata, and these options hold secrets.
+    return AmqpModule.forRootAsync({ name: options?.name ?? undefined, useFactory: () => options });
+  }
+
+  /** `forRoot`, with options that come from other providers. */
+  static forRootAsync(options: AmqpModuleAsyncOptions): DynamicModule {
+    const { name = DEFAULT_CONNECTION, imports } = options;
+    const runtime = tokenOf('runtime', name);
+    const services = Object.values(SERVICES).map((Service) => ({
+      provide: getAmqpToken(Service, name),
+      inject: [runtime],
+      useFactory: (instance: Runtime) => new Service(instance),
+    }));
+    return {
+      module: AmqpModule,
+      global: true,
+      imports,
+      providers: [
+        ...optionsProviders(options, tokenOf('options', name)),
+        {
+          provide: runtime,
+          inject: [tokenOf('options', name), REGISTRY],
+          useFactory: (given: unknown, registry: Registry) => createRuntime(name, given, registry),
+        },
+        ...services,
+      ],
+      exports: services.map(({ provide }) => provide),
+    };
+  }
+
+  /** Adds a feature's exchanges, queues and bindings to a connection's topology. */
+  static forFeature(options: AmqpFeatureOptions): DynamicModule {
+    const useFactory = (registry: Registry) =>
+      registry.addFeature(parse(featureOptions, options, 'Invalid forFeature() options'));
+    // The token tells features apart where Nest identifies modules by their content.
+    return {
+      module: AmqpModule,
+      providers: [{ provide: tokenOf('feature', randomUUID()), inject: [REGISTRY], useFactory }],
+    };
+  }
+}
+
+function optionsProviders(options: AmqpModuleAsyncOptions, provide: string): Provider[] {
+  const { useFactory, useClass, useExisting, inject } = options;
+  const factoryClass = useClass ?? useExisting;
+  if ([useFactory, useClass, useExisting].filter(Boolean).length !== 1) {
+    throw new AmqpError('CONFIG_INVALID', 'forRootAsync() needs exactly one of useFactory, useClass and useExisting');
+  }
+  if (factoryClass === undefined) return [{ provide, inject, useFactory: useFactory as () => unknown }];
+  const provider = {
+    provide,
+    inject: [factoryClass],
+    useFactory: (factory: AmqpOptionsFactory) => factory.createAmqpOptions(),
+  };
+  return useClass ? [useClass, provider] : [provider];
+}
+
+function createRuntime(name: string, given: unknown, registry: Registry): Runtime {
+  const isDefault = name === DEFAULT_CONNECTION;
+  const subject = `Invalid AmqpModule options${isDefault ? '' : ` for '${name}'`}`;
+  const options = parse(moduleOptions, given, subject);
+  if ((options.name ?? name) !== name) {
+    throw new AmqpError(
+      'CONFIG_INVALID',
+      `${subject}: name goes beside the factory in forRootAsync(), not into its result`,
+    );
+  }
+  const logger = new Logger(isDefault ? 'Amqp' : `Amqp:${name}`);
+  const runtime = new Runtime({ ...options, name }, options.driver ?? amqp091(), logger);
+  registry.addConnection(name, runtime);
+  return runtime;
+}

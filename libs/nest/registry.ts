@@ -1,0 +1,102 @@
+import type { ModuleRef, ModulesContainer } from '@nestjs/core';
+import { AmqpError } from '../core/errors.js';
+import { refuse } from '../core/schema.js';
+import { INVALID_SETUP } from '../runtime/consuming/consumers.js';
+import type { Plan } from '../runtime/plan/plan.js';
+import type { Runtime } from '../runtime/runtime.js';
+import type { Vitals } from '../runtime/vitals.js';
+import { findHandlerMethods } from './discovery/explorer.js';
+import { Registrar, unknownConnection } from './discovery/registrar.js';
+import { DEFAULT_CONNECTION, type AmqpFeatureOptions } from './options.js';
+
+/** One app's connections. They start, drain and close side by side, so each deadline is the whole app's. */
+export class Registry {
+  readonly #runtimes = new Map<string, Runtime>();
+  readonly #features: AmqpFeatureOptions[] = [];
+  #started = false;
+
+  constructor(
+    private readonly modules: ModulesContainer,
+    private readonly moduleRef: ModuleRef,
+  ) {}
+
+  get vitals(): [name: string, vitals: Vitals][] {
+    return [...this.#runtimes].map(([name, runtime]) => [name, runtime.vitals]);
+  }
+
+  addConnection(name: string, runtime: Runtime): void {
+    if (this.#started)
+      throw new AmqpError('CONFIG_INVALID', `Connection '${name}' comes too late: forRoot() can't be loaded lazily`);
+    if (this.#runtimes.has(name)) {
+      throw new AmqpError(
+        'CONFIG_INVALID',
+        `Two AmqpModule.forRoot() calls make a connection named '${name}'; give each its own name`,
+      );
+    }
+    this.#runtimes.set(name, runtime);
+  }
+
+  /** A lazily loaded module's topology is declared at once. */
+  addFeature(feature: AmqpFeatureOptions): void {
+    this.#features.push(feature);
+    if (!this.#started) return;
+    const problems: string[] = [];
+    this.#handOverFeatures(problems);
+    refuse(INVALID_SETUP, problems);
+  }
+
+  /** Finds the handlers, checks the whole plan, and only then connects and declares. */
+  async start(): Promise<void> {
+    this.#started = true;
+    await this.#orAbandon(async () => {
+      const plans = this.#compile();
+      await Promise.all([...plans].map(([runtime, plan]) => runtime.start(plan)));
+    });
+  }
+
+  consume(): Promise<void> {
+    return this.#orAbandon(() => this.#each((runtime) => runtime.consume()));
+  }
+
+  drain(): Promise<void> {
+    return this.#each((runtime) => runtime.drain(true));
+  }
+
+  close(): Promise<void> {
+    return this.#each((runtime) => runtime.close());
+  }
+
+  #compile(): Map<Runtime, Plan> {
+    const problems: string[] = [];
+    this.#handOverFeatures(problems);
+    new Registrar(this.#runtimes, this.moduleRef, problems).register(findHandlerMethods(this.modules));
+    const plans = new Map(
+      [...this.#runtimes.values()].map((runtime) => [runtime, runtime.consumers.compile(problems)]),
+    );
+    refuse(INVALID_SETUP, problems);
+    return plans;
+  }
+
+  #handOverFeatures(problems: string[]): void {
+    for (const options of this.#features.splice(0)) {
+      const name = options.connection ?? DEFAULT_CONNECTION;
+      const runtime = this.#runtimes.get(name);
+      if (runtime) runtime.consumers.add([{ owner: 'forFeature()', options }], []);
+      else problems.push(`forFeature(): ${unknownConnection(name, [...this.#runtimes.keys()])}`);
+    }
+  }
+
+  async #each(step: (runtime: Runtime) => Promise<void>): Promise<void> {
+    await Promise.all([...this.#runtimes.values()].map(step));
+  }
+
+  /** Nest runs no shutdown hook after a failed boot, so no socket or timer may be left. */
+  async #orAbandon(step: () => Promise<void>): Promise<void> {
+    try {
+      await step();
+    } catch (error) {
+      await this.#each((runtime) => runtime.abandon());
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,119 @@
+import {
+  lastValueFrom,
+  Observable,
+  type Observer,
+  type OperatorFunction,
+  type Subscriber,
+  type Subscription,
+  type TeardownLogic,
+} from 'rxjs';
+import { chain, Watched, type Unobserved } from './watched.js';
+
+type Step<A, B> = OperatorFunction<A, B>;
+
+/** `pipe`, for up to six operators, with a result that can be awaited for its last value. */
+export interface AwaitablePipe<T> {
+  (): AwaitableObservable<T>;
+  <A>(a: Step<T, A>): AwaitableObservable<A>;
+  <A, B>(a: Step<T, A>, b: Step<A, B>): AwaitableObservable<B>;
+  <A, B, C>(a: Step<T, A>, b: Step<A, B>, c: Step<B, C>): AwaitableObservable<C>;
+  <A, B, C, D>(a: Step<T, A>, b: Step<A, B>, c: Step<B, C>, d: Step<C, D>): AwaitableObservable<D>;
+  <A, B, C, D, E>(a: Step<T, A>, b: Step<A, B>, c: Step<B, C>, d: Step<C, D>, e: Step<D, E>): AwaitableObservable<E>;
+  <A, B, C, D, E, F>(
+    a: Step<T, A>,
+    b: Step<A, B>,
+    c: Step<B, C>,
+    d: Step<C, D>,
+    e: Step<D, E>,
+    f: Step<E, F>,
+  ): AwaitableObservable<F>;
+}
+
+/**
+ * An Observable of work that has started already, which can also be awaited. Subscribing starts nothing, and a failure
+ * that no one observes is logged instead of thrown.
+ */
+export type AwaitableObservable<T, R = T> = { pipe: AwaitablePipe<T> } & Observable<T> & Promise<R>;
+
+export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R> {
+  constructor(protected readonly report: Unobserved) {
+    super(attach);
+  }
+
+  get [Symbol.toStringTag](): string {
+    return 'AwaitableObservable';
+  }
+
+  /** The same object, under the type that knows what `pipe` returns. */
+  get public(): AwaitableObservable<T, R> {
+    return this as unknown as AwaitableObservable<T, R>;
+  }
+
+  abstract attach(subscriber: Subscriber<T>): TeardownLogic;
+
+  protected abstract promise(): Promise<R>;
+
+  then<A = R, B = never>(
+    onValue?: ((value: R) => A | PromiseLike<A>) | null,
+    onError?: ((error: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    return chain(this.promise(), onValue, onError, this.report);
+  }
+
+  catch<B = never>(onError?: ((error: unknown) => B | PromiseLike<B>) | null): Promise<R | B> {
+    return this.then(undefined, onError);
+  }
+
+  finally(onEnd?: (() => void) | null): Promise<R> {
+    return new Watched(this.promise().finally(onEnd), this.report);
+  }
+
+  /** RxJS throws an error that has no handler from a timer, which ends the process. */
+  override subscribe(
+    next?: Partial<Observer<T>> | ((value: T) => void) | null,
+    error?: ((error: unknown) => void) | null,
+    complete?: (() => void) | null,
+  ): Subscription {
+    if (typeof next !== 'object' || next === null) {
+      return super.subscribe({ next: next ?? undefined, error: error ?? this.report, complete: complete ?? undefined });
+    }
+    if (next.error) return super.subscribe(next);
+    return super.subscribe({
+      next: (value) => next.next?.(value),
+      error: this.report,
+      complete: () => next.complete?.(),
+    });
+  }
+
+  override pipe(...operators: unknown[]): Observable<never> {
+    const piped = (operators as Step<unknown, unknown>[]).reduce<Observable<unknown>>(
+      (source, step) => step(source),
+      this,
+    );
+    return new Piped(piped as Observable<never>, this.report);
+  }
+}
+
+/** RxJS calls it with the Observable as `this`, so one function serves all and a publish makes no closure. */
+function attach<T>(this: Observable<T>, subscriber: Subscriber<T>): TeardownLogic {
+  return (this as Awaitable<T, unknown>).attach(subscriber);
+}
+
+class Piped<T> extends Awaitable<T, T | undefined> {
+  #promise: Promise<T | undefined> | undefined;
+
+  constructor(
+    private readonly inner: Observable<T>,
+    report: Unobserved,
+  ) {
+    super(report);
+  }
+
+  attach(subscriber: Subscriber<T>): TeardownLogic {
+    return this.inner.subscribe(subscriber);
+  }
+
+  protected promise(): Promise<T | undefined> {
+    return (this.#promise ??= lastValueFrom(this.inner, { defaultValue: undefined }));
+  }
+}

@@ -1,0 +1,115 @@
+import { isAnyArrayBuffer, isMap, isSet } from 'node:util/types';
+import { AmqpError, messageOf } from '../../core/errors.js';
+import type { MessageProperties } from '../../core/message.js';
+import { isThenable } from '../support/promises.js';
+import { compress, decodeText, decompress, readLabel, type Label } from './labels.js';
+
+/** Converts between payloads and the bodies of one content type. Both directions are synchronous. */
+export interface Codec {
+  encode(payload: unknown, properties: MessageProperties): Uint8Array | string;
+  decode(body: Buffer, properties: MessageProperties): unknown;
+}
+
+const JSON_TYPE = 'application/json';
+const BYTES_TYPE = 'application/octet-stream';
+const JSON_LABEL = readLabel(JSON_TYPE);
+const NO_LABEL = readLabel();
+const MAX_CACHED_LABELS = 256;
+
+/** Turns payloads into bodies and back, by content type. */
+export class Bodies {
+  readonly #codecs: ReadonlyMap<string, Codec>;
+  readonly #labels = new Map<string, Label>();
+
+  constructor(
+    codecs: Readonly<Record<string, Codec>> = {},
+    private readonly maxInboundBytes: number,
+  ) {
+    this.#codecs = new Map(Object.entries(codecs).map(([type, codec]) => [readLabel(type).type, codec]));
+  }
+
+  /** Fills in `properties.contentType`. Throws `INVALID_MESSAGE`. */
+  encode(payload: unknown, properties: MessageProperties): Uint8Array | string {
+    const bytes = asBytes(payload);
+    properties.contentType ??= bytes ? BYTES_TYPE : JSON_TYPE;
+    try {
+      const label = this.#labelOf(properties);
+      const codec = this.#codecs.get(label.type);
+      // Bytes are the finished body, already compressed if the label says so.
+      if (bytes && !codec) return bytes;
+      const body = codec ? checked(codec.encode(payload, properties)) : serialize(payload, label);
+      return label.compression ? compress(body, label.compression) : body;
+    } catch (error) {
+      const message = `The payload can't be encoded as ${properties.contentType}: ${messageOf(error)}`;
+      throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
+    }
+  }
+
+  /** Throws `INVALID_MESSAGE`. */
+  decode(body: Buffer, properties: MessageProperties): unknown {
+    const label = this.#labelOf(properties);
+    try {
+      const bytes = label.compression ? decompress(body, label.compression, this.maxInboundBytes) : body;
+      const codec = this.#codecs.get(label.type);
+      return codec ? codec.decode(bytes, properties) : deserialize(bytes, label);
+    } catch (error) {
+      const message = `The body can't be decoded${label.type && ` as ${label.type}`}: ${messageOf(error)}`;
+      throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
+    }
+  }
+
+  #labelOf({ contentType, contentEncoding }: MessageProperties): Label {
+    if (contentEncoding === undefined) {
+      if (contentType === JSON_TYPE) return JSON_LABEL;
+      if (contentType === undefined) return NO_LABEL;
+    }
+    const key = `${contentType}\n${contentEncoding}`;
+    let label = this.#labels.get(key);
+    if (label === undefined) {
+      if (this.#labels.size >= MAX_CACHED_LABELS) this.#labels.clear();
+      this.#labels.set(key, (label = readLabel(contentType, contentEncoding)));
+    }
+    return label;
+  }
+}
+
+function asBytes(payload: unknown): Uint8Array | undefined {
+  if (ArrayBuffer.isView(payload)) {
+    return Buffer.isBuffer(payload) ? payload : Buffer.from(payload.buffer, payload.byteOffset, payload.byteLength);
+  }
+  return typeof payload === 'object' && payload !== null && 'byteLength' in payload && isAnyArrayBuffer(payload)
+    ? Buffer.from(payload)
+    : undefined;
+}
+
+function checked(body: unknown): Uint8Array | string {
+  const result = typeof body === 'string' ? body : asBytes(body);
+  if (result === undefined) throw new Error('its codec must return bytes or a string');
+  return result;
+}
+
+function serialize(payload: unknown, label: Label): string {
+  if (label.charset !== undefined) throw new Error(`text goes out as UTF-8; pass bytes to send ${label.charset}`);
+  if (label.kind !== 'json' && label.kind !== 'unlabelled') {
+    if (typeof payload !== 'string') throw new Error('pass bytes or a string, or add this content type to codecs');
+    return payload;
+  }
+  const json = JSON.stringify(payload) as string | undefined;
+  if (json === undefined) throw new Error(`JSON has no ${typeof payload}; pass null for an empty message`);
+  if (json === '{}') {
+    if (isThenable(payload)) throw new Error('it is a promise; await it first');
+    if (isMap(payload) || isSet(payload)) throw new Error('JSON would drop the entries of a Map or Set');
+  }
+  return json;
+}
+
+function deserialize(bytes: Buffer, label: Label): unknown {
+  if (label.kind === 'json') return JSON.parse(decodeText(bytes, label.charset));
+  if (label.kind === 'text') return decodeText(bytes, label.charset);
+  if (label.kind === 'other') return bytes;
+  try {
+    return JSON.parse(decodeText(bytes, label.charset));
+  } catch {
+    return bytes;
+  }
+}

@@ -1,0 +1,182 @@
+import { AmqpError } from '../../core/errors.js';
+import { refuse, suggest } from '../../core/schema.js';
+import type { Environment } from '../environment.js';
+import { compilePlan } from '../plan/compile.js';
+import type { HandlerPlan, HandlerSource, Plan, QueuePlan, TopologySource } from '../plan/plan.js';
+import { stewardOf } from '../plan/queue-plan.js';
+import type { Copier } from '../retry/copier.js';
+import type { Supervisor } from '../supervisor/supervisor.js';
+import { QueueConsumer } from './queue-consumer.js';
+
+export const INVALID_SETUP = 'Invalid AMQP handlers or topology';
+
+/** Holds what the app has declared, compiles it into one plan, and keeps one consumer for each of the plan's queues. */
+export class Consumers {
+  #topologies: TopologySource[] = [];
+  #handlers: HandlerSource[] = [];
+  /** By queue id. */
+  readonly #consumers = new Map<string, QueueConsumer>();
+  /** Cancelled, with handlers that still run. */
+  readonly #leaving = new Set<QueueConsumer>();
+  #started = false;
+  #released = false;
+
+  constructor(
+    private readonly supervisor: Supervisor,
+    private readonly copier: Copier,
+    private readonly env: Environment,
+  ) {
+    if (env.options.topology) this.#topologies.push({ owner: 'topology', options: env.options.topology });
+  }
+
+  get all(): QueueConsumer[] {
+    return [...this.#consumers.values()];
+  }
+
+  get idle(): boolean {
+    return this.#withLeaving.every((consumer) => consumer.idle);
+  }
+
+  get released(): boolean {
+    return this.#released;
+  }
+
+  get names(): string[] {
+    return this.#handlers.map((handler) => handler.name);
+  }
+
+  /** Before the start it only collects. After it, it throws `CONFIG_INVALID` on a conflict, and then changes nothing. */
+  add(topologies: readonly TopologySource[], handlers: readonly HandlerSource[]): void {
+    const allTopologies = [...this.#topologies, ...topologies];
+    const allHandlers = [...this.#handlers, ...handlers];
+    const problems: string[] = [];
+    const plan = this.#started ? this.#compile(allTopologies, allHandlers, problems) : undefined;
+    refuse(INVALID_SETUP, problems);
+    this.#topologies = allTopologies;
+    this.#handlers = allHandlers;
+    if (plan) this.#apply(plan, topologies.length > 0);
+  }
+
+  /** Lays `subscriptions` over the handlers and compiles. The plan is good only if nothing was added to `problems`. */
+  compile(problems: string[]): Plan {
+    const overrides = new Map(Object.entries(this.env.options.subscriptions ?? {}));
+    for (const name of overrides.keys()) {
+      if (!this.names.includes(name))
+        problems.push(`subscriptions.${name} names no handler; ${suggest(name, this.names)}`);
+    }
+    this.#handlers = this.#handlers.map((handler) => {
+      const override = overrides.get(handler.name);
+      if (handler.answerFailure && (override?.batch ?? override?.retry ?? override?.deadLetter) !== undefined) {
+        problems.push(`subscriptions.${handler.name}: an RPC handler takes no batch, retry or deadLetter`);
+      }
+      return override ? { ...handler, options: { ...handler.options, ...override } } : handler;
+    });
+    return this.#compile(this.#topologies, this.#handlers, problems);
+  }
+
+  start(plan: Plan): void {
+    this.#started = true;
+    this.#apply(plan, true);
+  }
+
+  /** Lets consuming begin. */
+  release(): void {
+    this.#released = true;
+    for (const consumer of this.all) consumer.release();
+    this.env.changes.notify();
+  }
+
+  find(name: string): { consumer: QueueConsumer; handler: HandlerPlan } | undefined {
+    for (const consumer of this.#consumers.values()) {
+      const handler = consumer.plan.handlers.find((candidate) => candidate.name === name);
+      if (handler) return { consumer, handler };
+    }
+    return undefined;
+  }
+
+  /** Removes one handler. Its queue's consumer goes with the last one. */
+  async remove(name: string): Promise<void> {
+    const consumer = this.find(name)?.consumer;
+    this.#handlers = this.#handlers.filter((handler) => handler.name !== name);
+    if (consumer === undefined) return;
+    // What is left may lean on options that only the removed handler gave; it goes on with what it has.
+    const handlers = consumer.plan.handlers.filter((handler) => handler.name !== name);
+    if (handlers.length > 0) {
+      const { slice } = consumer.plan;
+      const bindings = slice.bindings.filter((binding) => binding.owner !== name);
+      return consumer.update({
+        ...consumer.plan,
+        handlers,
+        steward: stewardOf(handlers),
+        slice: { ...slice, bindings },
+      });
+    }
+    this.#consumers.delete(consumer.plan.queue.id);
+    this.#leaving.add(consumer);
+    this.supervisor.dismiss(consumer.keeper);
+    await consumer.stop();
+    void this.#seeOff(consumer);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.all.map((consumer) => consumer.stop()));
+  }
+
+  abort(): void {
+    const cause = new AmqpError('CLOSED', `The drain's deadline has passed; the message will be delivered again`);
+    for (const consumer of this.#withLeaving) consumer.abort(cause);
+    this.env.changes.notify();
+  }
+
+  get #withLeaving(): QueueConsumer[] {
+    return [...this.#consumers.values(), ...this.#leaving];
+  }
+
+  #compile(topologies: readonly TopologySource[], handlers: readonly HandlerSource[], problems: string[]): Plan {
+    const names = new Set<string>();
+    for (const { name } of handlers) {
+      if (names.has(name)) problems.push(`two handlers are named '${name}'`);
+      names.add(name);
+    }
+    return compilePlan(this.env.options, topologies, handlers, problems);
+  }
+
+  #apply(plan: Plan, topologyChanged: boolean): void {
+    for (const queuePlan of plan.queues) {
+      const known = this.#consumers.get(queuePlan.queue.id);
+      if (known === undefined) this.#addConsumer(queuePlan);
+      else if (topologyChanged || known.plan.handlers.length !== queuePlan.handlers.length) known.update(queuePlan);
+    }
+    if (topologyChanged) this.supervisor.shared.refresh(plan.shared);
+  }
+
+  #addConsumer(plan: QueuePlan): void {
+    this.#warnOfLoss(plan);
+    const consumer = new QueueConsumer(plan, this.supervisor, this.copier, this.env);
+    this.#consumers.set(plan.queue.id, consumer);
+    if (this.#released) consumer.release();
+    consumer.start();
+  }
+
+  /** Only a warning, since a policy that we can't see may give the queue its dead-letter exchange. */
+  #warnOfLoss({ queue, handlers }: QueuePlan): void {
+    const rejecting = handlers.find(({ failure }) => failure.end === 'reject');
+    if (
+      !rejecting ||
+      'x-dead-letter-exchange' in queue.spec.arguments ||
+      (this.env.options.topology?.mode ?? 'declare') !== 'declare'
+    )
+      return;
+    const warning = `${rejecting.name} has deadLetter: 'broker', but ${queue.label} has no deadLetterExchange`;
+    this.env.log.warn(rejecting.name, `${warning}. Unless a policy gives it one, the broker drops what fails`);
+  }
+
+  /** A temporary queue would otherwise fill up for as long as the connection lives. */
+  async #seeOff(consumer: QueueConsumer): Promise<void> {
+    const { keeper, plan } = consumer;
+    await this.env.changes.until(() => consumer.idle && !keeper.busy);
+    this.#leaving.delete(consumer);
+    if (plan.queue.spec.name !== '' || !keeper.declared?.connection.open) return;
+    await keeper.declared.connection.topology?.deleteQueue(consumer.queue).catch(() => undefined);
+  }
+}

@@ -1,0 +1,86 @@
+import type { Delivery } from '../../core/driver.js';
+import type { Environment } from '../environment.js';
+import type { ExchangeTypes } from '../plan/bindings.js';
+import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
+import { destinationOf } from '../publishing/outgoing.js';
+import type { Copier } from '../retry/copier.js';
+import { Fates } from '../retry/fates.js';
+import { storedOrigin } from '../retry/format.js';
+import { Unprocessable } from '../retry/unprocessable.js';
+import { Router, type Target } from '../routing/router.js';
+import type { Intake } from './intake.js';
+import { Job } from './job.js';
+import type { Ruling } from './quarantine.js';
+import { Worker } from './worker.js';
+
+/** Gives each delivery of one queue to the one handler that it is for. */
+export class Dispatcher {
+  readonly #workers = new Map<string, Worker>();
+  #routing: { readonly router: Router; readonly steward: HandlerPlan } | undefined;
+
+  constructor(
+    private readonly copier: Copier,
+    private readonly env: Environment,
+  ) {}
+
+  workerOf(handler: HandlerPlan): Worker {
+    let worker = this.#workers.get(handler.name);
+    if (worker === undefined) {
+      const fates = new Fates(handler, this.copier, this.env.log, (job) => this.#assign(job));
+      this.#workers.set(handler.name, (worker = new Worker(handler, fates, this.env)));
+    }
+    return worker;
+  }
+
+  /** Takes `plan` into use, unless it has problems. The unstarted jobs of handlers that are gone are handed back. */
+  route(plan: QueuePlan, types: ExchangeTypes, problems: string[]): void {
+    const router = new Router(plan, types, problems);
+    if (problems.length > 0) return;
+    this.#routing = { router, steward: plan.steward };
+    for (const [name, worker] of this.#workers) {
+      if (plan.handlers.some((handler) => handler.name === name)) continue;
+      for (const job of worker.withdraw()) job.settle('release');
+      this.#workers.delete(name);
+    }
+  }
+
+  dispatch(delivery: Delivery, intake: Intake, sequence: number, ruling: Ruling): void {
+    if (this.#routing === undefined) return void intake.settle(delivery, 'release');
+    const { router, steward } = this.#routing;
+    const origin = storedOrigin(delivery);
+    const exchange = origin?.exchange ?? delivery.exchange;
+    const { headers } = delivery.properties;
+    let routingKey = origin?.routingKey ?? delivery.routingKey;
+    let target: Target | undefined = router.match(exchange, routingKey, headers);
+
+    // The broker also routes by the keys in a CC header. The one that brought the message here then is its key.
+    const copyKeys = target === undefined && Array.isArray(headers?.CC) ? (headers.CC as unknown[]) : undefined;
+    const copyKey = copyKeys?.find(
+      (key): key is string => typeof key === 'string' && !!router.match(exchange, key, headers),
+    );
+    if (copyKey !== undefined) target = router.match(exchange, (routingKey = copyKey), headers);
+    target ??= router.fallback(exchange, routingKey, headers);
+
+    const worker = this.workerOf(target?.handler ?? steward);
+    const job = new Job(delivery, intake, sequence, worker, target, exchange, routingKey, (origin?.attempts ?? 0) + 1);
+    job.alone ||= ruling === 'alone';
+    if (ruling !== 'park') return this.#assign(job);
+    const problem = `It was delivered ${delivery.deliveryCount} times without being settled, and may be killing its consumer`;
+    worker.fates.giveUp(job, new Unprocessable('redelivered', problem));
+  }
+
+  /** Takes out every job that hasn't started. */
+  withdraw(): Job[] {
+    return [...this.#workers.values()].flatMap((worker) => worker.withdraw());
+  }
+
+  #assign(job: Job): void {
+    if (job.target !== undefined) return job.worker.add(job);
+    const { defect } = job.delivery;
+    const problem = `No handler of queue '${job.intake.queue}' takes a message to ${destinationOf(job.exchange, job.routingKey)}`;
+    job.worker.fates.fail(
+      job,
+      defect ? new Unprocessable('undecodable', defect) : new Unprocessable('unmatched', problem),
+    );
+  }
+}

@@ -1,0 +1,222 @@
+import type { Delivery } from '../../core/driver.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
+import type { Environment } from '../environment.js';
+import type { ExchangeTypes } from '../plan/bindings.js';
+import type { QueuePlan } from '../plan/plan.js';
+import type { Copier } from '../retry/copier.js';
+import type { Declared } from '../supervisor/declarer.js';
+import { explain, hasCode, withRetryable } from '../supervisor/explain.js';
+import type { Duty, Keeper } from '../supervisor/keeper.js';
+import type { Supervisor } from '../supervisor/supervisor.js';
+import { Dispatcher } from './dispatcher.js';
+import { Intake } from './intake.js';
+import { Quarantine } from './quarantine.js';
+
+export type SubscriptionState = 'starting' | 'consuming' | 'recovering' | 'paused' | 'disabled' | 'stopped';
+
+interface Session {
+  readonly intake: Intake;
+  readonly quarantine: Quarantine;
+}
+
+/** The one consumer of a queue: opens a receiver whenever one is wanted and missing, and winds it down without loss. */
+export class QueueConsumer implements Duty {
+  readonly keeper: Keeper;
+  readonly dispatcher: Dispatcher;
+
+  #wanted: 'consuming' | 'paused' | 'disabled' | 'stopped';
+  /** False until the app has bootstrapped. */
+  #released = false;
+  /** Whether it has consumed since it was last asked to. */
+  #hasConsumed = false;
+  #session: Session | undefined;
+  /** The current intake, and earlier ones whose handlers still run. */
+  readonly #intakes = new Set<Intake>();
+
+  constructor(
+    public plan: QueuePlan,
+    private readonly supervisor: Supervisor,
+    copier: Copier,
+    private readonly env: Environment,
+  ) {
+    this.#wanted = plan.enabled ? 'consuming' : 'disabled';
+    this.dispatcher = new Dispatcher(copier, env);
+    this.keeper = supervisor.keep(plan.slice, this);
+  }
+
+  get label(): string {
+    return this.plan.handlers.map((handler) => handler.name).join(', ');
+  }
+
+  get active(): boolean {
+    return this.#wanted === 'consuming' || this.#wanted === 'paused';
+  }
+
+  get due(): boolean {
+    return this.#wanted === 'consuming' && this.#released && this.#session === undefined;
+  }
+
+  get state(): SubscriptionState {
+    if (this.#wanted !== 'consuming') return this.#wanted;
+    if (this.supervisor.consuming.ended) return 'stopped';
+    if (this.#session?.intake.receiver && this.supervisor.consuming.connection) return 'consuming';
+    return this.#hasConsumed ? 'recovering' : 'starting';
+  }
+
+  /** As far along as it can be: declared, and consuming if it should. */
+  get ready(): boolean {
+    return (
+      !this.active ||
+      (this.keeper.current && (this.state === 'consuming' || this.#wanted === 'paused' || !this.#released))
+    );
+  }
+
+  /** No handler runs and nothing is held. */
+  get idle(): boolean {
+    return this.#intakes.size === 0;
+  }
+
+  /** Its name on the broker; empty for a temporary queue that isn't declared yet. */
+  get queue(): string {
+    return this.keeper.declared?.names.get(this.plan.queue.id) ?? this.plan.queue.spec.name;
+  }
+
+  start(): void {
+    if (this.active) this.supervisor.consuming.start();
+    this.keeper.start();
+  }
+
+  release(): void {
+    this.#released = true;
+  }
+
+  /** For a change in its handlers or bindings. */
+  update(plan: QueuePlan): void {
+    const before = this.plan;
+    this.plan = plan;
+    const { declared } = this.keeper;
+    // A cancelled handler gets nothing more from this moment. A new one is routed to before it is bound.
+    if (declared && plan.handlers.length < before.handlers.length) this.dispatcher.route(plan, declared.types, []);
+    if (plan.prefetch !== before.prefetch || plan.exclusive !== before.exclusive || plan.priority !== before.priority) {
+      void this.#retire();
+    }
+    this.keeper.refresh(plan.slice);
+  }
+
+  async pause(): Promise<void> {
+    if (this.#wanted === 'consuming') this.#wanted = 'paused';
+    await this.#retire();
+  }
+
+  resume(): void {
+    if (this.#wanted !== 'paused' && this.#wanted !== 'disabled') return;
+    this.#wanted = 'consuming';
+    this.#hasConsumed = false;
+    this.supervisor.consuming.start();
+    // No consumer was there to be told if the queue was deleted meanwhile.
+    this.keeper.refresh();
+  }
+
+  /** Final. Running handlers go on, and can still settle. */
+  async stop(): Promise<void> {
+    this.#wanted = 'stopped';
+    await this.#retire();
+  }
+
+  /** Gives up on running handlers: their signals abort, and their messages go back without using an attempt. */
+  abort(cause: AmqpError): void {
+    for (const intake of this.#intakes) {
+      intake.end(cause);
+      void intake.receiver?.close();
+    }
+    this.#intakes.clear();
+  }
+
+  beforeBinding(types: ExchangeTypes, problems: string[]): void {
+    this.dispatcher.route(this.plan, types, problems);
+  }
+
+  async perform({ connection }: Declared): Promise<void> {
+    const { prefetch, exclusive, priority } = this.plan;
+    const intake = new Intake(this.queue);
+    const quarantine = new Quarantine(this.plan, intake, (delivery, sequence, ruling) =>
+      this.dispatcher.dispatch(delivery, intake, sequence, ruling),
+    );
+    const session = (this.#session = { intake, quarantine });
+    this.#intakes.add(intake);
+    const onDelivery = (delivery: Delivery) => quarantine.admit(delivery, intake.received++);
+    try {
+      intake.receiver = await connection.openReceiver({
+        queue: intake.queue,
+        prefetch,
+        exclusive,
+        priority,
+        onDelivery,
+      });
+    } catch (thrown) {
+      const error = this.#explainRefusal(thrown, intake.queue);
+      void this.#end(session, error);
+      throw error;
+    }
+    intake.progress.notify();
+    this.#hasConsumed ||= this.#session === session;
+    if (!intake.open) void intake.receiver.close();
+    void intake.receiver.closed.then((error) => {
+      const unexpected = this.#session === session;
+      const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
+      void this.#end(session, cause);
+      if (unexpected) this.keeper.setBack(this.#explainLoss(cause, intake.queue));
+    });
+  }
+
+  /** Stops the receiver and hands back what hasn't started. The receiver closes once the rest has settled. */
+  async #retire(): Promise<void> {
+    const session = this.#session;
+    this.#session = undefined;
+    this.env.changes.notify();
+    if (session === undefined) return;
+    const { intake, quarantine } = session;
+    intake.accepting = false;
+    const unstarted = this.dispatcher.withdraw();
+    await intake.progress.until(() => intake.receiver !== undefined || !intake.open);
+    await intake.receiver?.stop();
+    // A quorum queue redelivers in the order of the hand-backs, so messages that wait for a retry in place go first.
+    intake.stop();
+    await new Promise(setImmediate);
+    const arrivals = [...unstarted, ...quarantine.withdraw()].sort((a, b) => a.sequence - b.sequence);
+    for (const { delivery } of arrivals) intake.settle(delivery, 'release');
+    void intake.progress.until(() => intake.idle).then(() => intake.receiver?.close());
+  }
+
+  async #end(session: Session, cause: AmqpError): Promise<void> {
+    const { intake } = session;
+    intake.end(cause);
+    session.quarantine.withdraw();
+    if (this.#session === session) {
+      this.#session = undefined;
+      this.dispatcher.withdraw();
+    }
+    await intake.progress.until(() => intake.idle);
+    this.#intakes.delete(intake);
+    this.env.changes.notify();
+  }
+
+  #explainRefusal(thrown: unknown, queue: string): AmqpError {
+    const attempt = `consume from queue '${queue}'`;
+    // In a rolling deploy the old replica holds the queue for a while.
+    if (hasCode(thrown, 'ACCESS_REFUSED') && thrown.message.includes('exclusive use')) {
+      return withRetryable(explain(thrown, this.label, attempt, {}), true, 'RESOURCE_LOCKED');
+    }
+    const error = explain(thrown, this.label, attempt, { ACCESS_REFUSED: 'Grant the user read permission on it' });
+    // Unless declaring is skipped, the queue was there a moment ago.
+    return error.code === 'NOT_FOUND' && this.env.options.topology?.mode !== 'skip'
+      ? withRetryable(error, true)
+      : error;
+  }
+
+  #explainLoss(cause: AmqpError, queue: string): AmqpError {
+    if (!this.supervisor.consuming.connection) return wrapError('CONNECTION_LOST', cause.message, cause);
+    const message = `${this.label}: stopped consuming from queue '${queue}': ${cause.message}`;
+    return withRetryable(wrapError(cause.code, message, cause), true);
+  }
+}

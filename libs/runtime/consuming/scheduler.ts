@@ -1,0 +1,70 @@
+import { Fifo } from '../support/fifo.js';
+
+export interface Keyed {
+  /** Tasks with the same key run one at a time, in order. `undefined` is no key. */
+  readonly key: unknown;
+}
+
+/** Starts tasks within a concurrency limit. A task that waits for its key takes no slot. */
+export class Scheduler<T extends Keyed> {
+  #running = 0;
+  #starting = false;
+  readonly #ready = new Fifo<T>();
+  /** For each key that is ready or running, the tasks behind it. */
+  readonly #behind = new Map<unknown, Fifo<T>>();
+
+  constructor(
+    private readonly concurrency: number,
+    /** Must see to it that `done` is called, at once or later. */
+    private readonly start: (task: T) => void,
+  ) {}
+
+  add(task: T): void {
+    if (task.key !== undefined) {
+      const line = this.#behind.get(task.key);
+      if (line !== undefined) return line.push(task);
+      this.#behind.set(task.key, new Fifo());
+    }
+    if (this.#running < this.concurrency && this.#ready.size === 0) {
+      this.#running++;
+      this.start(task);
+    } else {
+      this.#ready.push(task);
+    }
+  }
+
+  done(task: T): void {
+    this.#running--;
+    this.#passKeyOn(task);
+    if (this.#ready.size > 0) this.#startReady();
+  }
+
+  /** Removes and returns the tasks that haven't started and that `leaves` picks. */
+  withdraw(leaves: (task: T) => boolean): T[] {
+    const behind = [...this.#behind.values()].flatMap((line) => line.extract(leaves));
+    const ready = this.#ready.extract(leaves);
+    for (const task of ready) this.#passKeyOn(task);
+    this.#startReady();
+    return [...ready, ...behind];
+  }
+
+  #passKeyOn({ key }: T): void {
+    if (key === undefined) return;
+    const next = this.#behind.get(key)?.shift();
+    if (next === undefined) this.#behind.delete(key);
+    else this.#ready.push(next);
+  }
+
+  /** A loop, since a long line of synchronous tasks would overflow the stack if each started the next. */
+  #startReady(): void {
+    if (this.#starting) return;
+    this.#starting = true;
+    while (this.#running < this.concurrency) {
+      const task = this.#ready.shift();
+      if (task === undefined) break;
+      this.#running++;
+      this.start(task);
+    }
+    this.#starting = false;
+  }
+}

@@ -1,0 +1,17 @@
+import type { Bodies } from './bodies/bodies.js';
+import type { Transformers } from './bodies/transformers.js';
+import type { RuntimeOptions } from './options/runtime-options.js';
+import type { BackoffPolicy } from './support/backoff.js';
+import type { Log } from './support/log.js';
+import type { Monitor } from './support/monitor.js';
+
+/** What all parts of one runtime share. */
+export interface Environment {
+  readonly options: RuntimeOptions;
+  /** Notified whenever a connection or subscription changes state; never per message. */
+  readonly changes: Monitor;
+  readonly backoff: BackoffPolicy;
+  readonly log: Log;
+  readonly bodies: Bodies;
+  readonly transformers: Transformers;
+}

@@ -1,0 +1,37 @@
+import type { MessageProperties } from '../../core/message.js';
+import { boolean, integer, object, optional, table, timeoutMs } from '../../core/schema.js';
+import { MAX_TTL_MS, shortText } from './topology-options.js';
+
+/** Message id, timestamp and content type are filled in where they are missing. */
+export interface PublishOptions extends Omit<MessageProperties, 'expiration'> {
+  /** The time to live, in milliseconds. */
+  expiration?: number | string;
+  /** Default: true. */
+  persistent?: boolean;
+  /** Fail with `UNROUTABLE` if no queue takes the message. Default: true. */
+  mandatory?: boolean;
+  /** The publish ends by then, one way or another. Default: 15,000. */
+  timeoutMs?: number;
+  /** Ends the wait early, with `NOT_SENT` or `OUTCOME_UNKNOWN`. */
+  signal?: AbortSignal;
+}
+
+/** The options that make sense for every message alike. */
+export type PublishDefaults = Omit<PublishOptions, 'messageId' | 'correlationId' | 'timestamp' | 'signal'>;
+
+export const publishDefaults = object<PublishDefaults>({
+  contentType: optional(shortText),
+  contentEncoding: optional(shortText),
+  headers: optional(table),
+  deliveryMode: optional(integer(1, 2)),
+  priority: optional(integer(0, 255)),
+  replyTo: optional(shortText),
+  expiration: optional(integer(0, MAX_TTL_MS)),
+  type: optional(shortText),
+  userId: optional(shortText),
+  appId: optional(shortText),
+  clusterId: optional(shortText),
+  persistent: optional(boolean),
+  mandatory: optional(boolean),
+  timeoutMs: optional(timeoutMs),
+});

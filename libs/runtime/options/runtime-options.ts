@@ -1,0 +1,169 @@
+import type { ConnectionSettings } from '../../core/connect-options.js';
+import { connectionSettingsShape } from '../../core/connection-settings.js';
+import type { Driver } from '../../core/driver.js';
+import {
+  array,
+  boolean,
+  callback,
+  convert,
+  either,
+  integer,
+  MAX_TIMER_MS,
+  object,
+  oneOf,
+  optional,
+  record,
+  secret,
+  text,
+  timeoutMs,
+  type Shape,
+} from '../../core/schema.js';
+import type { Codec } from '../bodies/bodies.js';
+import type { Transformer } from '../bodies/transformers.js';
+import type { CredentialsProvider } from '../supervisor/credentials.js';
+import type { BackoffPolicy } from '../support/backoff.js';
+import {
+  overridesShape,
+  prefetch,
+  retry,
+  switchable,
+  type RetryOptions,
+  type SubscriptionOverrides,
+} from './handler-options.js';
+import { publishDefaults, type PublishDefaults } from './publish-options.js';
+import { name, topologyShape, type TopologyOptions } from './topology-options.js';
+
+export type TopologyMode = 'declare' | 'check' | 'skip';
+
+export interface StartupOptions {
+  /** With true (the default), booting waits until every handler consumes. With false the app boots unhealthy and keeps trying. */
+  wait?: boolean;
+  /** Default: 30,000. */
+  timeoutMs?: number;
+}
+
+export interface RootTopologyOptions extends TopologyOptions {
+  /** `'declare'` (the default) creates what is missing, `'check'` only verifies that it exists, `'skip'` does neither. */
+  mode?: TopologyMode;
+  /**
+   * How often exchanges and bindings are declared again, since no consumer is told when one is deleted.
+   * Default: 60,000. 0 turns it off.
+   */
+  repairIntervalMs?: number;
+}
+
+export interface Defaults {
+  /** For durable queues that name no type. */
+  queueType?: 'classic' | 'quorum';
+  prefetch?: number;
+  retry?: RetryOptions | boolean;
+  publish?: PublishDefaults;
+}
+
+export interface PublishBufferOptions {
+  /** Default: 50,000. */
+  maxMessages?: number;
+  /** Default: 64 MiB. */
+  maxBytes?: number;
+  /** `'wait'` (the default) holds a publish until its deadline; `'fail'` refuses it at once. */
+  whenOffline?: 'wait' | 'fail';
+}
+
+export interface RuntimeOptions extends ConnectionSettings {
+  /** Names this connection; handlers choose it with `connection`. Default: `'default'`. */
+  name?: string;
+  /** `amqp://` or `amqps://`. An array, or a comma-separated string, rotates through a cluster. */
+  url: string | readonly string[];
+  /** Called for every attempt, and before `expiresAt` to refresh a live connection. */
+  credentials?: CredentialsProvider;
+  /** Default: AMQP 0-9-1. */
+  driver?: Driver;
+  startup?: StartupOptions;
+  /** `false` turns reconnecting off. */
+  reconnect?: Partial<BackoffPolicy> | boolean;
+  topology?: RootTopologyOptions;
+  /** The type of new retry and dead queues. Default: quorum. One that exists already is used as it is. */
+  sideQueues?: { type?: 'quorum' | 'classic' };
+  /** For every handler and publish. */
+  defaults?: Defaults;
+  /** Overrides by handler name, so that queues, keys and `enabled` can come from configuration. */
+  subscriptions?: Readonly<Record<string, SubscriptionOverrides>>;
+  /** Bounds unsent plus unconfirmed messages. */
+  publishBuffer?: PublishBufferOptions;
+  /** After a lost connection or channel, send unconfirmed messages again, with the same id. Default: true. */
+  resendUnconfirmed?: boolean;
+  /** More content types, by name. */
+  codecs?: Readonly<Record<string, Codec>>;
+  transformers?: readonly Transformer[];
+  /** One deadline for the whole drain. Default: 25,000. */
+  shutdownTimeoutMs?: number;
+}
+
+/** Takes an object as it is, since it may be a class instance whose methods need their `this`. */
+function implementing<T>(...methods: (keyof T & string)[]) {
+  return convert(`an object with ${methods.map((method) => `${method}()`).join(' and ')}`, (value) =>
+    methods.every((method) => typeof (value as T | undefined)?.[method] === 'function') ? (value as T) : undefined,
+  );
+}
+
+const durableType = oneOf('classic', 'quorum');
+
+const transformerFields = object<Transformer>({
+  queue: optional(name),
+  exchange: optional(name),
+  inbound: optional(callback()),
+  outbound: optional(callback()),
+});
+
+/** A class instance has fields of its own beside ours, so only a literal can be checked key by key. */
+const transformer = either<Transformer>((value) =>
+  typeof value === 'object' && value !== null && value.constructor?.name !== 'Object'
+    ? implementing<Transformer>('inbound' in value ? 'inbound' : 'outbound')
+    : transformerFields,
+);
+
+export const runtimeShape: Shape<RuntimeOptions> = {
+  ...connectionSettingsShape,
+  name: optional(text),
+  url: either<string | string[]>((value) => (Array.isArray(value) ? array(secret) : secret)),
+  credentials: optional(callback()),
+  driver: optional(implementing<Driver>('connect')),
+  startup: optional(object<StartupOptions>({ wait: optional(boolean), timeoutMs: optional(timeoutMs) })),
+  reconnect: optional(
+    switchable(
+      object<Partial<BackoffPolicy>>({
+        fastDelayMs: optional(timeoutMs),
+        fastPeriodMs: optional(integer(0)),
+        maxDelayMs: optional(timeoutMs),
+      }),
+    ),
+  ),
+  topology: optional(
+    object<RootTopologyOptions>({
+      ...topologyShape,
+      mode: optional(oneOf('declare', 'check', 'skip')),
+      repairIntervalMs: optional(integer(0, MAX_TIMER_MS)),
+    }),
+  ),
+  sideQueues: optional(object<NonNullable<RuntimeOptions['sideQueues']>>({ type: optional(durableType) })),
+  defaults: optional(
+    object<Defaults>({
+      queueType: optional(durableType),
+      prefetch: optional(prefetch),
+      retry: optional(retry),
+      publish: optional(publishDefaults),
+    }),
+  ),
+  subscriptions: optional(record(object(overridesShape))),
+  publishBuffer: optional(
+    object<PublishBufferOptions>({
+      maxMessages: optional(integer(1)),
+      maxBytes: optional(integer(1)),
+      whenOffline: optional(oneOf('wait', 'fail')),
+    }),
+  ),
+  resendUnconfirmed: optional(boolean),
+  codecs: optional(record(implementing<Codec>('encode', 'decode'))),
+  transformers: optional(array(transformer)),
+  shutdownTimeoutMs: optional(integer(0, MAX_TIMER_MS)),
+};

@@ -1,0 +1,111 @@
+/** What decorators and options compile into: the wanted state, which the supervisor then keeps true. */
+import type { FieldTable } from '../../core/field-value.js';
+import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
+import type { AmqpContext } from '../consuming/context.js';
+import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
+import type { TopologyOptions } from '../options/topology-options.js';
+
+/**
+ * Runs a handler. A batch handler gets two arrays. It may return a thenable.
+ * With `emit`, a handler that yields many values passes each to it and returns nothing.
+ */
+export type Invoke = (
+  payload: unknown,
+  context: AmqpContext | AmqpContext[],
+  emit?: (value: unknown) => void,
+) => unknown;
+
+/** A handler as discovery or `subscribe()` hands it over. */
+export interface HandlerSource {
+  /** Unique on its connection. */
+  readonly name: string;
+  /** Checked against their schema already. */
+  readonly options: SubscribeOptions;
+  readonly invoke: Invoke;
+  /** The same for decorators that are repeated on one method: they count as one handler. */
+  readonly method: unknown;
+  /** For a handler that answers requests: tells the caller of a failure, in place of retrying and parking. */
+  readonly answerFailure?: (context: AmqpContext, error: unknown) => Promise<void>;
+  /** For a handler that decodes and dispatches by itself: it gets every message of its queue, with the bytes as payload. */
+  readonly raw?: boolean;
+}
+
+export interface TopologySource {
+  /** How errors name it. */
+  readonly owner: string;
+  readonly options: TopologyOptions;
+}
+
+export interface ExchangePlan {
+  readonly spec: ExchangeSpec;
+  /** Only its name was given: `spec` applies if the broker has no exchange of that name. */
+  readonly bare: boolean;
+  readonly owner: string;
+}
+
+export interface QueueDeclaration {
+  /** Identifies it in the plan. The name, unless the queue is temporary. */
+  readonly id: string;
+  /** How errors name it. */
+  readonly label: string;
+  readonly spec: QueueSpec;
+  /** A side queue that exists is used as it is. */
+  readonly role: 'work' | 'side';
+  readonly owner: string;
+}
+
+export interface BindingPlan {
+  readonly source: string;
+  /** An exchange's name or a queue's id. */
+  readonly destination: string;
+  readonly destinationType: 'queue' | 'exchange';
+  /** As the user wrote them, params included. The default depends on the exchange's type. */
+  readonly keys: readonly string[] | undefined;
+  readonly hasMatch: boolean;
+  /** The binding's arguments, `match` among them. */
+  readonly table: FieldTable;
+  readonly owner: string;
+}
+
+/** A part of the topology that can be declared by itself. */
+export interface Slice {
+  readonly exchanges: readonly ExchangePlan[];
+  readonly queues: readonly QueueDeclaration[];
+  readonly bindings: readonly BindingPlan[];
+}
+
+export interface FailurePlan {
+  readonly delaysMs: readonly number[];
+  readonly when: ((error: unknown) => boolean) | undefined;
+  readonly inPlace: boolean;
+  /** What becomes of a message that has failed for good. */
+  readonly end: 'park' | 'reject' | 'discard' | 'answer';
+}
+
+export interface HandlerPlan extends HandlerSource {
+  readonly binding: BindingPlan | undefined;
+  readonly takesRest: boolean;
+  readonly concurrency: number;
+  readonly batch: BatchOptions | undefined;
+  readonly failure: FailurePlan;
+}
+
+/** One queue, its one consumer, and all that it needs. */
+export interface QueuePlan {
+  readonly queue: QueueDeclaration;
+  readonly handlers: readonly HandlerPlan[];
+  /** The handler whose failure options apply to a message that matches none. */
+  readonly steward: HandlerPlan;
+  readonly slice: Slice;
+  readonly enabled: boolean;
+  readonly prefetch: number;
+  readonly exclusive: boolean | undefined;
+  readonly priority: number | undefined;
+  readonly maxRedeliveries: number;
+}
+
+export interface Plan {
+  /** All that no consumer declares, and every exchange. */
+  readonly shared: Slice;
+  readonly queues: readonly QueuePlan[];
+}

@@ -1,0 +1,137 @@
+/** Compiles the handlers of one queue. */
+import { MAX_PREFETCH, type RetryOptions, type SubscribeOptions } from '../options/handler-options.js';
+import type { RuntimeOptions } from '../options/runtime-options.js';
+import { MAX_NAME_BYTES } from '../options/topology-options.js';
+import { deadQueueSpec, retryQueueSpec } from '../retry/format.js';
+import type {
+  BindingPlan,
+  FailurePlan,
+  HandlerPlan,
+  HandlerSource,
+  QueueDeclaration,
+  QueuePlan,
+  Slice,
+} from './plan.js';
+
+const DEFAULT_PREFETCH = 32;
+const DEFAULT_DELAYS_MS = [1_000, 10_000, 60_000];
+const DEFAULT_MAX_REDELIVERIES = 10;
+
+export interface BoundHandler {
+  readonly source: HandlerSource;
+  readonly binding: BindingPlan | undefined;
+}
+
+/** `routes` holds the exchanges and bindings that lead to the queue. */
+export function planQueue(
+  queue: QueueDeclaration,
+  bound: readonly BoundHandler[],
+  routes: Omit<Slice, 'queues'>,
+  options: RuntimeOptions,
+  problems: string[],
+): QueuePlan {
+  const names = bound.map(({ source }) => source.name).join(' and ');
+
+  /** The value that the handlers give for an option of their one consumer. */
+  function agreed<T>(option: string, read: (options: SubscribeOptions) => T | undefined): T | undefined {
+    const values = new Set(bound.map(({ source }) => read(source.options)).filter((value) => value !== undefined));
+    if (values.size > 1) problems.push(`${names} share ${queue.label}, so they must agree on ${option}`);
+    return [...values][0];
+  }
+
+  agreed('batch', ({ batch }) => `${batch?.size} ${batch?.waitMs}`);
+  const batchSize = bound[0].source.options.batch?.size;
+  const prefetch =
+    agreed('prefetch', (handler) => handler.prefetch) ??
+    (batchSize ? Math.min(2 * batchSize, MAX_PREFETCH) : (options.defaults?.prefetch ?? DEFAULT_PREFETCH));
+  if (batchSize && prefetch < batchSize)
+    problems.push(`${names}: a batch of ${batchSize} can't fill with prefetch ${prefetch}`);
+  if (queue.spec.arguments['x-queue-type'] === 'stream') problems.push(`${names}: a handler can't read a stream`);
+
+  const handlers = bound.map(({ source, binding }): HandlerPlan => {
+    const note = (problem: string) => problems.push(`${source.name}: ${problem}`);
+    const { batch, orderBy, concurrency = prefetch } = source.options;
+    if (batch && orderBy) note('batch and orderBy exclude each other; concurrency: 1 keeps batches in order');
+    const failure = planFailure(source, queue, options, note);
+    return { ...source, binding, takesRest: binding === undefined || source.raw === true, concurrency, batch, failure };
+  });
+
+  return {
+    queue,
+    handlers,
+    steward: stewardOf(handlers),
+    slice: { ...routes, queues: [queue, ...sideQueuesOf(queue, handlers, options, problems)] },
+    enabled: agreed('enabled', (handler) => handler.enabled) ?? true,
+    prefetch,
+    exclusive: agreed('exclusive', (handler) => handler.exclusive),
+    priority: agreed('priority', (handler) => handler.priority),
+    maxRedeliveries: agreed('maxRedeliveries', (handler) => handler.maxRedeliveries) ?? DEFAULT_MAX_REDELIVERIES,
+  };
+}
+
+function planFailure(
+  source: HandlerSource,
+  { spec }: QueueDeclaration,
+  options: RuntimeOptions,
+  note: (problem: string) => void,
+): FailurePlan {
+  if (source.answerFailure) return { delaysMs: [], when: undefined, inPlace: true, end: 'answer' };
+
+  const { deadLetter, orderBy, retry: own } = source.options;
+  const inherited = options.defaults?.retry;
+  const retry = { ...retryOptionsOf(inherited), ...retryOptionsOf(own) };
+  // Side queues would outlive such a queue, and have nowhere to send their messages back to.
+  const fleeting = spec.exclusive || spec.autoDelete || 'x-expires' in spec.arguments;
+  const asksForSideQueues = retryOptionsOf(own).inPlace === false;
+  if (fleeting && (deadLetter === true || asksForSideQueues)) {
+    note('a temporary, exclusive, auto-delete or expiring queue has no retry or dead queues');
+  }
+  if (deadLetter === 'broker' && asksForSideQueues) {
+    note(
+      `deadLetter: 'broker' retries in place, since a retry queue changes the key that the dead-letter exchange sees`,
+    );
+  }
+  const keepsOrder = orderBy !== undefined || spec.arguments['x-single-active-consumer'] === true;
+  return {
+    delaysMs: (own ?? inherited) === false ? [] : (retry.delaysMs ?? DEFAULT_DELAYS_MS),
+    when: retry.when,
+    inPlace: fleeting || deadLetter === 'broker' || (retry.inPlace ?? keepsOrder),
+    end: deadLetter === 'broker' ? 'reject' : fleeting || deadLetter === false ? 'discard' : 'park',
+  };
+}
+
+function retryOptionsOf(retry: RetryOptions | boolean | undefined): RetryOptions {
+  return typeof retry === 'object' ? retry : {};
+}
+
+/** The handler that is least willing to lose a message. */
+export function stewardOf(handlers: readonly HandlerPlan[]): HandlerPlan {
+  const ending = (end: FailurePlan['end']) => handlers.find((handler) => handler.failure.end === end);
+  return ending('park') ?? ending('reject') ?? handlers[0];
+}
+
+function sideQueuesOf(
+  queue: QueueDeclaration,
+  handlers: readonly HandlerPlan[],
+  options: RuntimeOptions,
+  problems: string[],
+): QueueDeclaration[] {
+  const type = options.sideQueues?.type ?? 'quorum';
+  const sideQueues = new Map<string, QueueDeclaration>();
+  for (const { name: owner, failure } of handlers) {
+    const specs = failure.inPlace
+      ? []
+      : failure.delaysMs.map((delayMs) => retryQueueSpec(queue.spec.name, delayMs, type));
+    if (failure.end === 'park') specs.push(deadQueueSpec(queue.spec.name, type));
+    for (const spec of specs) {
+      if (sideQueues.has(spec.name)) continue;
+      sideQueues.set(spec.name, { id: spec.name, label: `queue '${spec.name}'`, spec, role: 'side', owner });
+      if (Buffer.byteLength(spec.name) > MAX_NAME_BYTES) {
+        problems.push(
+          `${owner}: the queue's name leaves no room for its side queues' suffixes in ${MAX_NAME_BYTES} bytes`,
+        );
+      }
+    }
+  }
+  return [...sideQueues.values()];
+}

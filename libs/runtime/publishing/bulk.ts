@@ -1,0 +1,148 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
+import { integer, object, optional, parse } from '../../core/schema.js';
+import type { PublishOptions } from '../options/publish-options.js';
+import { Monitor } from '../support/monitor.js';
+import type { PublishConfirm, Publisher } from './publisher.js';
+
+export interface PublishRequest {
+  /** The empty string sends straight to the queue that `routingKey` names. */
+  exchange: string;
+  routingKey: string;
+  payload: unknown;
+  options?: PublishOptions;
+}
+
+export interface PublishAllOptions {
+  /** How many messages may be unconfirmed at once. Default: 500. */
+  window?: number;
+}
+
+export interface PublishFailure {
+  /** The message's place in the source, from 0. */
+  readonly index: number;
+  readonly message: PublishRequest;
+  readonly error: AmqpError;
+}
+
+/** How one message of a `publishAll` ended: check `error`. */
+export type PublishOutcome = PublishFailure | (PublishConfirm & { readonly index: number; readonly error?: undefined });
+
+export interface PublishAllResult {
+  readonly confirmed: number;
+}
+
+const DEFAULT_WINDOW = 500;
+const MAX_KEPT_FAILURES = 10_000;
+const publishAllOptions = object<PublishAllOptions>({ window: optional(integer(1)) });
+
+/** Some messages of a `publishAll` failed, or its source did. `code` is the first failure's. */
+export class PublishAllError extends AmqpError implements PublishAllResult {
+  constructor(
+    code: AmqpErrorCode,
+    message: string,
+    cause: unknown,
+    readonly confirmed: number,
+    /** How many messages failed. */
+    readonly failed: number,
+    /** The first 10,000 of them. Subscribe to see every one. */
+    readonly failures: readonly PublishFailure[],
+  ) {
+    super(code, message, { cause });
+  }
+}
+
+/** Publishes all that a source gives, pulling only as the window frees. */
+export class BulkPublish {
+  /** Whether the source was read to its end. */
+  complete = false;
+
+  #pulled = 0;
+  #confirmed = 0;
+  #failed = 0;
+  readonly #failures: PublishFailure[] = [];
+  readonly #progress = new Monitor();
+
+  constructor(
+    private readonly publisher: Publisher,
+    private readonly onOutcome: (outcome: PublishOutcome) => void,
+  ) {}
+
+  /** Rejects with a `PublishAllError`, once every message that was pulled has settled. */
+  async run(
+    source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>,
+    options: PublishAllOptions = {},
+  ): Promise<PublishAllResult> {
+    let stop: unknown;
+    try {
+      await this.#pull(
+        source,
+        parse(publishAllOptions, options, 'Invalid publishAll options').window ?? DEFAULT_WINDOW,
+      );
+      this.complete = true;
+    } catch (error) {
+      stop = error;
+    }
+    await this.#progress.until(() => this.#open === 0);
+    if (this.complete && this.#failed === 0) return { confirmed: this.#confirmed };
+
+    const cause = this.complete ? this.#failures[0].error : stop;
+    const summary = this.complete
+      ? `${this.#failed} of ${this.#pulled} messages failed. The first`
+      : `publishAll stopped after ${this.#pulled} messages, of which ${this.#failed} failed`;
+    const code = cause instanceof AmqpError ? cause.code : 'NOT_SENT';
+    throw new PublishAllError(
+      code,
+      `${summary}: ${messageOf(cause)}`,
+      cause,
+      this.#confirmed,
+      this.#failed,
+      this.#failures,
+    );
+  }
+
+  get #open(): number {
+    return this.#pulled - this.#confirmed - this.#failed;
+  }
+
+  async #pull(source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>, window: number): Promise<void> {
+    if (Symbol.asyncIterator in source) {
+      for await (const request of source) await this.#send(request, window);
+      return;
+    }
+    for (const request of source) {
+      const wait = this.#send(request, window);
+      if (wait) await wait;
+    }
+  }
+
+  /** Returns what to wait for before pulling again, if anything. */
+  #send(request: PublishRequest, window: number): Promise<unknown> | undefined {
+    const index = this.#pulled++;
+    const failedBefore = this.#failed;
+    this.publisher.publish(request?.exchange, request?.routingKey, request?.payload, request?.options, {
+      resolve: (confirm) => {
+        this.#confirmed++;
+        this.#report({ index, ...confirm });
+      },
+      reject: (error) => {
+        const failure = { index, message: request, error };
+        if (this.#failed++ < MAX_KEPT_FAILURES) this.#failures.push(failure);
+        this.#report(failure);
+      },
+    });
+    if (this.#failed > failedBefore) {
+      if (this.publisher.outbox.line.link.ended) throw new AmqpError('NOT_SENT', 'the connection is closed');
+      // Messages that fail at once never fill the window; an endless source of them must not hold the event loop.
+      return nextTurn();
+    }
+    return this.#open < window ? undefined : this.#progress.until(() => this.#open < window);
+  }
+
+  #report(outcome: PublishOutcome): void {
+    // A message can fail before `run` has returned, when no one has had the chance to subscribe.
+    if (outcome.error) queueMicrotask(() => this.onOutcome(outcome));
+    else this.onOutcome(outcome);
+    this.#progress.notify();
+  }
+}

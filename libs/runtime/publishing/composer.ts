@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import { AmqpError } from '../../core/errors.js';
+import type { MessageProperties } from '../../core/message.js';
+import { isRecord, MAX_TIMER_MS, suggest } from '../../core/schema.js';
+import { transform, type Transformer } from '../bodies/transformers.js';
+import type { Environment } from '../environment.js';
+import type { PublishOptions } from '../options/publish-options.js';
+
+export const DEFAULT_TIMEOUT_MS = 15_000;
+
+const TEXT_PROPERTIES = [
+  'contentType',
+  'contentEncoding',
+  'correlationId',
+  'replyTo',
+  'messageId',
+  'type',
+  'userId',
+  'appId',
+  'clusterId',
+];
+
+/** What each option must be. Ranges and lengths are the encoder's to check. */
+const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknown) => boolean]>([
+  ...TEXT_PROPERTIES.map((name) => [name, ['a string', (value: unknown) => typeof value === 'string']] as const),
+  ['headers', ['an object', isRecord]],
+  ['deliveryMode', ['1 or 2', (value) => value === 1 || value === 2]],
+  ['priority', ['a whole number', Number.isInteger]],
+  ['expiration', ['a whole number of milliseconds', (value) => /^\d+$/.test(String(value))]],
+  ['timestamp', ['a Date', (value) => typeof (value as Partial<Date>).getTime === 'function']],
+  ['persistent', ['true or false', (value) => typeof value === 'boolean']],
+  ['mandatory', ['true or false', (value) => typeof value === 'boolean']],
+  [
+    'timeoutMs',
+    [`from 1 to ${MAX_TIMER_MS}`, (value) => typeof value === 'number' && value >= 1 && value <= MAX_TIMER_MS],
+  ],
+  ['signal', ['an AbortSignal', (value) => typeof (value as Partial<AbortSignal>).aborted === 'boolean']],
+]);
+
+/** Builds a message's properties and body from what a caller gave. Everything here throws `INVALID_MESSAGE`. */
+export class Composer {
+  readonly #defaults: PublishOptions;
+
+  constructor(
+    private readonly env: Environment,
+    private readonly maxBodyBytes: number,
+  ) {
+    this.#defaults = env.options.defaults?.publish ?? {};
+  }
+
+  /** Checks a call's arguments, and lays its options over the defaults. */
+  optionsFor(exchange: string, routingKey: string, options: PublishOptions | undefined): PublishOptions {
+    if (typeof exchange !== 'string' || typeof routingKey !== 'string')
+      throw invalid('the destination must be given as strings');
+    if (options === undefined) return this.#defaults;
+    if (!isRecord(options)) throw invalid('the options must be an object');
+    const merged: Record<string, unknown> = { ...this.#defaults };
+    if (options.persistent !== undefined) delete merged.deliveryMode;
+    for (const name in options) {
+      const value = options[name];
+      if (value === undefined || value === null) continue;
+      const rule = OPTIONS.get(name);
+      if (rule === undefined) throw invalid(`${name} is not an option; ${suggest(name, [...OPTIONS.keys()])}`);
+      if (!rule[1](value)) throw invalid(`${name} must be ${rule[0]}`);
+      merged[name] = name === 'headers' && this.#defaults.headers ? { ...this.#defaults.headers, ...value } : value;
+    }
+    return merged;
+  }
+
+  propertiesOf(options: PublishOptions, persistentByDefault: boolean): MessageProperties {
+    return {
+      contentType: options.contentType,
+      contentEncoding: options.contentEncoding,
+      // A copy, since the message may wait while the caller reuses its object.
+      headers: options.headers && { ...options.headers },
+      deliveryMode: options.deliveryMode ?? ((options.persistent ?? persistentByDefault) ? 2 : 1),
+      priority: options.priority,
+      correlationId: options.correlationId,
+      replyTo: options.replyTo,
+      expiration: options.expiration?.toString(),
+      messageId: options.messageId ?? randomUUID(),
+      timestamp: options.timestamp ?? new Date(),
+      type: options.type,
+      userId: options.userId,
+      appId: options.appId,
+      clusterId: options.clusterId,
+    };
+  }
+
+  /** Fills in the content type. */
+  bodyOf(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    properties: MessageProperties,
+    transformer: Transformer | undefined,
+  ): Uint8Array | string {
+    const outbound = transformer?.outbound
+      ? transform(transformer, 'outbound', payload, {
+          exchange,
+          routingKey,
+          properties,
+          headers: (properties.headers ??= {}),
+        })
+      : payload;
+    const body = this.env.bodies.encode(outbound, properties);
+    // UTF-8 takes at most three bytes for a string's unit, so most bodies need no counting.
+    const bytes =
+      typeof body === 'string' && body.length * 3 > this.maxBodyBytes ? Buffer.byteLength(body) : body.length;
+    if (bytes > this.maxBodyBytes) {
+      throw invalid(`the body has ${bytes} bytes, above limits.maxOutboundBodyBytes (${this.maxBodyBytes})`);
+    }
+    return body;
+  }
+}
+
+function invalid(problem: string): AmqpError {
+  return new AmqpError('INVALID_MESSAGE', problem);
+}

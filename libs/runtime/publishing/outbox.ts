@@ -1,0 +1,189 @@
+import type { DriverConnection, Sender } from '../../core/driver.js';
+import type { AmqpError } from '../../core/errors.js';
+import type { FieldTable } from '../../core/field-value.js';
+import type { Link } from '../supervisor/link.js';
+import { onAbort } from '../support/abort.js';
+import { Deadlines } from '../support/deadlines.js';
+import { Monitor } from '../support/monitor.js';
+import { bufferFull, troubleOf, unfinished } from './failures.js';
+import { Lane } from './lane.js';
+import type { Outgoing } from './outgoing.js';
+
+/** The publishing connection, as the supervisor offers it. */
+export interface PublishLine {
+  /** Set while it is open and the topology has been declared. */
+  readonly connection: DriverConnection | undefined;
+  readonly link: Link;
+  /** Declares again what the plan has for this destination. False if it has nothing. */
+  repair(exchange: string, routingKey: string): Promise<boolean>;
+  onUnroutable(exchange: string, routingKey: string): void;
+}
+
+export interface OutboxOptions {
+  readonly maxMessages: number;
+  readonly maxBytes: number;
+  readonly whenOffline: 'wait' | 'fail';
+  readonly openSender?: (connection: DriverConnection, exchange: string, onWritable: () => void) => Promise<Sender>;
+  /** Whether a sender with nothing in flight must stay open all the same. */
+  readonly inUse?: (sender: Sender) => boolean;
+}
+
+/** Well within RabbitMQ's 2,047 channels, with room for the other outboxes. */
+const MAX_SENDERS = 256;
+/** After the shutdown's deadline, a hook that awaits a publish isn't held longer than this. */
+const OVERTIME_MS = 500;
+
+/** Holds messages from their publish to their outcome: within bounds, by a deadline, and settled exactly once. */
+export class Outbox {
+  /** Unsent plus unconfirmed. */
+  readonly held = { messages: 0, bytes: 0 };
+
+  readonly #lanes = new Map<string, Lane>();
+  /** Lanes that wait for a sender to become free. */
+  readonly #standing = new Set<Lane>();
+  readonly #deadlines = new Deadlines();
+  readonly #emptied = new Monitor();
+  #maxTimeoutMs = Infinity;
+
+  constructor(
+    readonly line: PublishLine,
+    readonly changes: Monitor,
+    private readonly options: OutboxOptions,
+  ) {
+    let usable: DriverConnection | undefined;
+    changes.observe(() => {
+      if (line.link.ended) return this.#failWaiting();
+      const before = usable;
+      usable = line.link.blocked === undefined ? line.connection : undefined;
+      if (usable && usable !== before) for (const lane of this.#lanes.values()) lane.pump();
+    });
+  }
+
+  /** Without `timeoutMs`, the caller keeps a deadline of its own and withdraws the message at it. */
+  send(message: Outgoing, timeoutMs: number | undefined, signal?: AbortSignal): void {
+    message.size = sizeOf(message);
+    const refusal = this.#refusalOf(message, signal);
+    if (refusal !== undefined) {
+      message.state = 'settled';
+      return message.listener.onSettled(refusal, message);
+    }
+    this.held.messages++;
+    this.held.bytes += message.size;
+    if (timeoutMs !== undefined) this.#deadlines.set(message, Math.min(timeoutMs, this.#maxTimeoutMs));
+    if (signal !== undefined) {
+      message.unlisten = onAbort(signal, () => message.lane?.abandon(message, 'the caller aborted it', signal.reason));
+    }
+    let lane = this.#lanes.get(message.exchange);
+    if (lane === undefined) this.#lanes.set(message.exchange, (lane = new Lane(message.exchange, this)));
+    lane.add(message);
+  }
+
+  /** The first call for a message wins. */
+  settle(message: Outgoing, error: AmqpError | undefined): void {
+    if (message.state === 'settled') return;
+    message.state = 'settled';
+    this.#deadlines.clear(message);
+    message.unlisten?.();
+    this.held.bytes -= message.size;
+    this.held.messages--;
+    message.listener.onSettled(error, message);
+    if (this.held.messages === 0) this.#emptied.notify();
+  }
+
+  /** Resolves once nothing is held, or after `timeoutMs`. */
+  async flush(timeoutMs: number): Promise<void> {
+    await this.#emptied.until(() => this.held.messages === 0, timeoutMs);
+  }
+
+  /** Settles all that has a deadline now, leaves no timer, and gives later messages little time. */
+  expire(): void {
+    this.#maxTimeoutMs = OVERTIME_MS;
+    this.#deadlines.expireAll();
+  }
+
+  openSender(connection: DriverConnection, exchange: string, onWritable: () => void): Promise<Sender> {
+    return (
+      this.options.openSender?.(connection, exchange, onWritable) ?? connection.openSender({ exchange, onWritable })
+    );
+  }
+
+  /** Whether `lane` may open a sender now. If not, it is pumped when one has become free. */
+  seat(lane: Lane): boolean {
+    const seated = this.#lanes.size > MAX_SENDERS ? [...this.#lanes.values()].filter((other) => other.seated) : [];
+    if (seated.length < MAX_SENDERS) {
+      this.#standing.delete(lane);
+      return true;
+    }
+    if (this.#standing.has(lane)) return false;
+    this.#standing.add(lane);
+    seated.some((other) => other.idle && this.#evict(other));
+    return false;
+  }
+
+  onIdle(lane: Lane): void {
+    if (lane.sender === undefined) {
+      if (this.#lanes.get(lane.exchange) === lane) this.#lanes.delete(lane.exchange);
+      this.#standing.delete(lane);
+      this.onVacated();
+    } else if (this.#standing.size > 0) {
+      this.#evict(lane);
+    }
+  }
+
+  onVacated(): void {
+    for (const lane of this.#standing) return lane.pump();
+  }
+
+  #evict({ sender }: Lane): boolean {
+    if (!sender?.writable || this.options.inUse?.(sender)) return false;
+    void sender.close();
+    return true;
+  }
+
+  #refusalOf(message: Outgoing, signal: AbortSignal | undefined): AmqpError | undefined {
+    const { link } = this.line;
+    const { maxMessages, maxBytes, whenOffline } = this.options;
+    if (signal?.aborted) return unfinished(message, 'the caller aborted it', signal.reason);
+    if (link.ended) return this.#closedError(message);
+    if (whenOffline === 'fail' && link.connection === undefined) {
+      return unfinished(
+        message,
+        `it was published${troubleOf(link)}, and publishBuffer.whenOffline is 'fail'`,
+        link.error,
+      );
+    }
+    // One message always fits, or a body above maxBytes could never be sent.
+    const full =
+      this.held.messages >= maxMessages || (this.held.messages > 0 && this.held.bytes + message.size > maxBytes);
+    return full ? bufferFull(message, this.held, link) : undefined;
+  }
+
+  #failWaiting(): void {
+    for (const lane of this.#lanes.values()) lane.failWaiting((message) => this.#closedError(message));
+  }
+
+  #closedError(message: Outgoing): AmqpError {
+    const { link } = this.line;
+    return unfinished(
+      message,
+      link.gaveUp ? 'the connection is gone, and reconnect is off' : 'the app has shut down',
+      link.error,
+    );
+  }
+}
+
+function sizeOf({ body, properties: { headers } }: Outgoing): number {
+  const bodyBytes = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+  return headers === undefined ? bodyBytes : bodyBytes + roughSizeOf(headers, 4);
+}
+
+/** Near enough for the buffer's bound; the encoder refuses what is too large or too deep. */
+function roughSizeOf(value: FieldTable[string], depth: number): number {
+  if (typeof value === 'string') return value.length;
+  if (typeof value !== 'object' || value === null || depth === 0) return 8;
+  if (ArrayBuffer.isView(value)) return value.byteLength;
+  const table = value as FieldTable;
+  let size = 0;
+  for (const name in table) size += name.length + roughSizeOf(table[name], depth - 1);
+  return size;
+}

@@ -1,0 +1,91 @@
+import { asAmqpError, messageOf, type AmqpError, type AmqpErrorCode } from '../../core/errors.js';
+import type { Environment } from '../environment.js';
+import type { PublishOptions } from '../options/publish-options.js';
+import { DEFAULT_TIMEOUT_MS, type Composer } from './composer.js';
+import { refused } from './failures.js';
+import type { Outbox } from './outbox.js';
+import { destinationOf, Outgoing, type SendListener } from './outgoing.js';
+
+/** The broker has taken responsibility for the message. */
+export interface PublishConfirm {
+  readonly messageId: string;
+  readonly exchange: string;
+  readonly routingKey: string;
+}
+
+/** Hears exactly one of the two, perhaps from within `publish`. */
+export interface PublishListener {
+  resolve(confirm: PublishConfirm): void;
+  reject(error: AmqpError): void;
+}
+
+/** Publishes by outcome, since the app started. */
+export interface PublishCounts {
+  confirmed: number;
+  /** By error code. A code that hasn't occurred is missing. */
+  failed: Partial<Record<AmqpErrorCode, number>>;
+  /** Failures that no caller was there to see. They were logged. */
+  unobserved: number;
+}
+
+class Publish implements SendListener {
+  constructor(
+    private readonly counts: PublishCounts,
+    private readonly listener: PublishListener,
+  ) {}
+
+  onSettled(error: AmqpError | undefined, { properties, exchange, routingKey }: Outgoing): void {
+    if (error !== undefined) return this.fail(error);
+    this.counts.confirmed++;
+    this.listener.resolve({ messageId: properties.messageId as string, exchange, routingKey });
+  }
+
+  fail(error: AmqpError): void {
+    this.counts.failed[error.code] = (this.counts.failed[error.code] ?? 0) + 1;
+    this.listener.reject(error);
+  }
+}
+
+/** The app's own publishes. */
+export class Publisher {
+  readonly counts: PublishCounts = { confirmed: 0, failed: {}, unobserved: 0 };
+  readonly #resend: boolean;
+
+  constructor(
+    readonly outbox: Outbox,
+    private readonly composer: Composer,
+    private readonly env: Environment,
+  ) {
+    this.#resend = env.options.resendUnconfirmed ?? true;
+  }
+
+  /** Never throws. */
+  publish(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    given: PublishOptions | undefined,
+    listener: PublishListener,
+  ): void {
+    const publish = new Publish(this.counts, listener);
+    let options: PublishOptions;
+    let message: Outgoing;
+    try {
+      options = this.composer.optionsFor(exchange, routingKey, given);
+      const properties = this.composer.propertiesOf(options, true);
+      const transformer = this.env.transformers.forPublish(exchange, routingKey);
+      const body = this.composer.bodyOf(exchange, routingKey, payload, properties, transformer);
+      message = new Outgoing(exchange, routingKey, body, properties, options.mandatory ?? true, this.#resend, publish);
+    } catch (error) {
+      const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
+      return publish.fail(refused(destination, asAmqpError(error, 'INVALID_MESSAGE')));
+    }
+    this.outbox.send(message, options.timeoutMs ?? DEFAULT_TIMEOUT_MS, options.signal);
+  }
+
+  /** For a failure that no caller looked at. */
+  readonly reportUnobserved = (error: unknown): void => {
+    this.counts.unobserved++;
+    this.env.log.error('unobserved publish failures', `A publish failed, and nothing awaited it: ${messageOf(error)}`);
+  };
+}

@@ -1,0 +1,125 @@
+/** A parked message as users see it, and the filters that choose among them. */
+import type { FieldTable } from '../../core/field-value.js';
+import type { InboundMessage, MessageProperties } from '../../core/message.js';
+import { callback, convert, either, integer, object, oneOf, optional, text } from '../../core/schema.js';
+import type { Bodies } from '../bodies/bodies.js';
+import { align, parsePattern, wordsOf } from '../routing/pattern.js';
+import { HEADER, storedOrigin, type ParkReason } from './format.js';
+
+/** The failure's fields are missing on a message that something else put into the dead queue. */
+export interface DeadLetter {
+  /** The decoded body, before any transformer; `undefined` if it can't be decoded. */
+  readonly payload: unknown;
+  readonly body: Buffer;
+  /** Where it was first published. */
+  readonly exchange: string;
+  readonly routingKey: string;
+  readonly properties: MessageProperties;
+  readonly headers: FieldTable;
+  readonly attempts: number;
+  readonly reason: ParkReason | undefined;
+  readonly error: string | undefined;
+  readonly stack: string | undefined;
+  readonly handler: string | undefined;
+  readonly failedAt: Date | undefined;
+}
+
+/** A message must meet every entry that is given. */
+export interface DeadLetterCriteria {
+  /** A key or a topic pattern. */
+  routingKey?: string;
+  reason?: ParkReason;
+  /** Text that the error contains. */
+  error?: string | RegExp;
+  handler?: string;
+  messageId?: string;
+  olderThanMs?: number;
+  newerThanMs?: number;
+}
+
+export type DeadLetterFilter = DeadLetterCriteria | ((letter: DeadLetter) => boolean);
+
+const criteria = object<DeadLetterCriteria>({
+  routingKey: optional(text),
+  reason: optional(oneOf('failed', 'invalid', 'undecodable', 'refused', 'unmatched', 'redelivered')),
+  error: optional(
+    convert('a string or a RegExp', (value) =>
+      typeof value === 'string' || Object.prototype.toString.call(value) === '[object RegExp]'
+        ? (value as string | RegExp)
+        : undefined,
+    ),
+  ),
+  handler: optional(text),
+  messageId: optional(text),
+  olderThanMs: optional(integer(0)),
+  newerThanMs: optional(integer(0)),
+});
+
+export const deadLetterFilter = either<DeadLetterFilter>((value) =>
+  typeof value === 'function' ? callback<(letter: DeadLetter) => boolean>() : criteria,
+);
+
+export function readDeadLetter(message: InboundMessage, queue: string, bodies: Bodies): DeadLetter {
+  const { body, properties } = message;
+  const headers = properties.headers ?? {};
+  const textOf = (name: string) => (typeof headers[name] === 'string' ? headers[name] : undefined);
+  const failedAt = Date.parse(textOf(HEADER.failedAt) ?? '');
+  let payload: unknown;
+  try {
+    payload = bodies.decode(body, properties);
+  } catch {
+    // That may be the very reason why it was parked.
+  }
+  return {
+    payload,
+    body,
+    ...originOf(message, queue),
+    properties,
+    headers,
+    reason: textOf(HEADER.reason) as ParkReason | undefined,
+    error: textOf(HEADER.error),
+    stack: textOf(HEADER.stack),
+    handler: textOf(HEADER.handler),
+    failedAt: Number.isNaN(failedAt) ? undefined : new Date(failedAt),
+  };
+}
+
+/** A message without our headers may have been dead-lettered here by the broker, which records its origin in `x-death`. */
+export function originOf(message: InboundMessage, queue: string) {
+  const stored = storedOrigin(message);
+  if (stored) return stored;
+  const deaths = message.properties.headers?.['x-death'];
+  const death = (Array.isArray(deaths) ? (deaths as FieldTable[]) : []).find((entry) => entry?.queue === queue);
+  const [key] = Array.isArray(death?.['routing-keys']) ? (death['routing-keys'] as unknown[]) : [];
+  return typeof death?.exchange === 'string' && typeof key === 'string'
+    ? { exchange: death.exchange, routingKey: key, attempts: 0 }
+    : { exchange: message.exchange, routingKey: message.exchange === '' ? queue : message.routingKey, attempts: 0 };
+}
+
+export function predicateOf(filter: DeadLetterFilter): (letter: DeadLetter) => boolean {
+  if (typeof filter === 'function') {
+    return (letter) => {
+      const chosen: unknown = filter(letter);
+      // A promise is truthy, and would choose every message for a purge.
+      if (typeof (chosen as Partial<Promise<unknown>> | undefined)?.then === 'function')
+        throw new TypeError('A filter must be synchronous');
+      return Boolean(chosen);
+    };
+  }
+  const { routingKey, reason, error, handler, messageId, olderThanMs, newerThanMs } = filter;
+  const pattern = routingKey === undefined ? undefined : parsePattern(routingKey);
+  const now = Date.now();
+  return (letter) => {
+    const ageMs = now - (letter.failedAt?.getTime() ?? NaN);
+    const errorText = letter.error ?? '';
+    return (
+      (pattern === undefined || align(pattern, wordsOf(letter.routingKey)) !== undefined) &&
+      (reason === undefined || letter.reason === reason) &&
+      (error === undefined || (typeof error === 'string' ? errorText.includes(error) : errorText.search(error) >= 0)) &&
+      (handler === undefined || letter.handler === handler) &&
+      (messageId === undefined || letter.properties.messageId === messageId) &&
+      (olderThanMs === undefined || ageMs >= olderThanMs) &&
+      (newerThanMs === undefined || ageMs < newerThanMs)
+    );
+  };
+}

@@ -1,0 +1,185 @@
+import { AmqpError, messageOf, NonRetryableError } from '../../core/errors.js';
+import type { FieldTable } from '../../core/field-value.js';
+import type { Job } from '../consuming/job.js';
+import type { HandlerPlan } from '../plan/plan.js';
+import { Backoff } from '../support/backoff.js';
+import type { Log } from '../support/log.js';
+import type { Copier } from './copier.js';
+import { copyProperties, deadQueueName, failureHeaders, retryQueueName, TEXT_BUDGETS_BYTES } from './format.js';
+import { causeOf, describeError, Unprocessable } from './unprocessable.js';
+
+/** One handler's messages, since the app started. */
+export interface HandlerCounts {
+  /** In the handler now. */
+  inFlight: number;
+  /** Acked after the handler did its work. */
+  handled: number;
+  /** Retries scheduled. */
+  retried: number;
+  /** Moved to the dead queue, or rejected to the broker's dead-letter exchange. */
+  parked: number;
+  /** Failed for good with nowhere to go. Failed requests count here. */
+  discarded: number;
+}
+
+/** Decides and carries out what becomes of one handler's jobs. The first decision on a job wins. */
+export class Fates {
+  readonly counts: HandlerCounts = { inFlight: 0, handled: 0, retried: 0, parked: 0, discarded: 0 };
+
+  constructor(
+    private readonly handler: HandlerPlan,
+    private readonly copier: Copier,
+    private readonly log: Log,
+    /** Takes a retry in place that no running task waits for. */
+    private readonly reassign: (job: Job) => void,
+  ) {}
+
+  ack(job: Job): void {
+    if (!job.decided && job.settle('accept')) this.counts.handled++;
+  }
+
+  /** For an error that was thrown. */
+  fail(job: Job, error: unknown): void {
+    if (this.wouldRetry(job, error)) this.retry(job, error);
+    else this.giveUp(job, error);
+  }
+
+  wouldRetry(job: Job, error: unknown): boolean {
+    const { delaysMs, when } = this.handler.failure;
+    if (job.attempt > delaysMs.length) return false;
+    // In a rolling deploy, a newer replica may know what to do with an unmatched message.
+    if (error instanceof Unprocessable) return error.reason === 'unmatched';
+    if (error instanceof NonRetryableError || (error instanceof AmqpError && !error.retryable)) return false;
+    try {
+      return when === undefined || Boolean(when(error));
+    } catch (thrown) {
+      this.log.error(
+        `${this.handler.name}'s retry.when`,
+        `${this.handler.name}: retry.when threw: ${messageOf(thrown)}`,
+        thrown,
+      );
+      return true;
+    }
+  }
+
+  retry(job: Job, error: unknown): void {
+    const { delaysMs, inPlace } = this.handler.failure;
+    if (job.attempt > delaysMs.length) return this.giveUp(job, error);
+    if (!this.#claim(job)) return;
+    const delayMs = delaysMs[job.attempt - 1];
+    this.log.warn(`${this.handler.name}'s retries`, `${this.#story(job, error)}. Retrying in ${delayMs} ms`);
+    if (!inPlace) return void this.#move(job, retryQueueName(job.intake.queue, delayMs), 'retried', () => ({}));
+
+    this.counts.retried++;
+    job.again = this.#waitInPlace(job, delayMs);
+    if (job.pending) return;
+    void job.again.then((next) => {
+      if (next?.intake.accepting) this.reassign(next);
+      else next?.settle('release');
+    });
+  }
+
+  giveUp(job: Job, error: unknown): void {
+    if (!this.#claim(job)) return;
+    const { end } = this.handler.failure;
+    if (end === 'answer') return void this.#answer(job, error);
+
+    const cause = causeOf(error);
+    const dead = deadQueueName(job.intake.queue);
+    const outcome = {
+      park: `Parking it in '${dead}'`,
+      reject: 'Rejecting it to the dead-letter exchange',
+      discard: 'Discarding it',
+    };
+    const reason = error instanceof Unprocessable ? error.reason : 'failed';
+    this.log.error(
+      `${this.handler.name}'s failures`,
+      `${this.#story(job, error)}. ${outcome[end]}`,
+      reason === 'failed' ? cause : undefined,
+    );
+    if (end === 'park') {
+      const { stack } = (cause ?? {}) as { stack?: unknown };
+      const handler = job.target?.handler.name;
+      const record = {
+        reason,
+        error: describeError(cause),
+        stack: typeof stack === 'string' ? stack : undefined,
+        handler,
+      } as const;
+      void this.#move(job, dead, 'parked', (budgetBytes) => failureHeaders(record, budgetBytes));
+    } else if (job.settle(end === 'reject' ? 'reject' : 'accept')) {
+      this.counts[end === 'reject' ? 'parked' : 'discarded']++;
+    }
+  }
+
+  /** For an error that comes when the handler has settled its message already. */
+  noteLateFailure(job: Job, error: unknown): void {
+    this.log.error(
+      `${this.handler.name}'s failures`,
+      `${this.#story(job, error)}. It was settled before`,
+      causeOf(error),
+    );
+  }
+
+  /** False if the job's fate is chosen already, or if the broker has taken the message back and will deliver it again. */
+  #claim(job: Job): boolean {
+    if (job.decided) return false;
+    job.decided = true;
+    return job.intake.open;
+  }
+
+  #story(job: Job, error: unknown): string {
+    const { messageId } = job.delivery.properties;
+    const message = `${messageId === undefined ? 'a message' : `message ${messageId}`} with key '${job.routingKey}'`;
+    const what = error instanceof Unprocessable ? `can't take ${message} (${error.reason})` : `failed on ${message}`;
+    const subject = job.target ? this.handler.name : `Queue '${job.intake.queue}'`;
+    return `${subject} ${what}, attempt ${job.attempt}: ${describeError(causeOf(error))}`;
+  }
+
+  async #waitInPlace(job: Job, delayMs: number): Promise<Job | undefined> {
+    const { intake } = job;
+    await intake.progress.until(() => intake.stopped, delayMs);
+    if (intake.accepting) return job.successor();
+    await intake.progress.until(() => intake.stopped);
+    job.settle('release');
+    return undefined;
+  }
+
+  /** The original is acked only once its copy is confirmed and routed; until then the broker still has it. */
+  async #move(
+    job: Job,
+    queue: string,
+    count: 'retried' | 'parked',
+    extra: (budgetBytes: number) => FieldTable,
+  ): Promise<void> {
+    const { intake, delivery, exchange, routingKey } = job;
+    const backoff = new Backoff();
+    let budget = 0;
+    intake.busy++;
+    while (intake.open) {
+      const properties = copyProperties(delivery, { exchange, routingKey, attempts: job.attempt });
+      Object.assign(properties.headers, extra(TEXT_BUDGETS_BYTES[budget]));
+      const error = await this.copier.copy(queue, delivery.body, properties, job.signal);
+      if (error === undefined) {
+        this.counts[count]++;
+        job.settle('accept');
+        break;
+      }
+      if (error.code === 'INVALID_MESSAGE' && budget < TEXT_BUDGETS_BYTES.length - 1) {
+        budget++;
+      } else if (intake.open) {
+        const problem = `${this.handler.name}: can't copy a message to '${queue}', so it stays unacked for now: ${error.message}`;
+        this.log.error(`${this.handler.name}'s copies`, problem);
+        await intake.progress.until(() => !intake.open, backoff.nextMs(!error.retryable));
+      }
+    }
+    intake.rest();
+  }
+
+  async #answer(job: Job, error: unknown): Promise<void> {
+    job.intake.busy++;
+    await this.handler.answerFailure?.(job.context, error);
+    if (job.settle('accept')) this.counts.discarded++;
+    job.intake.rest();
+  }
+}

@@ -1,0 +1,128 @@
+/**
+ * The stored format, version 1: side queues and the headers of the messages in them. Users' brokers hold both across
+ * upgrades, so nothing here may change without a migration. See docs/stored-format.md.
+ */
+import type { FieldTable } from '../../core/field-value.js';
+import type { InboundMessage, OutboundProperties } from '../../core/message.js';
+import type { QueueSpec } from '../../core/topology.js';
+
+export const HEADER = {
+  /** How many attempts have been made. */
+  attempt: 'amqp-kit-attempt',
+  exchange: 'amqp-kit-exchange',
+  routingKey: 'amqp-kit-routing-key',
+  userId: 'amqp-kit-user-id',
+  reason: 'amqp-kit-reason',
+  error: 'amqp-kit-error',
+  stack: 'amqp-kit-stack',
+  handler: 'amqp-kit-handler',
+  failedAt: 'amqp-kit-failed-at',
+} as const;
+
+/** Why a message was parked. */
+export type ParkReason = 'failed' | 'invalid' | 'undecodable' | 'refused' | 'unmatched' | 'redelivered';
+
+type SideQueueType = 'quorum' | 'classic';
+
+/**
+ * Each listing counts as a delivery, and past its limit a quorum queue deletes the message. RabbitMQ 3.13 takes -1 for
+ * a limit, and with none at all it puts listed messages at the back.
+ */
+const NEVER_REACHED = 2 ** 31 - 1;
+
+export function retryQueueName(queue: string, delayMs: number): string {
+  return `${queue}.retry.${delayMs}`;
+}
+
+export function deadQueueName(queue: string): string {
+  return `${queue}.dead`;
+}
+
+export function retryQueueSpec(queue: string, delayMs: number, type: SideQueueType): QueueSpec {
+  return sideQueue(retryQueueName(queue, delayMs), {
+    'x-queue-type': type,
+    'x-message-ttl': delayMs,
+    'x-dead-letter-exchange': '',
+    'x-dead-letter-routing-key': queue,
+    // At-least-once dead-lettering silently needs this overflow setting.
+    ...(type === 'quorum' && { 'x-dead-letter-strategy': 'at-least-once', 'x-overflow': 'reject-publish' }),
+  });
+}
+
+export function deadQueueSpec(queue: string, type: SideQueueType): QueueSpec {
+  return sideQueue(deadQueueName(queue), {
+    'x-queue-type': type,
+    ...(type === 'quorum' && { 'x-delivery-limit': NEVER_REACHED }),
+  });
+}
+
+function sideQueue(name: string, table: FieldTable): QueueSpec {
+  return { name, durable: true, exclusive: false, autoDelete: false, arguments: table };
+}
+
+/** Where a message was first published, and how many attempts it has had. */
+export interface Origin {
+  readonly exchange: string;
+  readonly routingKey: string;
+  readonly attempts: number;
+}
+
+/**
+ * `undefined` unless the message is one of our copies. The headers count only on a message that came straight to the
+ * queue, or a publisher could use them to dodge a binding or a topic permission.
+ */
+export function storedOrigin({ exchange, routingKey, properties: { headers } }: InboundMessage): Origin | undefined {
+  if (exchange !== '' || headers === undefined) return undefined;
+  const { [HEADER.exchange]: first, [HEADER.routingKey]: key, [HEADER.attempt]: attempts } = headers;
+  if (first === undefined && attempts === undefined) return undefined;
+  const routed = typeof first === 'string' && typeof key === 'string';
+  return {
+    exchange: routed ? first : exchange,
+    routingKey: routed ? key : routingKey,
+    attempts: typeof attempts === 'number' && Number.isSafeInteger(attempts) && attempts > 0 ? attempts : 0,
+  };
+}
+
+/**
+ * Headers that must not travel with a copy: a stale `x-death` trips RabbitMQ 3.13's cycle detection, the counts would
+ * be taken for the copy's own, `CC` and `BCC` would send it to other queues, and an earlier failure's record is over.
+ */
+const DROPPED =
+  /^(x-death|x-(first|last)-death-.*|x-(delivery|acquired)-count|B?CC|amqp-kit-(attempt|reason|error|stack|handler|failed-at))$/;
+
+/** The properties for a copy of `message`: the original's, byte for byte, but for what would harm the copy. */
+export function copyProperties(message: InboundMessage, origin: Origin): OutboundProperties & { headers: FieldTable } {
+  // An expiration would cut the delay short or delete a parked message; the broker refuses another user's id.
+  const { expiration: _expiration, userId, headers: original = {}, ...kept } = message.exactProperties();
+  const headers = Object.fromEntries(Object.entries(original).filter(([name]) => !DROPPED.test(name)));
+  if (userId !== undefined) headers[HEADER.userId] = userId;
+  if (origin.attempts > 0) headers[HEADER.attempt] = origin.attempts;
+  headers[HEADER.exchange] = origin.exchange;
+  headers[HEADER.routingKey] = origin.routingKey;
+  return { ...kept, headers };
+}
+
+export interface FailureRecord {
+  readonly reason: ParkReason;
+  readonly error: string;
+  readonly stack: string | undefined;
+  readonly handler: string | undefined;
+}
+
+/** The room for the error and for the stack, each: the first that lets the copy's headers fit one frame is used. */
+export const TEXT_BUDGETS_BYTES = [2_048, 200, 0] as const;
+
+export function failureHeaders(record: FailureRecord, budgetBytes: number): FieldTable {
+  return {
+    [HEADER.reason]: record.reason,
+    [HEADER.error]: cut(record.error, budgetBytes),
+    [HEADER.stack]: record.stack && budgetBytes > 0 ? cut(record.stack, budgetBytes) : undefined,
+    [HEADER.handler]: record.handler,
+    [HEADER.failedAt]: new Date().toISOString(),
+  };
+}
+
+/** Never splits a character. */
+function cut(text: string, maxBytes: number): string {
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);
+}

@@ -1,0 +1,128 @@
+import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
+import type { InboundMessage } from '../../core/message.js';
+import { transform, type Transformer } from '../bodies/transformers.js';
+import type { Environment } from '../environment.js';
+import type { PublishOptions } from '../options/publish-options.js';
+import { DEFAULT_TIMEOUT_MS, type Composer } from '../publishing/composer.js';
+import { refused } from '../publishing/failures.js';
+import { destinationOf } from '../publishing/outgoing.js';
+import type { Call, CallListener, Calls } from './calls.js';
+import { RPC_HEADER } from './format.js';
+
+/** The properties that a call sets itself. */
+const OWN_OPTIONS = ['correlationId', 'replyTo', 'expiration', 'mandatory'] as const;
+
+/** A request isn't persistent unless `persistent` says so: its caller wouldn't outlive a broker's restart. */
+export type RequestOptions = Omit<PublishOptions, (typeof OWN_OPTIONS)[number]>;
+
+/** Hears any number of values (one, unless it asked for a stream) and then the end, or an error. */
+export interface ReplyObserver {
+  next(value: unknown): void;
+  complete(): void;
+  error(error: AmqpError): void;
+}
+
+/** Reads the replies of one call in our own RPC convention. */
+class Replies implements CallListener {
+  #received = 0;
+
+  constructor(
+    private readonly env: Environment,
+    private readonly transformer: Transformer | undefined,
+    private readonly stream: boolean,
+    private readonly observer: ReplyObserver,
+  ) {}
+
+  onReply(reply: InboundMessage, call: Call): void {
+    const { headers } = reply.properties;
+    if (headers?.[RPC_HEADER.error] !== undefined) return call.fail(this.#remoteError(reply, call));
+    const count = headers?.[RPC_HEADER.end];
+    if (count !== undefined && this.stream) {
+      if (count === this.#received) return void (call.end() && this.observer.complete());
+      const problem = `${this.#received} of ${messageOf(count)} replies from ${call.message.destination} arrived`;
+      return call.fail(new AmqpError('CONNECTION_LOST', problem));
+    }
+    let value: unknown;
+    try {
+      value = this.#decode(reply, call);
+    } catch (error) {
+      return call.fail(
+        wrapError(
+          'INVALID_MESSAGE',
+          `The reply from ${call.message.destination} is unreadable: ${messageOf(error)}`,
+          error,
+        ),
+      );
+    }
+    this.#received++;
+    if (!this.stream) call.end();
+    this.observer.next(value);
+    if (!this.stream) this.observer.complete();
+  }
+
+  onFailure(error: AmqpError): void {
+    this.observer.error(error);
+  }
+
+  #decode({ body, properties, defect }: InboundMessage, { request: { exchange, routingKey } }: Call): unknown {
+    if (defect) throw defect;
+    if (body.length === 0 && properties.contentType === undefined) return undefined;
+    const value = this.env.bodies.decode(body, properties);
+    if (this.transformer === undefined) return value;
+    return transform(this.transformer, 'inbound', value, {
+      exchange,
+      routingKey,
+      properties,
+      headers: properties.headers ?? {},
+    });
+  }
+
+  #remoteError({ body, properties }: InboundMessage, call: Call): AmqpError {
+    const summary = messageOf(properties.headers?.[RPC_HEADER.error]);
+    let remote: unknown = summary;
+    try {
+      if (body.length > 0) remote = this.env.bodies.decode(body, properties);
+    } catch {
+      // The header says enough.
+    }
+    return new AmqpError('RPC_REMOTE', `The request to ${call.message.destination} failed: ${summary}`, { remote });
+  }
+}
+
+/** Makes requests. */
+export class Caller {
+  constructor(
+    private readonly calls: Calls,
+    private readonly composer: Composer,
+    private readonly env: Environment,
+  ) {}
+
+  /** Never throws. Returns the call, to end it early, unless it failed at once. */
+  request(
+    exchange: string,
+    routingKey: string,
+    payload: unknown,
+    given: RequestOptions | undefined,
+    stream: boolean,
+    observer: ReplyObserver,
+  ): Call | undefined {
+    try {
+      const options = this.composer.optionsFor(exchange, routingKey, given);
+      const own = given && OWN_OPTIONS.find((name) => (given as PublishOptions)[name] !== undefined);
+      if (own) throw new AmqpError('INVALID_MESSAGE', `a request sets its own ${own}`);
+      const properties = this.composer.propertiesOf(options, false);
+      if (stream) (properties.headers ??= {})[RPC_HEADER.stream] = true;
+      else if (properties.headers) properties.headers[RPC_HEADER.stream] = undefined;
+      const transformer = this.env.transformers.forPublish(exchange, routingKey);
+      const body = this.composer.bodyOf(exchange, routingKey, payload, properties, transformer);
+      const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
+      const replies = new Replies(this.env, transformer, stream, observer);
+      return this.calls.start({ exchange, routingKey, body, properties, timeoutMs, signal }, replies);
+    } catch (error) {
+      observer.error(
+        refused(destinationOf(messageOf(exchange), messageOf(routingKey)), asAmqpError(error, 'INVALID_MESSAGE')),
+      );
+      return undefined;
+    }
+  }
+}

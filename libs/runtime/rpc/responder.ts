@@ -1,0 +1,108 @@
+import { messageOf, type AmqpError } from '../../core/errors.js';
+import type { MessageProperties } from '../../core/message.js';
+import type { AmqpContext } from '../consuming/context.js';
+import type { Environment } from '../environment.js';
+import type { HandlerSource, Invoke } from '../plan/plan.js';
+import type { Composer } from '../publishing/composer.js';
+import { causeOf, describeError, Unprocessable } from '../retry/unprocessable.js';
+import { isThenable } from '../support/promises.js';
+import { RPC_HEADER } from './format.js';
+import type { Replier } from './replier.js';
+
+/** What a caller may learn of an error; `undefined` if it is the server's own business. */
+export type Disclose = (error: unknown) => unknown;
+
+const GENERIC_ERROR = { message: 'Internal server error' };
+const MAX_SUMMARY_LENGTH = 500;
+
+/** Turns a handler into one that answers requests. Whatever happens, a request is answered at most once and then acked. */
+export class Responder {
+  constructor(
+    private readonly replier: Replier,
+    private readonly composer: Composer,
+    private readonly env: Environment,
+  ) {}
+
+  wrap(source: HandlerSource, disclose: Disclose): HandlerSource {
+    const { name, invoke } = source;
+    return {
+      ...source,
+      invoke: (payload, context) => this.#serve(name, invoke, payload, context as AmqpContext),
+      answerFailure: (context, error) => this.#answerFailure(name, context, error, disclose),
+    };
+  }
+
+  #serve(name: string, invoke: Invoke, payload: unknown, request: AmqpContext): unknown {
+    const { replyTo, headers } = request.properties;
+    if (!replyTo) return invoke(payload, request);
+    if (headers?.[RPC_HEADER.stream]) return this.#serveStream(name, invoke, payload, request);
+    const reply = (value: unknown) => this.#reply(request, value, true).then((error) => this.#noteUnsent(name, error));
+    const result = invoke(payload, request);
+    return isThenable(result) ? result.then(reply) : reply(result);
+  }
+
+  async #serveStream(name: string, invoke: Invoke, payload: unknown, request: AmqpContext): Promise<void> {
+    let count = 0;
+    let failure: AmqpError | undefined;
+    // Throwing from here ends the handler's stream.
+    const emit = (value: unknown): void => {
+      if (failure) throw failure;
+      count++;
+      void this.#reply(request, value, false).then((error) => (failure ??= error));
+    };
+    const last = await invoke(payload, request, emit);
+    if (last !== undefined) emit(last);
+    if (failure) throw failure;
+    this.#noteUnsent(name, await this.replier.send(request, '', { headers: { [RPC_HEADER.end]: count } }, true));
+  }
+
+  /** Throws if `value` can't be encoded. No value is an empty body with no content type. */
+  #reply(request: AmqpContext, value: unknown, resendable: boolean): Promise<AmqpError | undefined> {
+    const { queue, exchange, routingKey } = request;
+    const properties: MessageProperties = {};
+    const transformer = this.env.transformers.forDelivery(queue, exchange);
+    const body = value === undefined ? '' : this.composer.bodyOf(exchange, routingKey, value, properties, transformer);
+    return this.replier.send(request, body, properties, resendable);
+  }
+
+  async #answerFailure(name: string, request: AmqpContext, error: unknown, disclose: Disclose): Promise<void> {
+    const cause = causeOf(error);
+    const isOurs = error instanceof Unprocessable && error.reason !== 'invalid' && error.reason !== 'refused';
+    const content = isOurs ? { message: error.message } : disclose(cause);
+    const { replyTo } = request.properties;
+    if (content === undefined || isOurs || !replyTo) {
+      const problem = `${name} failed on a request with key '${request.routingKey}': ${describeError(cause)}`;
+      this.env.log.error(`${name}'s failures`, problem, isOurs ? undefined : cause);
+    }
+    if (!replyTo) return;
+
+    const answer = (shown: unknown) => {
+      const properties = { headers: { [RPC_HEADER.error]: summaryOf(shown) } };
+      return this.replier.send(
+        request,
+        this.composer.bodyOf('', replyTo, shown, properties, undefined),
+        properties,
+        true,
+      );
+    };
+    let unsent: AmqpError | undefined;
+    try {
+      unsent = await answer(content ?? GENERIC_ERROR);
+    } catch (encoding) {
+      this.env.log.error(`${name}'s failures`, `${name} threw an error that can't be sent: ${messageOf(encoding)}`);
+      unsent = await answer(GENERIC_ERROR).catch(() => undefined);
+    }
+    this.#noteUnsent(name, unsent);
+  }
+
+  /** Running the request again wouldn't help: its caller times out and decides. */
+  #noteUnsent(name: string, error: AmqpError | undefined): void {
+    if (error) this.env.log.error(`${name}'s replies`, `${name} couldn't reply: ${error.message}`);
+  }
+}
+
+function summaryOf(content: unknown): string {
+  const { message } = (content ?? {}) as { message?: unknown };
+  const summary = Array.isArray(message) ? message.map(messageOf).join('; ') : messageOf(content);
+  return summary.slice(0, MAX_SUMMARY_LENGTH);
+}

@@ -1,0 +1,226 @@
+import { resolveConnectOptions } from '../core/connection-settings.js';
+import type { Driver } from '../core/driver.js';
+import { AmqpError, messageOf } from '../core/errors.js';
+import { MIB } from '../core/message.js';
+import { suggest } from '../core/schema.js';
+import { Bodies } from './bodies/bodies.js';
+import { Transformers } from './bodies/transformers.js';
+import { Consumers } from './consuming/consumers.js';
+import type { QueueConsumer } from './consuming/queue-consumer.js';
+import type { Environment } from './environment.js';
+import type { RuntimeOptions } from './options/runtime-options.js';
+import type { HandlerSource, Plan } from './plan/plan.js';
+import { Composer } from './publishing/composer.js';
+import { Outbox } from './publishing/outbox.js';
+import { Publisher, type PublishCounts } from './publishing/publisher.js';
+import { Copier } from './retry/copier.js';
+import { DeadLetters } from './retry/dead-letters.js';
+import { Caller } from './rpc/caller.js';
+import { Calls } from './rpc/calls.js';
+import { Replier } from './rpc/replier.js';
+import { Responder } from './rpc/responder.js';
+import { Shutdown } from './shutdown.js';
+import { DEFAULT_STARTUP_TIMEOUT_MS, goalOf, reach, type Goal } from './startup.js';
+import { Supervisor } from './supervisor/supervisor.js';
+import { DEFAULT_BACKOFF } from './support/backoff.js';
+import { Log, type LogSink } from './support/log.js';
+import { Monitor } from './support/monitor.js';
+import { Vitals, type ConnectionStatus, type SubscriptionStats } from './vitals.js';
+
+export interface ConnectionStats {
+  readonly status: ConnectionStatus;
+  /** How often a lost connection was replaced. Publishing and consuming have one each. */
+  readonly reconnects: number;
+  readonly publishes: PublishCounts;
+  /** Unsent plus unconfirmed messages, and the bounds on them. */
+  readonly buffer: {
+    readonly messages: number;
+    readonly bytes: number;
+    readonly maxMessages: number;
+    readonly maxBytes: number;
+  };
+  /** Requests that await a reply. */
+  readonly pendingRequests: number;
+  /** By handler name. */
+  readonly subscriptions: Readonly<Record<string, SubscriptionStats>>;
+}
+
+const DEFAULT_BUFFER = { maxMessages: 50_000, maxBytes: 64 * MIB, whenOffline: 'wait' } as const;
+/** Copies need no bound of their own: each stands for a delivery that is held, and the prefetch bounds those. */
+const UNBOUNDED = { maxMessages: Infinity, maxBytes: Infinity, whenOffline: 'wait' } as const;
+
+/** All that runs behind one named connection. It wires the parts together and steps them through the app's life. */
+export class Runtime {
+  readonly env: Environment;
+  readonly supervisor: Supervisor;
+  readonly consumers: Consumers;
+  readonly vitals: Vitals;
+  readonly composer: Composer;
+  readonly publisher: Publisher;
+  readonly calls: Calls;
+  readonly caller: Caller;
+  readonly replier: Replier;
+  readonly responder: Responder;
+  readonly deadLetters: DeadLetters;
+
+  readonly #buffer;
+  readonly #copier: Copier;
+  readonly #shutdown: Shutdown;
+  readonly #startupTimeoutMs: number;
+  readonly #waits: boolean;
+  #startupLeftMs: number;
+  #mayCopy = false;
+
+  /** `options` have passed their schema. Opens nothing; throws `CONFIG_INVALID`. */
+  constructor(options: RuntimeOptions, driver: Driver, sink: LogSink) {
+    const targets = resolveConnectOptions(options.url, options, driver.schemes);
+    const { limits } = targets[0];
+    const changes = new Monitor();
+    const env = (this.env = {
+      options,
+      changes,
+      backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
+      log: new Log(sink),
+      bodies: new Bodies(options.codecs, limits.maxInboundBodyBytes),
+      transformers: new Transformers(options.transformers),
+    });
+    // Whatever came in must be able to go out again as a copy. The composer holds the app's own messages to the limit.
+    const lenient = { ...limits, maxOutboundBodyBytes: Infinity };
+    const supervisor = (this.supervisor = new Supervisor(
+      driver,
+      targets.map((target) => ({ ...target, limits: lenient })),
+      env,
+    ));
+
+    this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
+    this.composer = new Composer(env, limits.maxOutboundBodyBytes);
+    this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env);
+    this.calls = new Calls(supervisor, changes, this.#buffer);
+    this.caller = new Caller(this.calls, this.composer, env);
+    this.replier = new Replier(new Outbox(supervisor, changes, { ...this.#buffer, whenOffline: 'wait' }));
+    this.responder = new Responder(this.replier, this.composer, env);
+    this.#copier = new Copier(new Outbox(supervisor, changes, UNBOUNDED));
+    this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);
+    this.consumers = new Consumers(supervisor, this.#copier, env);
+    this.vitals = new Vitals(supervisor, this.consumers, env);
+
+    const outboxes = [this.publisher.outbox, this.replier.outbox, this.#copier.outbox];
+    this.#shutdown = new Shutdown({ supervisor, consumers: this.consumers, outboxes, calls: this.calls }, env);
+    this.#waits = options.startup?.wait ?? true;
+    this.#startupLeftMs = this.#startupTimeoutMs = options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS;
+  }
+
+  /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
+  async start(plan: Plan): Promise<void> {
+    const { supervisor } = this;
+    this.consumers.start(plan);
+    supervisor.start();
+    if (!this.#waits) return void this.#checkCopyingLater();
+    const { shared: keeper, publishing: link } = supervisor;
+    const publishing = {
+      label: 'the topology',
+      link,
+      keeper,
+      reached: () => keeper.current && supervisor.connection !== undefined,
+    };
+    await this.#boot([publishing]);
+    await this.#checkCopying(this.consumers.all);
+  }
+
+  async consume(): Promise<void> {
+    this.consumers.release();
+    if (this.#waits) await this.#boot([]);
+  }
+
+  /** Adds a handler at run time. If it can't start, it is removed again. */
+  async subscribe(handler: HandlerSource): Promise<void> {
+    if (this.vitals.draining)
+      throw new AmqpError('CLOSED', `Can't subscribe ${handler.name}: the connection is closed or draining`);
+    this.consumers.add([], [handler]);
+    const consumer = this.consumers.find(handler.name)?.consumer;
+    if (consumer === undefined) return;
+    try {
+      await this.#awaitConsumer(consumer);
+      await this.#checkCopying([consumer]);
+    } catch (error) {
+      await this.consumers.remove(handler.name);
+      throw error;
+    }
+  }
+
+  /** Throws `CONFIG_INVALID` for a name that no handler has. */
+  consumerOf(name: string): QueueConsumer {
+    const found = this.consumers.find(name);
+    if (found) return found.consumer;
+    throw new AmqpError('CONFIG_INVALID', `No subscription is named '${name}'; ${suggest(name, this.consumers.names)}`);
+  }
+
+  async resume(name: string): Promise<void> {
+    const consumer = this.consumerOf(name);
+    if (consumer.state === 'stopped')
+      throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
+    consumer.resume();
+    await this.#awaitConsumer(consumer);
+  }
+
+  /** `final` says that the app is shutting down, so that this drain and the close share one deadline. */
+  drain(final: boolean): Promise<void> {
+    this.vitals.draining = true;
+    if (final) this.#shutdown.begin();
+    return this.#shutdown.drain();
+  }
+
+  close(): Promise<void> {
+    this.vitals.draining = true;
+    return this.#shutdown.close();
+  }
+
+  /** Closes after a failed boot. */
+  abandon(): Promise<void> {
+    this.vitals.draining = true;
+    return this.#shutdown.abandon();
+  }
+
+  stats(): ConnectionStats {
+    const { counts, outbox } = this.publisher;
+    const { maxMessages, maxBytes } = this.#buffer;
+    return {
+      status: this.vitals.status,
+      reconnects: this.supervisor.links.reduce((sum, link) => sum + link.reconnects, 0),
+      publishes: { ...counts, failed: { ...counts.failed } },
+      buffer: { ...outbox.held, maxMessages, maxBytes },
+      pendingRequests: this.calls.size,
+      subscriptions: this.vitals.subscriptions,
+    };
+  }
+
+  /** Both waits of a boot share one timeout. The time that other modules take between them doesn't count. */
+  async #boot(goals: readonly Goal[]): Promise<void> {
+    const started = performance.now();
+    const consumers = this.consumers.all.map((consumer) => goalOf(consumer, this.supervisor.consuming));
+    await reach([...goals, ...consumers], this.#startupLeftMs, this.env);
+    this.#startupLeftMs -= performance.now() - started;
+  }
+
+  async #awaitConsumer(consumer: QueueConsumer): Promise<void> {
+    if (!this.#waits && this.supervisor.connection === undefined) return;
+    await reach([goalOf(consumer, this.supervisor.consuming)], this.#startupTimeoutMs, this.env);
+  }
+
+  async #checkCopying(consumers: readonly QueueConsumer[]): Promise<void> {
+    const copying = consumers.filter(
+      ({ active, plan }) => active && plan.slice.queues.some(({ role }) => role === 'side'),
+    );
+    if (this.#mayCopy || copying.length === 0 || this.supervisor.connection === undefined) return;
+    await this.#copier.checkPermission(copying.map((consumer) => consumer.label).join(', '));
+    this.#mayCopy = true;
+  }
+
+  async #checkCopyingLater(): Promise<void> {
+    const { supervisor, env } = this;
+    await env.changes.until(() => supervisor.connection !== undefined || supervisor.publishing.ended);
+    await this.#checkCopying(this.consumers.all).catch((error: unknown) =>
+      env.log.error('permissions', messageOf(error)),
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import type { Consumers } from './consuming/consumers.js';
+import type { Environment } from './environment.js';
+import type { Outbox } from './publishing/outbox.js';
+import type { Calls } from './rpc/calls.js';
+import type { Supervisor } from './supervisor/supervisor.js';
+
+const DEFAULT_SHUTDOWN_TIMEOUT_MS = 25_000;
+/** How long the broker gets to confirm the close: never long, and a moment even past the deadline, for the last acks. */
+const MAX_CLOSE_MS = 3_000;
+const MIN_CLOSE_MS = 250;
+
+interface Parts {
+  readonly supervisor: Supervisor;
+  readonly consumers: Consumers;
+  /** Those whose messages are awaited. */
+  readonly outboxes: readonly Outbox[];
+  readonly calls: Calls;
+}
+
+/** Under one deadline: stop receivers, hand back what hasn't started, finish handlers, await confirms, close. */
+export class Shutdown {
+  readonly #timeoutMs: number;
+  #deadline: number | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #closed: Promise<void> | undefined;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly env: Environment,
+  ) {
+    this.#timeoutMs = env.options.shutdownTimeoutMs ?? DEFAULT_SHUTDOWN_TIMEOUT_MS;
+  }
+
+  /** Starts the shutdown's clock. A drain before this has a deadline of its own, and leaves publishing as it was. */
+  begin(): void {
+    if (this.#deadline !== undefined) return;
+    this.#deadline = performance.now() + this.#timeoutMs;
+    this.#timer = setTimeout(() => this.#expire(), this.#timeoutMs).unref();
+  }
+
+  async drain(): Promise<void> {
+    const { consumers } = this.parts;
+    const deadline = this.#deadline ?? performance.now() + this.#timeoutMs;
+    void consumers.stop();
+    if (!(await this.env.changes.until(() => consumers.idle, deadline - performance.now()))) this.#abortHandlers();
+    await this.#flush(deadline);
+  }
+
+  close(): Promise<void> {
+    return (this.#closed ??= this.#close());
+  }
+
+  /** For a boot that failed: nothing has been consumed, and nothing is waited for. */
+  abandon(): Promise<void> {
+    this.#deadline ??= performance.now();
+    return this.close();
+  }
+
+  async #close(): Promise<void> {
+    this.begin();
+    await this.drain();
+    clearTimeout(this.#timer);
+    this.#expire();
+    const leftMs = (this.#deadline ?? 0) - performance.now();
+    await this.parts.supervisor.close(Math.max(MIN_CLOSE_MS, Math.min(MAX_CLOSE_MS, leftMs)));
+    // Whoever heard of a failure just now may have tried again.
+    this.#expire();
+    this.env.log.close();
+  }
+
+  async #flush(deadline: number): Promise<void> {
+    await Promise.all(this.parts.outboxes.map((outbox) => outbox.flush(deadline - performance.now())));
+  }
+
+  /** Handlers go first, so that a call that fails here doesn't cost their messages an attempt. */
+  #expire(): void {
+    this.#abortHandlers();
+    this.parts.calls.abandonAll();
+    for (const outbox of this.parts.outboxes) outbox.expire();
+  }
+
+  #abortHandlers(): void {
+    const unfinished = this.parts.consumers.all.filter((consumer) => !consumer.idle).map((consumer) => consumer.label);
+    if (unfinished.length > 0) {
+      const fate = 'their unfinished messages go back to their queues';
+      this.env.log.warn(
+        'the drain',
+        `${unfinished.join(', ')} didn't finish within shutdownTimeoutMs (${this.#timeoutMs} ms); ${fate}`,
+      );
+    }
+    this.parts.consumers.abort();
+  }
+}

@@ -1,0 +1,55 @@
+import { AmqpError, wrapError } from '../core/errors.js';
+import type { QueueConsumer } from './consuming/queue-consumer.js';
+import type { Environment } from './environment.js';
+import { combine } from './supervisor/explain.js';
+import type { Keeper } from './supervisor/keeper.js';
+import type { Link } from './supervisor/link.js';
+
+export const DEFAULT_STARTUP_TIMEOUT_MS = 30_000;
+
+/** One thing that a start waits for. */
+export interface Goal {
+  readonly label: string;
+  readonly link: Link;
+  readonly keeper: Keeper;
+  reached(): boolean;
+}
+
+export function goalOf(consumer: QueueConsumer, link: Link): Goal {
+  return { label: consumer.label, link, keeper: consumer.keeper, reached: () => consumer.ready };
+}
+
+/**
+ * Resolves once every goal is reached. Rejects with the last cause after `timeoutMs`, and sooner if only someone's action
+ * could help: at once for a refused connection, and for refused topology as soon as all of it has been tried.
+ */
+export async function reach(goals: readonly Goal[], timeoutMs: number, env: Environment): Promise<void> {
+  const open = () => goals.filter((goal) => !goal.reached());
+  const isRefused = ({ keeper }: Goal) => keeper.error?.retryable === false;
+  const isCutOff = ({ link }: Goal) => link.ended || (link.error?.retryable === false && !link.everConnected);
+  const settled = (): boolean => {
+    const left = open();
+    return (
+      left.length === 0 || left.some(isCutOff) || (left.some(isRefused) && left.every(({ keeper }) => keeper.error))
+    );
+  };
+  await env.changes.until(settled, timeoutMs);
+
+  const left = open();
+  if (left.length === 0) return;
+  const cutOff = left.find(isCutOff)?.link;
+  if (cutOff) throw cutOff.error ?? new AmqpError('CLOSED', 'The connection was closed while starting');
+  if (left.some(isRefused)) throw combine(left.flatMap(({ keeper }) => keeper.error ?? []));
+
+  const cause = left.map(({ link, keeper }) => link.error ?? keeper.error).find(Boolean);
+  const labels = left.map(({ label }) => label);
+  const waitingFor =
+    labels.length > 5 ? `${labels.slice(0, 5).join(', ')} and ${labels.length - 5} more` : labels.join(', ');
+  const message = `Not ready within startup.timeoutMs (${env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS} ms)`;
+  if (cause === undefined) throw new AmqpError('TIMEOUT', `${message}; still waiting for ${waitingFor}`);
+  throw wrapError(
+    cause.code === 'CONNECTION_LOST' ? 'CONNECT_FAILED' : cause.code,
+    `${message}: ${cause.message}`,
+    cause,
+  );
+}

@@ -1,0 +1,42 @@
+import type { DriverConnection } from '../../core/driver.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
+import type { Link } from './link.js';
+
+const REFUSAL_HOLD_MS = 60_000;
+
+/**
+ * A broker refuses some declarations by closing the whole connection: RabbitMQ 4.3 a transient queue that isn't
+ * exclusive, others an unknown exchange type. The first of each kind is tried on a spare connection, so that one such
+ * queue never takes the other consumers down with it.
+ */
+export class Trials {
+  readonly #verdicts = new Map<string, { readonly trial: Promise<void>; until: number }>();
+
+  constructor(private readonly link: Link) {}
+
+  /** Rejects if declaring this `kind` of thing ends a connection. */
+  pass(kind: string, declare: (spare: DriverConnection) => Promise<unknown>): Promise<void> {
+    const known = this.#verdicts.get(kind);
+    if (known && performance.now() < known.until) return known.trial;
+    const verdict = { trial: this.#try(declare), until: Infinity };
+    verdict.trial.catch(
+      (error: AmqpError) => (verdict.until = error.retryable ? 0 : performance.now() + REFUSAL_HOLD_MS),
+    );
+    this.#verdicts.set(kind, verdict);
+    return verdict.trial;
+  }
+
+  async #try(declare: (spare: DriverConnection) => Promise<unknown>): Promise<void> {
+    const spare = await this.link.dialSpare();
+    try {
+      await declare(spare);
+    } catch (error) {
+      // Anything that left the connection open will be met, and explained, on the real one.
+      if (spare.open) return;
+      if (!(error instanceof AmqpError) || (error.replyCode ?? 0) < 500) throw error;
+      throw wrapError('PRECONDITION_FAILED', error.message, error);
+    } finally {
+      await spare.close();
+    }
+  }
+}

@@ -1,0 +1,44 @@
+/** A queue whose `shift` stays cheap however long it grows. */
+export class Fifo<T> {
+  #items: (T | undefined)[] = [];
+  #head = 0;
+
+  get size(): number {
+    return this.#items.length - this.#head;
+  }
+
+  get first(): T | undefined {
+    return this.#items[this.#head];
+  }
+
+  push(item: T): void {
+    this.#items.push(item);
+  }
+
+  shift(): T | undefined {
+    if (this.size === 0) return undefined;
+    const item = this.#items[this.#head];
+    this.#items[this.#head++] = undefined;
+    if (this.#head * 2 >= this.#items.length) {
+      this.#items = this.#items.slice(this.#head);
+      this.#head = 0;
+    }
+    return item;
+  }
+
+  /** Puts `items` in front, in their order. */
+  prepend(items: readonly T[]): void {
+    this.#items = [...items, ...this.#items.slice(this.#head)];
+    this.#head = 0;
+  }
+
+  /** Removes and returns the items that `leaves` picks. */
+  extract(leaves: (item: T) => boolean): T[] {
+    const staying: T[] = [];
+    const leaving: T[] = [];
+    for (const item of this.#items.slice(this.#head) as T[]) (leaves(item) ? leaving : staying).push(item);
+    this.#items = staying;
+    this.#head = 0;
+    return leaving;
+  }
+}

@@ -1,0 +1,39 @@
+interface Waiter {
+  readonly holds: () => boolean;
+  readonly finish: (held: boolean) => void;
+}
+
+/**
+ * A condition variable. Whoever changes state calls `notify`; whoever needs a state waits for it with `until`.
+ * The supervising loops are written as "wait until the wanted and the actual state differ, then act".
+ */
+export class Monitor {
+  readonly #waiters = new Set<Waiter>();
+  readonly #observers = new Set<() => void>();
+
+  /** Resolves with true as soon as `holds` does, or with false after `timeoutMs`. */
+  until(holds: () => boolean, timeoutMs?: number): Promise<boolean> {
+    if (holds()) return Promise.resolve(true);
+    return new Promise((resolve) => {
+      const finish = (held: boolean): void => {
+        clearTimeout(timer);
+        this.#waiters.delete(waiter);
+        resolve(held);
+      };
+      const waiter = { holds, finish };
+      const timer = timeoutMs === undefined ? undefined : setTimeout(finish, Math.max(0, timeoutMs), false);
+      this.#waiters.add(waiter);
+    });
+  }
+
+  /** Calls `observer` on every change, until the returned function is called. */
+  observe(observer: () => void): () => void {
+    this.#observers.add(observer);
+    return () => void this.#observers.delete(observer);
+  }
+
+  notify(): void {
+    if (this.#observers.size > 0) for (const observer of this.#observers) observer();
+    if (this.#waiters.size > 0) for (const waiter of this.#waiters) if (waiter.holds()) waiter.finish(true);
+  }
+}

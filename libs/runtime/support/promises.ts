@@ -1,0 +1,20 @@
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
+}
+
+/** `work`, or the error from `late` once `timeoutMs` have passed or `signal` aborts. */
+export function within<T>(work: PromiseLike<T>, timeoutMs: number, signal: AbortSignal, late: () => Error): Promise<T> {
+  return new Promise<T>((resolve, reject) => {
+    const done = (): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', giveUp);
+    };
+    const giveUp = (): void => {
+      done();
+      reject(late());
+    };
+    const timer = setTimeout(giveUp, signal.aborted ? 0 : timeoutMs);
+    signal.addEventListener('abort', giveUp);
+    void Promise.resolve(work).then(resolve, reject).finally(done);
+  });
+}

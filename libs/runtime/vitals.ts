@@ -1,0 +1,107 @@
+import type { AmqpError } from '../core/errors.js';
+import type { Consumers } from './consuming/consumers.js';
+import type { SubscriptionState } from './consuming/queue-consumer.js';
+import type { Environment } from './environment.js';
+import type { HandlerCounts } from './retry/fates.js';
+import { hasCode } from './supervisor/explain.js';
+import type { Link } from './supervisor/link.js';
+import type { Supervisor } from './supervisor/supervisor.js';
+
+/**
+ * `ready` means that every connection is open and every unpaused subscription consumes. Until it first holds the status
+ * is `connecting`, and when it stops holding, `recovering`.
+ */
+export type ConnectionStatus = 'connecting' | 'ready' | 'blocked' | 'recovering' | 'closed';
+
+export interface SubscriptionStats extends HandlerCounts {
+  readonly queue: string;
+  readonly state: SubscriptionState;
+  /** Why it isn't consuming. */
+  readonly error?: string;
+}
+
+/** Reads the runtime's health off its live state. It opens nothing and remembers only whether it has been ready. */
+export class Vitals {
+  /** Set once a drain has begun. */
+  draining = false;
+  #hasBeenReady = false;
+
+  constructor(
+    private readonly supervisor: Supervisor,
+    private readonly consumers: Consumers,
+    private readonly env: Environment,
+  ) {
+    env.changes.observe(
+      () => (this.#hasBeenReady ||= this.#whole && consumers.all.every((consumer) => consumer.ready)),
+    );
+  }
+
+  get status(): ConnectionStatus {
+    const { links, publishing } = this.supervisor;
+    if (publishing.ended || links.some((link) => link.ended)) return 'closed';
+    if (links.some((link) => link.blocked !== undefined && link.connection)) return 'blocked';
+    if (!this.#hasBeenReady) return 'connecting';
+    return this.#whole ? 'ready' : 'recovering';
+  }
+
+  /** What keeps the app from doing its work now; empty if nothing does. */
+  get problems(): string[] {
+    const { links, publishing, shared } = this.supervisor;
+    if (publishing.ended && !publishing.gaveUp) return ['closed'];
+    if (links.length === 0) return ['not started'];
+    const problems = links.flatMap(troubleWith);
+    if (this.draining) problems.push('draining');
+    if (publishing.connection && (shared.error || !this.supervisor.connection)) {
+      problems.push(shared.error?.message ?? 'the topology is being declared');
+    }
+    for (const [name, { state, error }] of Object.entries(this.subscriptions)) {
+      if (state === 'starting' || state === 'recovering')
+        problems.push(`${name} is not consuming${error ? `: ${error}` : ' yet'}`);
+      else if (state === 'consuming' && error) problems.push(error);
+    }
+    return problems;
+  }
+
+  /** The problems that a restart could cure. An alarm, an outage or a conflict would meet the new process as well. */
+  get fatalProblems(): string[] {
+    // A new process reads its configuration again, and with it a password that has been rotated.
+    const staleSecret = (link: Link) =>
+      link.everConnected && hasCode(link.error, 'AUTH_FAILED') && !this.env.options.credentials;
+    return this.supervisor.links.filter((link) => link.gaveUp || staleSecret(link)).flatMap(troubleWith);
+  }
+
+  get subscriptions(): Record<string, SubscriptionStats> {
+    const entries = this.consumers.all.flatMap(({ plan, queue, state, keeper, dispatcher }) => {
+      const cause: AmqpError | undefined = this.supervisor.consuming.error ?? keeper.error;
+      const error = cause &&
+        (state === 'starting' || state === 'recovering' || state === 'consuming') && { error: cause.message };
+      return plan.handlers.map(
+        (handler) => [handler.name, { queue, state, ...error, ...dispatcher.workerOf(handler).fates.counts }] as const,
+      );
+    });
+    return Object.fromEntries(entries);
+  }
+
+  /** A subscription or connection that is merely starting at run time is no setback. */
+  get #whole(): boolean {
+    const { supervisor, consumers } = this;
+    const { consuming } = supervisor;
+    return (
+      consumers.released &&
+      supervisor.connection !== undefined &&
+      supervisor.shared.error === undefined &&
+      (consuming.connection !== undefined || (!consuming.everConnected && consuming.error === undefined)) &&
+      consumers.all.every(
+        ({ state, keeper, active }) => state !== 'recovering' && (!active || keeper.error === undefined),
+      )
+    );
+  }
+}
+
+function troubleWith(link: Link): string[] {
+  const subject = `the ${link.role} connection`;
+  if (link.connection)
+    return link.blocked === undefined ? [] : [`${subject} is blocked by the broker: ${link.blocked}`];
+  const state = link.gaveUp ? 'gone, and reconnect is off' : link.everConnected ? 'lost' : 'not open yet';
+  return [`${subject} is ${state}${link.error ? `: ${link.error.message}` : ''}`];
+}
