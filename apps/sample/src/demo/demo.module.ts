@@ -1,0 +1,7 @@
+import { Module } from '@nestjs/common';
+import { FleetModule } from '../fleet/fleet.module.js';
+import { Demo } from './demo.js';
+import { Tally } from './tally.js';
+
+@Module({ imports: [FleetModule], providers: [Demo, Tally], exports: [Tally] })
+export class DemoModule {}

@@ -1,0 +1,47 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Injectable, Logger } from '@nestjs/common';
+import { interval } from 'rxjs';
+import { FleetSimulator } from '../fleet/fleet-simulator.js';
+import { Tally } from './tally.js';
+
+const CATCH_UP_MS = 20_000;
+
+@Injectable()
+export class Demo {
+  private readonly logger = new Logger(Demo.name);
+  private seconds = 0;
+
+  constructor(
+    private readonly fleet: FleetSimulator,
+    private readonly tally: Tally,
+  ) {}
+
+  /** Drives the fleet for that long, showing progress, then lets the consumers catch up. */
+  async run(seconds: number) {
+    const { tally } = this;
+    const start = performance.now();
+    const elapsed = () => (performance.now() - start) / 1000;
+    const progress = interval(Number.isFinite(seconds) ? 1_000 : 10_000).subscribe(() =>
+      this.logger.log(`${elapsed().toFixed(0)} s: ${tally.confirmed} confirmed, ${tally.handled} handled`),
+    );
+
+    await this.fleet.drive(seconds).forEach((result) => tally.notePublished(result));
+    const deadline = performance.now() + CATCH_UP_MS;
+    while (!tally.caughtUp && performance.now() < deadline) await sleep(10);
+
+    this.seconds = elapsed();
+    progress.unsubscribe();
+  }
+
+  /** Prints the counts, and says whether they agree. */
+  report(): boolean {
+    const { confirmed, handled, failures, consumers, agrees } = this.tally;
+    const withRate = (count: number) => `${count} (${Math.round(count / this.seconds)}/s)`;
+
+    console.log(`\nConfirmed ${withRate(confirmed)}, handled ${withRate(handled)}.`);
+    for (const [code, count] of failures) console.log(`${count} publishes failed with ${code}.`);
+    console.table(consumers, ['counted', 'expected']);
+    console.log(agrees ? 'Every consumer got exactly its messages.' : 'THE RUN FAILED.');
+    return agrees;
+  }
+}
