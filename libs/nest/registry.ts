@@ -7,13 +7,16 @@ import type { Runtime } from '../runtime/runtime.js';
 import type { Vitals } from '../runtime/vitals.js';
 import { findHandlerMethods } from './discovery/explorer.js';
 import { Registrar, unknownConnection } from './discovery/registrar.js';
+import { isGuest, JOIN, type Host } from './guest.js';
+import { watchStrategies } from './internals/rpc-targets.js';
 import { DEFAULT_CONNECTION, type AmqpFeatureOptions } from './options.js';
 
 /** One app's connections. They start, drain and close side by side, so each deadline is the whole app's. */
-export class Registry {
+export class Registry implements Host {
   readonly #runtimes = new Map<string, Runtime>();
   readonly #features: AmqpFeatureOptions[] = [];
-  #started = false;
+  /** Nest runs the start-up hooks twice for a microservice's `init()`, and for an app made from a started module. */
+  #starting: Promise<void> | undefined;
 
   constructor(
     private readonly modules: ModulesContainer,
@@ -25,7 +28,7 @@ export class Registry {
   }
 
   addConnection(name: string, runtime: Runtime): void {
-    if (this.#started)
+    if (this.#starting)
       throw new AmqpError('CONFIG_INVALID', `Connection '${name}' comes too late: forRoot() can't be loaded lazily`);
     if (this.#runtimes.has(name)) {
       throw new AmqpError(
@@ -39,19 +42,18 @@ export class Registry {
   /** A lazily loaded module's topology is declared at once. */
   addFeature(feature: AmqpFeatureOptions): void {
     this.#features.push(feature);
-    if (!this.#started) return;
+    if (!this.#starting) return;
     const problems: string[] = [];
     this.#handOverFeatures(problems);
     refuse(INVALID_SETUP, problems);
   }
 
   /** Finds the handlers, checks the whole plan, and only then connects and declares. */
-  async start(): Promise<void> {
-    this.#started = true;
-    await this.#orAbandon(async () => {
+  start(): Promise<void> {
+    return (this.#starting ??= this.#orAbandon(async () => {
       const plans = this.#compile();
       await Promise.all([...plans].map(([runtime, plan]) => runtime.start(plan)));
-    });
+    }));
   }
 
   consume(): Promise<void> {
