@@ -3,7 +3,6 @@ import { AmqpError } from '../../core/errors.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import type { Publishing } from './publishing.js';
 import type {
-  Answer,
   BindOptions,
   ConsumeOptions,
   Consumer,
@@ -15,6 +14,9 @@ import type {
   QueueInfo,
   QueueOptions,
 } from './types.js';
+
+/** Without `noWait`, a method is sure to have a result. */
+type Waiting<Options> = Options & { noWait?: false };
 
 const NO_PROPERTIES: PublishProperties = Object.freeze({});
 
@@ -151,10 +153,8 @@ export class Channel {
   }
 
   /** With an empty name, the broker chooses one. */
-  queueDeclare<O extends QueueOptions = object>(
-    queue?: string,
-    options?: O & QueueOptions,
-  ): Promise<Answer<O, QueueInfo>>;
+  queueDeclare(queue?: string, options?: Waiting<QueueOptions>): Promise<QueueInfo>;
+  queueDeclare(queue: string, options: QueueOptions): Promise<QueueInfo | undefined>;
   async queueDeclare(queue = '', options: QueueOptions = {}): Promise<QueueInfo | undefined> {
     const { exclusive = queue === '', durable = !exclusive } = options;
     const reply = await this.#channel.call('queue.declare', { ...options, queue, exclusive, durable });
@@ -176,14 +176,16 @@ export class Channel {
   }
 
   /** Resolves with the number of messages removed. */
-  queuePurge<O extends NoWaitOption = object>(queue: string, options?: O): Promise<Answer<O, number>>;
+  queuePurge(queue: string, options?: Waiting<NoWaitOption>): Promise<number>;
+  queuePurge(queue: string, options: NoWaitOption): Promise<number | undefined>;
   async queuePurge(queue: string, options: NoWaitOption = {}): Promise<number | undefined> {
     const reply = await this.#channel.call('queue.purge', { ...options, queue });
     return options.noWait ? undefined : reply.messageCount;
   }
 
   /** Resolves with the number of messages that went with it. */
-  queueDelete<O extends QueueDeleteOptions = object>(queue: string, options?: O): Promise<Answer<O, number>>;
+  queueDelete(queue: string, options?: Waiting<QueueDeleteOptions>): Promise<number>;
+  queueDelete(queue: string, options: QueueDeleteOptions): Promise<number | undefined>;
   async queueDelete(queue: string, options: QueueDeleteOptions = {}): Promise<number | undefined> {
     const reply = await this.#channel.call('queue.delete', { ...options, queue });
     return options.noWait ? undefined : reply.messageCount;

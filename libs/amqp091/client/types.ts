@@ -122,10 +122,3 @@ export interface ConsumeOptions extends BindOptions {
   /** Default: the broker's choice. */
   consumerTag?: string;
 }
-
-/** A method's result, which with `noWait` is `undefined`. */
-export type Answer<Options, Result> = 'noWait' extends keyof Options
-  ? Options['noWait'] extends false | undefined
-    ? Result
-    : Result | undefined
-  : Result;

@@ -1,14 +1,12 @@
 import type { Browser, Delivery } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
-import type { Context } from '../protocol/context.js';
 import { ResourceOf, throwRootCause } from './resource.js';
 
 /** With 32 commands to a quorum queue in flight, a channel holds further ones back and sends them in any order. */
 const HAND_BACK_BATCH = 15;
 /** How long a batch may take to show in the queue's count. If someone else consumes the queue, it never does. */
 const BATCH_WAIT_MS = 1000;
-const MAX_EXTRA_GETS = 1000;
 
 /**
  * A quorum queue doesn't restore the order of what comes back: it serves those messages first, in the order in which
@@ -17,16 +15,14 @@ const MAX_EXTRA_GETS = 1000;
  */
 export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Browser {
   readonly #queue: string;
-  readonly #context: Context;
   /** Whether the queue may hold more messages that came back earlier. */
   #amongReturned = false;
   #latestGet: Promise<unknown> | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(channel: ProtocolChannel, queue: string, context: Context) {
+  constructor(channel: ProtocolChannel, queue: string) {
     super(channel);
     this.#queue = queue;
-    this.#context = context;
   }
 
   next(): Promise<Delivery | undefined> {
@@ -46,13 +42,11 @@ export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Brows
     return delivery;
   }
 
+  /** Each step has a deadline, and the whole has none: it takes as long as the queue is, and cutting it short reorders. */
   async #close(): Promise<void> {
-    const { transport, timeouts } = this.#context;
     this.inner.closeRequested ||= this.inner.open;
-    const cancelDeadline = transport.deadline(timeouts.callMs, () => void this.inner.close());
     // However this fails, closing the channel still hands everything back.
     await this.#handBackInOrder().catch(() => undefined);
-    cancelDeadline();
     await super.close();
   }
 
@@ -61,7 +55,7 @@ export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Brows
     const { settlements } = this.inner.inbox;
     if (settlements.unsettledTags().length === 0) return;
     // Ours would land behind those left from an earlier, longer listing, unless those go round with them.
-    for (let extra = 0; this.#amongReturned && extra < MAX_EXTRA_GETS; extra++) await this.#take();
+    for (let left = await this.#countReady(); this.#amongReturned && left > 0; left--) await this.#take();
 
     const tags = settlements.unsettledTags();
     let ready = await this.#countReady();

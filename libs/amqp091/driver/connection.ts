@@ -26,7 +26,7 @@ export class Amqp091Connection extends ResourceOf<Session> implements DriverConn
   openBrowser(queue: string): Promise<Browser> {
     return this.#onNewChannel(async (channel) => {
       await channel.call('queue.declare', { queue, passive: true });
-      return new ChannelBrowser(channel, queue, this.inner);
+      return new ChannelBrowser(channel, queue);
     });
   }
 

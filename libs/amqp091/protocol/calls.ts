@@ -14,7 +14,7 @@ export interface CallHooks<T> {
 
 export interface CallOwner {
   write(frame: Uint8Array): void;
-  /** An answer could no longer be matched to its call, so the owner must end. */
+  /** The answer may still come, and the owner must see that it isn't taken for that of a later call. */
   onTimeout(error: AmqpError): void;
 }
 

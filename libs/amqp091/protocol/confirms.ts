@@ -48,7 +48,10 @@ export class Confirms {
     this.#counters.nacked += this.#onConfirm(tag, multiple, 'rejected', cause);
   }
 
-  /** Settles the oldest publish that fits best; its ack is then ignored. Returns whether a sink heard of it. */
+  /**
+   * Settles the oldest publish that fits best; its ack is then ignored. Returns whether a sink heard of it. The search
+   * resumes where the last one ended, and goes through all that is pending only for a message that was altered.
+   */
   onReturn(reply: BrokerReply, message: InboundMessage, nesting: number): boolean {
     const rate = rateAgainst(message, nesting);
     let best = 0;

@@ -62,6 +62,7 @@ export class Session implements Protocol, Context, FrameHandler {
   #handshake: Handshake | undefined;
   #state: State = 'opening';
   #lastNumber = 0;
+  #overdueAnswers = 0;
   #failure: AmqpError | undefined;
   #settleOpened!: (error?: AmqpError) => void;
   #resolveClosed!: (error: AmqpError | undefined) => void;
@@ -79,7 +80,10 @@ export class Session implements Protocol, Context, FrameHandler {
     this.#vhost = options.endpoint.vhost;
     this.#onBlocked = onBlocked;
     this.#parser = new FrameParser(this, options.limits.maxHeaderBytes);
-    this.#calls = new Calls(this, 0, { write: (frame) => this.#write(frame), onTimeout: (error) => this.#end(error) });
+    this.#calls = new Calls(this, 0, {
+      write: (frame) => this.#write(frame),
+      onTimeout: (error) => this.#giveUpOnSecret(error),
+    });
     this.#handshake = new Handshake(options);
     this.#write(PROTOCOL_HEADER);
   }
@@ -199,7 +203,14 @@ export class Session implements Protocol, Context, FrameHandler {
     if (method.name === 'connection.blocked') return this.#setBlocked(method.reason);
     if (method.name === 'connection.unblocked') return this.#setBlocked(undefined);
     if (method.name === 'connection.close-ok' && this.#state === 'closing') return this.#end(undefined);
-    this.#calls.answer(method.name, method);
+    if (method.name === 'connection.update-secret-ok' && this.#overdueAnswers > 0) this.#overdueAnswers--;
+    else this.#calls.answer(method.name, method);
+  }
+
+  /** A blocked connection answers late. That must not end it, so the answer is skipped when it comes. */
+  #giveUpOnSecret(error: AmqpError): void {
+    this.#overdueAnswers++;
+    this.#calls.failAll(error);
   }
 
   #shakeHands(handshake: Handshake, method: Method): void {
