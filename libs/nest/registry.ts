@@ -17,14 +17,20 @@ export class Registry implements Host {
   readonly #features: AmqpFeatureOptions[] = [];
   /** Nest runs the start-up hooks twice for a microservice's `init()`, and for an app made from a started module. */
   #starting: Promise<void> | undefined;
+  /** The runtimes of transport strategies, which connect by themselves, with their names. */
+  readonly #guests = new Map<Runtime, string>();
+  #consuming = false;
 
   constructor(
     private readonly modules: ModulesContainer,
     private readonly moduleRef: ModuleRef,
-  ) {}
+  ) {
+    watchStrategies(modules, (strategy) => isGuest(strategy) && strategy[JOIN](this));
+  }
 
   get vitals(): [name: string, vitals: Vitals][] {
-    return [...this.#runtimes].map(([name, runtime]) => [name, runtime.vitals]);
+    const guests = [...this.#guests].map(([runtime, name]) => [name, runtime] as const);
+    return [...this.#runtimes, ...guests].map(([name, runtime]) => [name, runtime.vitals]);
   }
 
   addConnection(name: string, runtime: Runtime): void {
@@ -37,6 +43,11 @@ export class Registry implements Host {
       );
     }
     this.#runtimes.set(name, runtime);
+  }
+
+  async enrol(name: string, runtime: Runtime): Promise<void> {
+    this.#guests.set(runtime, name);
+    if (this.#consuming) await runtime.consume();
   }
 
   /** A lazily loaded module's topology is declared at once. */
@@ -57,6 +68,7 @@ export class Registry implements Host {
   }
 
   consume(): Promise<void> {
+    this.#consuming = true;
     return this.#orAbandon(() => this.#each((runtime) => runtime.consume()));
   }
 
@@ -89,7 +101,7 @@ export class Registry implements Host {
   }
 
   async #each(step: (runtime: Runtime) => Promise<void>): Promise<void> {
-    await Promise.all([...this.#runtimes.values()].map(step));
+    await Promise.all([...this.#runtimes.values(), ...this.#guests.keys()].map(step));
   }
 
   /** Nest runs no shutdown hook after a failed boot, so no socket or timer may be left. */

@@ -117,7 +117,10 @@ export class Caller {
       const body = this.composer.bodyOf(exchange, routingKey, payload, properties, transformer);
       const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
       const replies = new Replies(this.env, transformer, stream, observer);
-      return this.calls.start({ exchange, routingKey, body, properties, timeoutMs, signal }, replies);
+      return this.calls.start(
+        { id: this.calls.newId(), exchange, routingKey, body, properties, timeoutMs, signal },
+        replies,
+      );
     } catch (error) {
       observer.error(
         refused(destinationOf(messageOf(exchange), messageOf(routingKey)), asAmqpError(error, 'INVALID_MESSAGE')),

@@ -11,6 +11,8 @@ import type { Monitor } from '../support/monitor.js';
 import { openRequestSender } from './request-sender.js';
 
 export interface Request {
+  /** From `Calls.newId`. */
+  readonly id: string;
   readonly exchange: string;
   readonly routingKey: string;
   readonly body: Uint8Array | string;
@@ -38,15 +40,19 @@ export class Call extends Expiring implements SendListener {
 
   constructor(
     private readonly calls: Calls,
-    readonly id: string,
     readonly request: Request,
     readonly listener: CallListener,
   ) {
     super();
-    const { exchange, routingKey, body, properties } = request;
+    const { id, exchange, routingKey, body, properties } = request;
     properties.correlationId = id;
     // Never resent: the server may have run it.
     this.message = new Outgoing(exchange, routingKey, body, properties, true, false, this);
+  }
+
+  /** It has a deadline for as long as it awaits a reply. */
+  get open(): boolean {
+    return this.line !== undefined;
   }
 
   /** Later replies are ignored. False if it had ended before. */
@@ -128,11 +134,15 @@ export class Calls {
     return this.outbox.line.link.ended;
   }
 
+  newId(): string {
+    return this.#prefix + (this.#count++).toString(36);
+  }
+
   /** The call is registered before it is sent, since a reply can beat the confirm. */
   start(request: Request, listener: CallListener): Call {
-    const call = new Call(this, this.#prefix + (this.#count++).toString(36), request, listener);
+    const call = new Call(this, request, listener);
     const { signal } = request;
-    this.#calls.set(call.id, call);
+    this.#calls.set(request.id, call);
     if (signal?.aborted) {
       call.abort(signal.reason);
     } else if (this.#calls.size > this.bounds.maxMessages) {
@@ -151,7 +161,7 @@ export class Calls {
   }
 
   remove(call: Call): boolean {
-    if (!this.#calls.delete(call.id)) return false;
+    if (!this.#calls.delete(call.request.id)) return false;
     this.#deadlines.clear(call);
     call.unlisten?.();
     call.message.lane?.withdraw(call.message, undefined);
@@ -186,7 +196,7 @@ export class Calls {
     const call = this.#calls.get(reply.properties.correlationId ?? '');
     if (call === undefined) return;
     call.listener.onReply(reply, call);
-    if (call.line !== undefined) this.#deadlines.set(call, call.request.timeoutMs);
+    if (call.open) this.#deadlines.set(call, call.request.timeoutMs);
   }
 
   #on(sender: Sender): Call[] {
