@@ -4,7 +4,7 @@ import { type FieldTable, isTypedValue, type TypedValue } from '../../core/field
 import { MIB } from '../../core/message.js';
 import { isRecord } from '../../core/schema.js';
 import type { ByteWriter } from '../../wire/byte-writer.js';
-import { checkInteger, Unencodable, within } from './unencodable.js';
+import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 
 /** No frame is this large. Stopping here bounds a table that holds the same large part many times over. */
 const MAX_TABLE_BYTES = 16 * MIB;

@@ -5,7 +5,7 @@ import { typed } from '../../core/field-value.js';
 import { ByteReader } from '../../wire/byte-reader.js';
 import { readTable } from './field-reader.js';
 import { writeTable } from './field-writer.js';
-import { refusal } from './unencodable.js';
+import { refusal } from '../../wire/unencodable.js';
 
 const encode = (table: unknown, nesting = 64) => written((writer) => writeTable(writer, table, nesting));
 const decode = (bytes: Buffer, exact = false, nesting = 64) => readTable(new ByteReader(bytes), nesting, exact);

@@ -14,7 +14,7 @@ import {
   type MethodName,
   METHODS,
 } from './method-table.js';
-import { checkInteger, Unencodable, within } from './unencodable.js';
+import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 
 /** A user's `limits.maxNesting` is about messages: a low one must not make the broker's own tables unreadable. */
 const NESTING = DEFAULT_LIMITS.maxNesting;

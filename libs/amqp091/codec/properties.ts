@@ -6,7 +6,7 @@ import type { ByteWriter } from '../../wire/byte-writer.js';
 import { readTable, readTimestamp, textOrBytes } from './field-reader.js';
 import { writeShortString, writeTable, writeTimestamp } from './field-writer.js';
 import { beginFrame, endFrame, HEADER_FRAME } from './frames.js';
-import { checkInteger, within } from './unencodable.js';
+import { checkInteger, within } from '../../wire/unencodable.js';
 
 const BASIC_CLASS = 60;
 const PERSISTENT = 2;

@@ -3,7 +3,7 @@ import { malformed } from '../../wire/byte-reader.js';
 import type { Cancel } from '../../wire/transport.js';
 import type { Args, MethodName } from '../codec/method-table.js';
 import { encodeMethod } from '../codec/methods.js';
-import { refusal } from '../codec/unencodable.js';
+import { refusal } from '../../wire/unencodable.js';
 import type { Context } from './context.js';
 
 /** For state that must change at the very point in the stream of frames, which a promise is too late for. */

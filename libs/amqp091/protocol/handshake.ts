@@ -9,7 +9,7 @@ import { ByteWriter } from '../../wire/byte-writer.js';
 import { writeTable } from '../codec/field-writer.js';
 import type { Args, Method } from '../codec/method-table.js';
 import { encodeMethod } from '../codec/methods.js';
-import { refusal } from '../codec/unencodable.js';
+import { refusal } from '../../wire/unencodable.js';
 
 export type Tuning = Args<'connection.tune'>;
 

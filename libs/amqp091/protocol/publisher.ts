@@ -4,7 +4,7 @@ import type { ByteWriter } from '../../wire/byte-writer.js';
 import { FRAME_OVERHEAD } from '../codec/frames.js';
 import { writeBody, writePublish } from '../codec/hot-frames.js';
 import { type WritableProperties, writeContentHeader } from '../codec/properties.js';
-import { refusal, Unencodable } from '../codec/unencodable.js';
+import { refusal, Unencodable } from '../../wire/unencodable.js';
 import type { Confirms } from './confirms.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';

@@ -1,4 +1,4 @@
-import { AmqpError, type AmqpErrorCode, messageOf } from '../../core/errors.js';
+import { AmqpError, type AmqpErrorCode, messageOf } from '../core/errors.js';
 
 /** A value that the wire can't carry or the broker would refuse. It gathers its path on the way up. */
 export class Unencodable extends Error {
