@@ -61,10 +61,6 @@ export class Received implements Delivery {
     return this.#overLimit ?? this.#decode().defect;
   }
 
-  get partial(): boolean {
-    return this.#overLimit !== undefined;
-  }
-
   /** On a first delivery the header is the publisher's, left over from another queue. */
   get deliveryCount(): number {
     const count = this.redelivered ? this.properties.headers?.['x-delivery-count'] : 0;

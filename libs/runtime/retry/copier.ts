@@ -1,8 +1,8 @@
-import { wrapError, type AmqpError } from '../../core/errors.js';
-import type { OutboundProperties } from '../../core/message.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
 import type { Outbox } from '../publishing/outbox.js';
 import { Outgoing } from '../publishing/outgoing.js';
 import { WITHOUT_SIDE_QUEUES } from '../supervisor/explain.js';
+import type { Drafts } from './copies.js';
 
 /** Long, since each copy that is given up on during a broker alarm may become a duplicate after it. */
 const COPY_TIMEOUT_MS = 60_000;
@@ -12,16 +12,22 @@ const PROBE_TIMEOUT_MS = 2_000;
 export class Copier {
   constructor(readonly outbox: Outbox) {}
 
-  /** Resolves with nothing once the copy is confirmed and routed, else with why not. */
-  copy(
-    queue: string,
-    body: Uint8Array,
-    properties: OutboundProperties,
-    signal?: AbortSignal,
-  ): Promise<AmqpError | undefined> {
-    return new Promise((onSettled) => {
-      this.outbox.send(new Outgoing('', queue, body, properties, true, true, { onSettled }), COPY_TIMEOUT_MS, signal);
-    });
+  /**
+   * Sends the first draft that fits. Resolves with nothing once the copy is confirmed and routed, else with why not:
+   * `INVALID_MESSAGE` if this message can't be copied at all.
+   */
+  async copy(queue: string, body: Uint8Array, drafts: Drafts, signal?: AbortSignal): Promise<AmqpError | undefined> {
+    let error: AmqpError | undefined;
+    for (const properties of drafts) {
+      error = await new Promise<AmqpError | undefined>((onSettled) => {
+        const copy = new Outgoing('', queue, body, properties, true, true, { onSettled });
+        this.outbox.send(copy, COPY_TIMEOUT_MS, signal);
+      });
+      if (error?.code !== 'INVALID_MESSAGE') break;
+    }
+    return error?.code === 'UNROUTABLE'
+      ? new AmqpError('UNROUTABLE', `there is no queue '${queue}'`, { cause: error.cause })
+      : error;
   }
 
   /**

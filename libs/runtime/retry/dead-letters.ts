@@ -8,6 +8,7 @@ import { troubleOf } from '../publishing/failures.js';
 import { explain } from '../supervisor/explain.js';
 import type { Link } from '../supervisor/link.js';
 import type { Copier } from './copier.js';
+import { replayDrafts } from './copies.js';
 import {
   deadLetterFilter,
   originOf,
@@ -16,7 +17,7 @@ import {
   type DeadLetter,
   type DeadLetterFilter,
 } from './dead-letter.js';
-import { copyProperties, deadQueueName } from './format.js';
+import { deadQueueName } from './format.js';
 import { Sweep } from './sweep.js';
 
 export interface DeadLetterSelection {
@@ -53,7 +54,7 @@ export class DeadLetters {
 
   replay(queue: string, options: DeadLetterSelection = {}): Promise<number> {
     return this.#sweep('replay', queue, options, Infinity, (delivery, sweep) =>
-      sweep.move(delivery, queue, copyProperties(delivery, { ...originOf(delivery, queue), attempts: 0 })),
+      sweep.move(delivery, queue, replayDrafts(delivery, { ...originOf(delivery, queue), attempts: 0 })),
     );
   }
 

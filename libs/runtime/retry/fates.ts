@@ -1,11 +1,11 @@
 import { AmqpError, messageOf, NonRetryableError } from '../../core/errors.js';
-import type { FieldTable } from '../../core/field-value.js';
 import type { Job } from '../consuming/job.js';
 import type { HandlerPlan } from '../plan/plan.js';
 import { Backoff } from '../support/backoff.js';
 import type { Log } from '../support/log.js';
 import type { Copier } from './copier.js';
-import { copyProperties, deadQueueName, failureHeaders, retryQueueName, TEXT_BUDGETS_BYTES } from './format.js';
+import { parkingDrafts, retryDrafts, type Drafts, type FailureRecord } from './copies.js';
+import { deadQueueName, retryQueueName, type Origin } from './format.js';
 import { causeOf, describeError, Unprocessable } from './unprocessable.js';
 
 /** One handler's messages, since the app started. */
@@ -68,15 +68,10 @@ export class Fates {
     if (!this.#claim(job)) return;
     const delayMs = delaysMs[job.attempt - 1];
     this.log.warn(`${this.handler.name}'s retries`, `${this.#story(job, error)}. Retrying in ${delayMs} ms`);
-    if (!inPlace) return void this.#move(job, retryQueueName(job.intake.queue, delayMs), 'retried', () => ({}));
+    if (!inPlace) return void this.#retryInBroker(job, delayMs);
 
-    this.counts.retried++;
     job.again = this.#waitInPlace(job, delayMs);
-    if (job.pending) return;
-    void job.again.then((next) => {
-      if (next?.intake.accepting) this.reassign(next);
-      else next?.settle('release');
-    });
+    if (!job.pending) void job.again.then((next) => this.#resume(next));
   }
 
   giveUp(job: Job, error: unknown): void {
@@ -99,14 +94,12 @@ export class Fates {
     );
     if (end === 'park') {
       const { stack } = (cause ?? {}) as { stack?: unknown };
-      const handler = job.target?.handler.name;
-      const record = {
+      void this.#park(job, {
         reason,
         error: describeError(cause),
         stack: typeof stack === 'string' ? stack : undefined,
-        handler,
-      } as const;
-      void this.#move(job, dead, 'parked', (budgetBytes) => failureHeaders(record, budgetBytes));
+        handler: job.target?.handler.name,
+      });
     } else if (job.settle(end === 'reject' ? 'reject' : 'accept')) {
       this.counts[end === 'reject' ? 'parked' : 'discarded']++;
     }
@@ -138,42 +131,72 @@ export class Fates {
 
   async #waitInPlace(job: Job, delayMs: number): Promise<Job | undefined> {
     const { intake } = job;
+    this.counts.retried++;
     await intake.progress.until(() => intake.stopped, delayMs);
     if (intake.accepting) return job.successor();
-    await intake.progress.until(() => intake.stopped);
-    job.settle('release');
+    await this.#hold(job);
     return undefined;
   }
 
-  /** The original is acked only once its copy is confirmed and routed; until then the broker still has it. */
+  #resume(next: Job | undefined): void {
+    if (next?.intake.accepting) this.reassign(next);
+    else next?.settle('release');
+  }
+
+  /** Hands the message back only once no more deliveries come, or it would return at once. */
+  async #hold(job: Job): Promise<void> {
+    await job.intake.progress.until(() => job.intake.stopped);
+    job.settle('release');
+  }
+
+  /** A message that can't be copied, since its headers leave no room for the attempt count, waits in place instead. */
+  async #retryInBroker(job: Job, delayMs: number): Promise<void> {
+    const queue = retryQueueName(job.intake.queue, delayMs);
+    if (!(await this.#move(job, queue, 'retried', () => retryDrafts(job.delivery, originOf(job))))) return;
+    await job.intake.progress.until(() => !job.pending);
+    this.#resume(await this.#waitInPlace(job, delayMs));
+  }
+
+  async #park(job: Job, record: FailureRecord): Promise<void> {
+    const queue = deadQueueName(job.intake.queue);
+    const obstacle = await this.#move(job, queue, 'parked', () => parkingDrafts(job.delivery, originOf(job), record));
+    if (!obstacle) return;
+    const problem = `${this.handler.name}: can't park a message, so it stays unacked and takes up a place in the prefetch`;
+    this.log.error(`${this.handler.name}'s copies`, `${problem}: ${obstacle.message}`);
+    await this.#hold(job);
+  }
+
+  /**
+   * The original is acked only once its copy is confirmed and routed; until then the broker still has it.
+   * Resolves with an error if this message can never be copied, and then leaves it unsettled.
+   */
   async #move(
     job: Job,
     queue: string,
     count: 'retried' | 'parked',
-    extra: (budgetBytes: number) => FieldTable,
-  ): Promise<void> {
-    const { intake, delivery, exchange, routingKey } = job;
+    drafts: () => Drafts,
+  ): Promise<AmqpError | undefined> {
+    const { intake } = job;
     const backoff = new Backoff();
-    let budget = 0;
     intake.busy++;
-    while (intake.open) {
-      const properties = copyProperties(delivery, { exchange, routingKey, attempts: job.attempt });
-      Object.assign(properties.headers, extra(TEXT_BUDGETS_BYTES[budget]));
-      const error = await this.copier.copy(queue, delivery.body, properties, job.signal);
-      if (error === undefined) {
-        this.counts[count]++;
-        job.settle('accept');
-        break;
-      }
-      if (error.code === 'INVALID_MESSAGE' && budget < TEXT_BUDGETS_BYTES.length - 1) {
-        budget++;
-      } else if (intake.open) {
+    try {
+      while (intake.open) {
+        const error = await this.copier.copy(queue, job.delivery.body, drafts(), job.signal);
+        if (error === undefined) {
+          this.counts[count]++;
+          job.settle('accept');
+          break;
+        }
+        if (!intake.open) break;
+        if (error.code === 'INVALID_MESSAGE') return error;
         const problem = `${this.handler.name}: can't copy a message to '${queue}', so it stays unacked for now: ${error.message}`;
         this.log.error(`${this.handler.name}'s copies`, problem);
         await intake.progress.until(() => !intake.open, backoff.nextMs(!error.retryable));
       }
+      return undefined;
+    } finally {
+      intake.rest();
     }
-    intake.rest();
   }
 
   async #answer(job: Job, error: unknown): Promise<void> {
@@ -182,4 +205,8 @@ export class Fates {
     if (job.settle('accept')) this.counts.discarded++;
     job.intake.rest();
   }
+}
+
+function originOf({ exchange, routingKey, attempt }: Job): Origin {
+  return { exchange, routingKey, attempts: attempt };
 }

@@ -3,7 +3,7 @@
  * upgrades, so nothing here may change without a migration. See docs/stored-format.md.
  */
 import type { FieldTable } from '../../core/field-value.js';
-import type { InboundMessage, OutboundProperties } from '../../core/message.js';
+import type { InboundMessage } from '../../core/message.js';
 import type { QueueSpec } from '../../core/topology.js';
 
 export const HEADER = {
@@ -81,48 +81,4 @@ export function storedOrigin({ exchange, routingKey, properties: { headers } }: 
     routingKey: routed ? key : routingKey,
     attempts: typeof attempts === 'number' && Number.isSafeInteger(attempts) && attempts > 0 ? attempts : 0,
   };
-}
-
-/**
- * Headers that must not travel with a copy: a stale `x-death` trips RabbitMQ 3.13's cycle detection, the counts would
- * be taken for the copy's own, `CC` and `BCC` would send it to other queues, and an earlier failure's record is over.
- */
-const DROPPED =
-  /^(x-death|x-(first|last)-death-.*|x-(delivery|acquired)-count|B?CC|amqp-kit-(attempt|reason|error|stack|handler|failed-at))$/;
-
-/** The properties for a copy of `message`: the original's, byte for byte, but for what would harm the copy. */
-export function copyProperties(message: InboundMessage, origin: Origin): OutboundProperties & { headers: FieldTable } {
-  // An expiration would cut the delay short or delete a parked message; the broker refuses another user's id.
-  const { expiration: _expiration, userId, headers: original = {}, ...kept } = message.exactProperties();
-  const headers = Object.fromEntries(Object.entries(original).filter(([name]) => !DROPPED.test(name)));
-  if (userId !== undefined) headers[HEADER.userId] = userId;
-  if (origin.attempts > 0) headers[HEADER.attempt] = origin.attempts;
-  headers[HEADER.exchange] = origin.exchange;
-  headers[HEADER.routingKey] = origin.routingKey;
-  return { ...kept, headers };
-}
-
-export interface FailureRecord {
-  readonly reason: ParkReason;
-  readonly error: string;
-  readonly stack: string | undefined;
-  readonly handler: string | undefined;
-}
-
-/** The room for the error and for the stack, each: the first that lets the copy's headers fit one frame is used. */
-export const TEXT_BUDGETS_BYTES = [2_048, 200, 0] as const;
-
-export function failureHeaders(record: FailureRecord, budgetBytes: number): FieldTable {
-  return {
-    [HEADER.reason]: record.reason,
-    [HEADER.error]: cut(record.error, budgetBytes),
-    [HEADER.stack]: record.stack && budgetBytes > 0 ? cut(record.stack, budgetBytes) : undefined,
-    [HEADER.handler]: record.handler,
-    [HEADER.failedAt]: new Date().toISOString(),
-  };
-}
-
-/** Never splits a character. */
-function cut(text: string, maxBytes: number): string {
-  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);
 }

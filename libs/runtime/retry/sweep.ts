@@ -1,14 +1,26 @@
 import type { Browser, Delivery, DriverConnection } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
-import type { OutboundProperties } from '../../core/message.js';
 import { hasCode } from '../supervisor/explain.js';
 import { Monitor } from '../support/monitor.js';
 import type { Copier } from './copier.js';
+import { renewalDrafts, type Drafts } from './copies.js';
 import { deadQueueSpec } from './format.js';
 
 const MAX_MOVES_IN_FLIGHT = 64;
-/** RabbitMQ 4 deletes a message after 20 deliveries by default, and every sweep is one. */
-const RENEW_FROM_COUNT = 15;
+
+/** What it takes to sweep a queue without harm. To a quorum queue each sweep is a delivery, and its limit deletes. */
+interface Care {
+  /** Whether to take every message, since what is handed back may go to the back (RabbitMQ 3.13, with no limit). */
+  readonly whole: boolean;
+  /** Whether to write the messages again, given the highest delivery count. That resets their counts. */
+  readonly renews: (count: number) => boolean;
+}
+
+const OURS: Care = { whole: false, renews: () => false };
+/** Declared with other arguments, so with any limit or none. */
+const FOREIGN: Care = { whole: true, renews: (count) => count > 0 };
+/** The user may not ask. RabbitMQ 4's default limit is 20, so a count past that shows that it doesn't apply. */
+const UNKNOWN: Care = { whole: false, renews: (count) => count >= 15 && count <= 20 };
 
 /**
  * One pass over a dead queue. What it takes stays unacked until it is moved or dropped, so a sweep that dies halfway
@@ -22,36 +34,37 @@ export class Sweep {
   readonly #progress = new Monitor();
 
   private constructor(
-    private readonly connection: DriverConnection,
     private readonly queue: string,
     private readonly browser: Browser,
     /** How many messages there were at the start. A replayed message may be parked again while we sweep. */
     private readonly total: number,
+    private readonly care: Care,
     private readonly copier: Copier,
   ) {}
 
   static async open(connection: DriverConnection, queue: string, copier: Copier): Promise<Sweep> {
     if (!connection.openBrowser) throw new AmqpError('UNSUPPORTED', `this driver can't browse a queue`);
     const total = await countOf(connection, queue);
-    return new Sweep(connection, queue, await connection.openBrowser(queue), total, copier);
+    const care = total > 0 ? await careFor(connection, queue) : OURS;
+    return new Sweep(queue, await connection.openBrowser(queue), total, care, copier);
   }
 
   /** Calls `visit` for one message after another, until there are no more or `satisfied` holds. */
   async run(satisfied: () => boolean, visit: (delivery: Delivery) => Promise<void> | void): Promise<void> {
     let thrown: { error: unknown } | undefined;
+    const over = () => satisfied() || thrown !== undefined || this.#failure !== undefined;
     try {
-      for (let taken = 0; taken < this.total; taken++) {
+      for (let taken = 0; taken < this.total && (!over() || this.care.whole || this.#renewing); taken++) {
         const delivery = await this.browser.next();
         if (delivery === undefined) break;
-        if (taken === 0) this.#renewing = delivery.deliveryCount >= RENEW_FROM_COUNT && !(await this.#hasNoLimit());
-        const over = () => satisfied() || thrown !== undefined || this.#failure !== undefined;
+        // Every sweep starts at the head, so no message has a higher count.
+        if (taken === 0) this.#renewing = this.care.renews(delivery.deliveryCount);
         try {
           await (over() ? this.keep(delivery) : visit(delivery));
         } catch (error) {
           thrown = { error };
+          await this.keep(delivery);
         }
-        // A quorum queue puts what comes back behind what came back before. Order holds only if all of that is taken.
-        if (over() && !this.#renewing && delivery.deliveryCount === 0) break;
       }
     } finally {
       await this.#close();
@@ -61,9 +74,7 @@ export class Sweep {
   }
 
   keep(delivery: Delivery): Promise<void> | void {
-    if (!this.#renewing || this.#failure) return;
-    const { headers: { 'x-delivery-count': _count, ...headers } = {}, ...properties } = delivery.exactProperties();
-    return this.move(delivery, this.queue, { ...properties, headers });
+    if (this.#renewing) return this.move(delivery, this.queue, renewalDrafts(delivery));
   }
 
   drop(delivery: Delivery): void {
@@ -71,21 +82,16 @@ export class Sweep {
   }
 
   /** Resolves when there is room for the next move, not when this one is done. */
-  async move(delivery: Delivery, queue: string, properties: OutboundProperties): Promise<void> {
+  async move(delivery: Delivery, queue: string, drafts: Drafts): Promise<void> {
     this.#moving++;
-    void this.copier.copy(queue, delivery.body, properties).then((error) => {
+    void this.copier.copy(queue, delivery.body, drafts).then((error) => {
       if (error) this.#failure ??= error;
       else this.drop(delivery);
+      if (error && queue === this.queue) this.#renewing = false;
       this.#moving--;
       this.#progress.notify();
     });
     await this.#progress.until(() => this.#moving < MAX_MOVES_IN_FLIGHT);
-  }
-
-  /** True if the queue was declared with our arguments. One that someone else made may have a delivery limit. */
-  async #hasNoLimit(): Promise<boolean> {
-    const spec = { ...deadQueueSpec('', 'quorum'), name: this.queue };
-    return (await this.connection.topology?.declareQueue(spec).catch(() => undefined)) !== undefined;
   }
 
   async #close(): Promise<void> {
@@ -106,4 +112,19 @@ async function countOf(connection: DriverConnection, queue: string): Promise<num
     throw error;
   }
   throw new AmqpError('NOT_FOUND', 'there is no such queue');
+}
+
+/** Declaring a queue that exists changes nothing, and tells whether it has these arguments. */
+async function careFor({ topology }: DriverConnection, name: string): Promise<Care> {
+  if (!topology) return UNKNOWN;
+  for (const type of ['quorum', 'classic'] as const) {
+    try {
+      await topology.declareQueue({ ...deadQueueSpec('', type), name });
+      return OURS;
+    } catch (error) {
+      if (hasCode(error, 'ACCESS_REFUSED')) return UNKNOWN;
+      if (!hasCode(error, 'TOPOLOGY_MISMATCH', 'PRECONDITION_FAILED')) throw error;
+    }
+  }
+  return FOREIGN;
 }
