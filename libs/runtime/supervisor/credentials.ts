@@ -1,4 +1,4 @@
-import { AmqpError, messageOf } from '../../core/errors.js';
+import { AmqpError } from '../../core/errors.js';
 import { MAX_TIMER_MS } from '../../core/schema.js';
 import { within } from '../support/promises.js';
 
@@ -20,6 +20,8 @@ export interface Lease {
 
 /** As milliseconds this is 1973, as seconds the year 5138; a token's `exp` claim is in seconds. */
 const SECONDS_BELOW = 1e11;
+/** As seconds this is 2001. Less is a token's `expires_in`, and would have the connection renewed without end. */
+const DURATION_BELOW = 1e9;
 const MIN_RENEWAL_DELAY_MS = 250;
 
 export async function fetchLease(
@@ -36,16 +38,22 @@ export async function fetchLease(
       () => new Error(`no answer in ${timeoutMs} ms`),
     );
   } catch (error) {
-    // No cause: an HTTP client's error holds the request, and with it the secret that asked for the token.
-    throw new AmqpError('CONNECT_FAILED', `The credentials function failed: ${messageOf(error)}`);
+    // Only its message: an HTTP client's error holds the request, and with it the secret that asked for the token.
+    const { message } = Object(error) as Partial<Error>;
+    const text = typeof error === 'string' ? error : typeof message === 'string' ? message : 'it threw no Error';
+    throw new AmqpError('CONNECT_FAILED', `The credentials function failed: ${text}`);
   }
   const { username, password, expiresAt } = given ?? {};
-  const time = expiresAt === undefined ? undefined : Number(expiresAt);
+  const time = Number(expiresAt ?? Infinity);
   if (typeof password !== 'string' || typeof (username ?? '') !== 'string' || Number.isNaN(time)) {
     const expected = '{ username?: string, password: string, expiresAt?: Date | number }';
     throw new AmqpError('CONFIG_INVALID', `The credentials function must return ${expected}`);
   }
-  return { username, password, expiresAtMs: time !== undefined && time < SECONDS_BELOW ? time * 1000 : time };
+  if (time < DURATION_BELOW) {
+    throw new AmqpError('CONFIG_INVALID', `The credentials' expiresAt must be a point in time, not a lifetime`);
+  }
+  const expiresAtMs = time < SECONDS_BELOW ? time * 1000 : time;
+  return { username, password, expiresAtMs: time === Infinity ? undefined : expiresAtMs };
 }
 
 /** Two thirds of the time left, so that a failed or unchanged answer leaves time to ask again. */
