@@ -69,7 +69,7 @@ function optionsProviders(options: AmqpModuleAsyncOptions, provide: string): Pro
   if ([useFactory, useClass, useExisting].filter(Boolean).length !== 1) {
     throw new AmqpError('CONFIG_INVALID', 'forRootAsync() needs exactly one of useFactory, useClass and useExisting');
   }
-  if (factoryClass === undefined) return [{ provide, inject, useFactory: useFactory as () => unknown }];
+  if (factoryClass === undefined) return [{ provide, inject, useFactory: useFactory as () => AmqpModuleOptions }];
   const provider = {
     provide,
     inject: [factoryClass],

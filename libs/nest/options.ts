@@ -22,7 +22,7 @@ export interface AmqpModuleAsyncOptions extends Pick<ModuleMetadata, 'imports'> 
   /** The connection's name. It goes here, since tokens are needed before the factory runs. */
   name?: string;
   inject?: FactoryProvider['inject'];
-  useFactory?: (...injected: never[]) => AmqpModuleOptions | Promise<AmqpModuleOptions>;
+  useFactory?: FactoryProvider<AmqpModuleOptions>['useFactory'];
   useClass?: Type<AmqpOptionsFactory>;
   useExisting?: Type<AmqpOptionsFactory>;
 }

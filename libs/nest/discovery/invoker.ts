@@ -7,27 +7,36 @@ import type { Invoke } from '../../runtime/plan/plan.js';
 import { Unprocessable } from '../../runtime/retry/unprocessable.js';
 import type { Log } from '../../runtime/support/log.js';
 import type { ContainerView } from '../internals/container.js';
-import { Enhancers, hasLocalEnhancers, methodOf, type Chain } from '../internals/enhancers.js';
+import { Enhancers, type Chain } from '../internals/enhancers.js';
+import { localEnhancersOf } from '../internals/local-enhancers.js';
 import type { HandlerMethod } from './explorer.js';
+import { methodOf } from './methods.js';
 import { arePlain, PAYLOAD, typeOf, type Parameter, type Parameters } from './parameters.js';
 import { settle, type Contexts, type Emit } from './results.js';
 import { Filtered, isVerdict } from './verdicts.js';
+
+/** How one decorator uses its method. */
+export interface Usage {
+  readonly batch: BatchOptions | undefined;
+  /** Whether results and failures go back to a caller. */
+  readonly answers: boolean;
+}
 
 /** The cheapest way to run a handler that honours all that applies to it. */
 export function createInvoke(
   handler: HandlerMethod,
   parameters: Parameters,
-  batch: BatchOptions | undefined,
+  usage: Usage,
   view: ContainerView,
   log: Log,
 ): Invoke {
   const { host, methodName, wrapper } = handler;
   const scoped = view.isScoped(wrapper);
-  if (!scoped && !view.hasGlobals && !hasLocalEnhancers(handler) && arePlain(parameters)) {
+  if (!scoped && !view.hasGlobals && localEnhancersOf(handler, parameters).length === 0 && arePlain(parameters)) {
     // Looked up for each call, so that a spy or a tracing wrapper put there later is seen.
     return (payload, context, emit) => settle(methodOf(host, methodName).call(host, payload, context), context, emit);
   }
-  const invoker = new EnhancedInvoker(handler, parameters, batch, view, log);
+  const invoker = new EnhancedInvoker(handler, parameters, usage, view, log);
   return scoped ? (payload, context, emit) => invoker.inScope(payload, context, emit) : invoker.forStaticHost();
 }
 
@@ -41,7 +50,7 @@ class EnhancedInvoker {
   constructor(
     private readonly handler: HandlerMethod,
     parameters: Parameters,
-    private readonly batch: BatchOptions | undefined,
+    private readonly usage: Usage,
     private readonly view: ContainerView,
     private readonly log: Log,
   ) {
@@ -50,7 +59,7 @@ class EnhancedInvoker {
       pipes: [],
     };
     this.#enhancers = new Enhancers(view, handler, parameters, {
-      runPipes: batch === undefined,
+      pipesPayload: usage.batch === undefined,
       onError: (error, from) =>
         isVerdict(error) && this.#verdicts.set(error as object, from === 'pipe' ? 'invalid' : 'refused'),
     });
@@ -97,7 +106,7 @@ class EnhancedInvoker {
     const metadata = {
       ...this.#payloadParameter,
       type: 'body',
-      metatype: this.batch?.type ?? Object,
+      metatype: this.usage.batch?.type ?? Object,
     } as ArgumentMetadata;
     const valid: unknown[] = [];
     const validContexts: AmqpContext[] = [];
@@ -120,15 +129,23 @@ class EnhancedInvoker {
     let failure = error;
     try {
       const answer = await chain.filter(error, payload, context);
-      if (answer !== undefined && answer !== null) return await settle(answer, context, emit);
+      if (answer !== undefined && answer !== null) {
+        const result = await settle(answer, context, emit);
+        // With manual acks no one else would: the handler has thrown.
+        if (!this.usage.answers) for (const handled of [context].flat()) handled.ack();
+        return result;
+      }
     } catch (thrown) {
       const { name, stack } = (thrown ?? {}) as Partial<Error>;
       if (name === 'TypeError' && thrown !== error) {
         // That is how a filter written for HTTP fails, and it must not hide the real error.
         const { label } = this.handler;
         this.log.error(`${label}'s filters`, `An exception filter of ${label} broke: ${messageOf(thrown)}`, thrown);
-      } else {
-        failure = typeof stack === 'string' ? thrown : new Filtered(thrown, error);
+      } else if (typeof stack === 'string') {
+        failure = thrown;
+      } else if (this.usage.answers) {
+        // Only a caller has use for it. Whether to retry is decided on the error itself.
+        failure = new Filtered(thrown, error);
       }
     }
     const verdict = typeof error === 'object' && error !== null ? this.#verdicts.get(error) : undefined;

@@ -38,8 +38,10 @@ export function parametersOf({ host, methodName, label }: HandlerMethod, problem
     taken.add(index);
   };
 
-  for (const [key, { index, factory }] of Object.entries(parameters)) {
-    if (factory === undefined && typeOf(key) !== PAYLOAD && typeOf(key) !== CONTEXT) {
+  for (const [key, { index, factory, data }] of Object.entries(parameters)) {
+    // `@Headers('name')` has the number of `@Ctx()`, and would get the whole context.
+    const isContext = typeOf(key) === CONTEXT && data === undefined;
+    if (factory === undefined && typeOf(key) !== PAYLOAD && !isContext) {
       problems.push(`${label}: parameter ${index + 1} has an HTTP decorator; use @Payload() or @Ctx()`);
     }
   }
@@ -63,11 +65,10 @@ function isContextType(type: unknown): boolean {
   return type === AmqpContext || (typeof type === 'function' && type.name === 'AmqpContext');
 }
 
-/** True if the method takes `(payload, context)` as they are, with no pipe on either. */
+/** True if the method takes `(payload, context)` as they are. */
 export function arePlain(parameters: Parameters): boolean {
   return Object.entries(parameters).every(
-    ([key, { data, pipes }]) =>
-      (key === `${PAYLOAD}:0` || key === `${CONTEXT}:1`) && data === undefined && pipes.length === 0,
+    ([key, { data }]) => (key === `${PAYLOAD}:0` || key === `${CONTEXT}:1`) && data === undefined,
   );
 }
 

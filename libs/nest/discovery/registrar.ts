@@ -4,6 +4,7 @@ import { rpcOptions, subscribeOptions, type SubscribeOptions } from '../../runti
 import type { HandlerSource } from '../../runtime/plan/plan.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { ContainerView } from '../internals/container.js';
+import { checkLocalEnhancers } from '../internals/local-enhancers.js';
 import { DEFAULT_CONNECTION, ENHANCER_KINDS, type AmqpModuleOptions } from '../options.js';
 import type { HandlerMethod } from './explorer.js';
 import { createInvoke } from './invoker.js';
@@ -31,6 +32,7 @@ export class Registrar {
   register(methods: readonly HandlerMethod[]): void {
     for (const method of methods) {
       const parameters = parametersOf(method, this.problems);
+      checkLocalEnhancers(method, parameters, this.problems);
       for (const { kind, options: given } of method.decorators) {
         const problems: string[] = [];
         const options: SubscribeOptions = (kind === 'rpc' ? rpcOptions : subscribeOptions)(given, '', problems);
@@ -59,13 +61,8 @@ export class Registrar {
     if (batch && Object.entries(parameters).some(([key, { data }]) => typeOf(key) === PAYLOAD && data !== undefined)) {
       this.problems.push(`${name}: a batch is an array, so @Payload() can't pick a field of it`);
     }
-    const invoke = createInvoke(
-      method,
-      parameters,
-      batch && { type: options.batch?.type, ...batch },
-      view,
-      runtime.env.log,
-    );
+    const usage = { batch: batch && { type: options.batch?.type, ...batch }, answers };
+    const invoke = createInvoke(method, parameters, usage, view, runtime.env.log);
     const source = { name, options, invoke, method };
     sources.push(answers ? runtime.responder.wrap(source, disclose) : source);
   }

@@ -1,15 +1,14 @@
 import type { ArgumentMetadata, ArgumentsHost, PipeTransform } from '@nestjs/common';
 import { ExternalContextCreator, type ContextId } from '@nestjs/core';
 import type { HandlerMethod } from '../discovery/explorer.js';
-import { parameterValues, type Parameter, type Parameters } from '../discovery/parameters.js';
+import { decoratedMethodOf, type Method } from '../discovery/methods.js';
+import { CONTEXT, parameterValues, PAYLOAD, type Parameter, type Parameters } from '../discovery/parameters.js';
 import type { ContainerView } from './container.js';
 import { withMembers } from './types.js';
 
 const OWN_PARAMETERS = 'nestjs-amqp-kit:parameters';
-const LOCAL_ENHANCERS = ['__guards__', '__interceptors__', '__pipes__', '__exceptionFilters__'];
 const CONTEXT_TYPE = 'rpc';
 
-type Method = (...args: unknown[]) => unknown;
 type Lookup<T> = { create(instance: object, method: Method, module: string, id?: ContextId, inquirer?: string): T };
 
 interface Creator extends Pick<ExternalContextCreator, 'create'> {
@@ -41,17 +40,8 @@ export interface Chain {
 export interface EnhancerHooks {
   /** Told of an error as it leaves a pipe or a guard. */
   onError(error: unknown, from: 'pipe' | 'guard'): void;
-  /** False if the caller runs the pipes itself. */
-  readonly runPipes: boolean;
-}
-
-export function hasLocalEnhancers({ host, methodName }: HandlerMethod): boolean {
-  const targets = [host.constructor, methodOf(host, methodName)];
-  return LOCAL_ENHANCERS.some((key) => targets.some((target) => Reflect.hasMetadata(key, target)));
-}
-
-export function methodOf(instance: object, name: string): Method {
-  return (instance as Record<string, Method>)[name];
+  /** False if the caller runs the payload's pipes itself. */
+  readonly pipesPayload: boolean;
 }
 
 /** Nest's own machinery for running enhancers, set up for one handler. */
@@ -93,8 +83,10 @@ export class Enhancers {
     };
     const [fromPipe, fromGuard] = [rethrow('pipe'), rethrow('guard')];
     const getParamValue = creator.getParamValue.bind(creator);
+    // A pipe on the method or class that parses with a schema would refuse the context, and with it every message.
+    const unpiped: unknown[] = hooks.pipesPayload ? [CONTEXT] : [CONTEXT, PAYLOAD];
     creator.getParamValue = (value, metadata, pipes) =>
-      hooks.runPipes && pipes.length > 0
+      pipes.length > 0 && !unpiped.includes(metadata.type)
         ? getParamValue(value, metadata, pipes).catch(fromPipe)
         : Promise.resolve(value);
     const createGuardsFn = creator.createGuardsFn.bind(creator);
@@ -108,8 +100,8 @@ export class Enhancers {
   chainFor(instance: object, contextId?: ContextId): Chain {
     const { methodName, wrapper } = this.handler;
     const creator = this.#creator;
-    const method = methodOf(instance, methodName);
-    const scope = [contextId, contextId && wrapper.id] as const;
+    const method = decoratedMethodOf(instance, methodName);
+    const scope = [contextId, wrapper.id] as const;
     // Filters are left to the caller: Nest's own step logs every error, and takes a filter's empty promise for success.
     const flags = { guards: true, interceptors: true, filters: false };
     return {
