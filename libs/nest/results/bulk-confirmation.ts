@@ -13,7 +13,8 @@ import { Awaitable } from './awaitable.js';
 export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult> {
   readonly #outcomes = new Subject<PublishOutcome>();
   readonly #result: Promise<PublishAllResult>;
-  #observed = false;
+  #awaited = false;
+  #subscribed = false;
 
   constructor(
     publisher: Publisher,
@@ -28,17 +29,19 @@ export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult
       (error: unknown) => {
         if (bulk.complete) this.#outcomes.complete();
         else this.#outcomes.error(error);
-        setImmediate(() => this.#observed || this.report(error));
+        // Outcomes can pass a subscriber unread, so only an error that reached one counts as observed.
+        setImmediate(() => this.#awaited || (this.#subscribed && !bulk.complete) || this.report(error));
       },
     );
   }
 
   attach(subscriber: Subscriber<PublishOutcome>): TeardownLogic {
+    this.#subscribed = true;
     return this.#outcomes.subscribe(subscriber);
   }
 
   protected promise(): Promise<PublishAllResult> {
-    this.#observed = true;
+    this.#awaited = true;
     return this.#result;
   }
 }

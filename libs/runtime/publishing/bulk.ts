@@ -52,7 +52,7 @@ export class PublishAllError extends AmqpError implements PublishAllResult {
   }
 }
 
-/** Publishes all that a source gives, pulling only as the window frees. */
+/** Publishes all that a source gives, pulling only as the window and the publish buffer free. */
 export class BulkPublish {
   /** Whether the source was read to its end. */
   complete = false;
@@ -106,6 +106,9 @@ export class BulkPublish {
   }
 
   async #pull(source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>, window: number): Promise<void> {
+    if (typeof source !== 'object' || source === null) {
+      throw new AmqpError('CONFIG_INVALID', 'the source must be an iterable or an async iterable');
+    }
     if (Symbol.asyncIterator in source) {
       for await (const request of source) await this.#send(request, window);
       return;
@@ -119,7 +122,8 @@ export class BulkPublish {
   /** Returns what to wait for before pulling again, if anything. */
   #send(request: PublishRequest, window: number): Promise<unknown> | undefined {
     const index = this.#pulled++;
-    const failedBefore = this.#failed;
+    let sending = true;
+    let wait: Promise<unknown> | undefined;
     this.publisher.publish(request?.exchange, request?.routingKey, request?.payload, request?.options, {
       resolve: (confirm) => {
         this.#confirmed++;
@@ -127,22 +131,36 @@ export class BulkPublish {
       },
       reject: (error) => {
         const failure = { index, message: request, error };
-        if (this.#failed++ < MAX_KEPT_FAILURES) this.#failures.push(failure);
-        this.#report(failure);
+        if (sending) wait = this.#failNextTurn(failure);
+        else this.#fail(failure);
       },
+      onWaiting: (room) => void (wait = room.then(() => this.#windowFrees(window))),
     });
-    if (this.#failed > failedBefore) {
-      if (this.publisher.outbox.line.link.ended) throw new AmqpError('NOT_SENT', 'the connection is closed');
-      // Messages that fail at once never fill the window; an endless source of them must not hold the event loop.
-      return nextTurn();
-    }
+    sending = false;
+    return wait ?? this.#windowFrees(window);
+  }
+
+  #windowFrees(window: number): Promise<unknown> | undefined {
     return this.#open < window ? undefined : this.#progress.until(() => this.#open < window);
   }
 
+  /**
+   * For a message that is refused at once. The caller may not have had the chance to subscribe yet, and an endless
+   * source of such messages, which never fill the window, must not hold the event loop.
+   */
+  async #failNextTurn(failure: PublishFailure): Promise<void> {
+    await nextTurn();
+    this.#fail(failure);
+    if (this.publisher.outbox.line.link.ended) throw new AmqpError('NOT_SENT', 'the connection is closed');
+  }
+
+  #fail(failure: PublishFailure): void {
+    if (this.#failed++ < MAX_KEPT_FAILURES) this.#failures.push(failure);
+    this.#report(failure);
+  }
+
   #report(outcome: PublishOutcome): void {
-    // A message can fail before `run` has returned, when no one has had the chance to subscribe.
-    if (outcome.error) queueMicrotask(() => this.onOutcome(outcome));
-    else this.onOutcome(outcome);
+    this.onOutcome(outcome);
     this.#progress.notify();
   }
 }

@@ -1,6 +1,7 @@
 import { asAmqpError, messageOf, type AmqpError, type AmqpErrorCode } from '../../core/errors.js';
 import type { Environment } from '../environment.js';
 import type { PublishOptions } from '../options/publish-options.js';
+import { Monitor } from '../support/monitor.js';
 import { DEFAULT_TIMEOUT_MS, type Composer } from './composer.js';
 import { refused } from './failures.js';
 import type { Outbox } from './outbox.js';
@@ -17,6 +18,8 @@ export interface PublishConfirm {
 export interface PublishListener {
   resolve(confirm: PublishConfirm): void;
   reject(error: AmqpError): void;
+  /** With this, a message that finds the buffer full waits for room, within its deadline. `wait` never rejects. */
+  onWaiting?(wait: Promise<void>): void;
 }
 
 /** Publishes by outcome, since the app started. */
@@ -29,19 +32,25 @@ export interface PublishCounts {
 }
 
 class Publish implements SendListener {
+  /** Set while it waits for room in the buffer. */
+  crowdedOut: AmqpError | undefined;
+
   constructor(
-    private readonly counts: PublishCounts,
+    private readonly publisher: Publisher,
     private readonly listener: PublishListener,
   ) {}
 
   onSettled(error: AmqpError | undefined, { properties, exchange, routingKey }: Outgoing): void {
+    if (error?.code === 'BUFFER_FULL' && this.listener.onWaiting) return void (this.crowdedOut = error);
+    this.publisher.departures.notify();
     if (error !== undefined) return this.fail(error);
-    this.counts.confirmed++;
+    this.publisher.counts.confirmed++;
     this.listener.resolve({ messageId: properties.messageId as string, exchange, routingKey });
   }
 
   fail(error: AmqpError): void {
-    this.counts.failed[error.code] = (this.counts.failed[error.code] ?? 0) + 1;
+    const { failed } = this.publisher.counts;
+    failed[error.code] = (failed[error.code] ?? 0) + 1;
     this.listener.reject(error);
   }
 }
@@ -49,6 +58,8 @@ class Publish implements SendListener {
 /** The app's own publishes. */
 export class Publisher {
   readonly counts: PublishCounts = { confirmed: 0, failed: {}, unobserved: 0 };
+  /** Notified as messages leave the buffer. */
+  readonly departures = new Monitor();
   readonly #resend: boolean;
 
   constructor(
@@ -67,7 +78,7 @@ export class Publisher {
     given: PublishOptions | undefined,
     listener: PublishListener,
   ): void {
-    const publish = new Publish(this.counts, listener);
+    const publish = new Publish(this, listener);
     let options: PublishOptions;
     let message: Outgoing;
     try {
@@ -81,6 +92,7 @@ export class Publisher {
       return publish.fail(refused(destination, asAmqpError(error, 'INVALID_MESSAGE')));
     }
     this.outbox.send(message, options.timeoutMs ?? DEFAULT_TIMEOUT_MS, options.signal);
+    if (publish.crowdedOut) listener.onWaiting?.(this.#sendWhenThereIsRoom(publish, message, options));
   }
 
   /** For a failure that no caller looked at. */
@@ -88,4 +100,18 @@ export class Publisher {
     this.counts.unobserved++;
     this.env.log.error('unobserved publish failures', `A publish failed, and nothing awaited it: ${messageOf(error)}`);
   };
+
+  async #sendWhenThereIsRoom(publish: Publish, message: Outgoing, options: PublishOptions): Promise<void> {
+    const { held } = this.outbox;
+    const deadline = performance.now() + (options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    while (publish.crowdedOut) {
+      const { messages, bytes } = held;
+      await this.departures.until(() => held.messages < messages || held.bytes < bytes, deadline - performance.now());
+      const leftMs = Math.floor(deadline - performance.now());
+      if (leftMs <= 1) return publish.fail(publish.crowdedOut);
+      publish.crowdedOut = undefined;
+      message.state = 'waiting';
+      this.outbox.send(message, leftMs, options.signal);
+    }
+  }
 }
