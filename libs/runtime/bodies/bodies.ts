@@ -1,7 +1,7 @@
 import { isAnyArrayBuffer, isMap, isSet } from 'node:util/types';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
-import { isThenable } from '../support/promises.js';
+import { isThenable, synchronous } from '../support/promises.js';
 import { compress, decodeText, decompress, readLabel, type Label } from './labels.js';
 
 /** Converts between payloads and the bodies of one content type. Both directions are synchronous. */
@@ -37,7 +37,9 @@ export class Bodies {
       const codec = this.#codecs.get(label.type);
       // Bytes are the finished body, already compressed if the label says so.
       if (bytes && !codec) return bytes;
-      const body = codec ? checked(codec.encode(payload, properties)) : serialize(payload, label);
+      const body = codec
+        ? checked(synchronous(codec.encode(payload, properties), 'a codec'))
+        : serialize(payload, label);
       return label.compression ? compress(body, label.compression) : body;
     } catch (error) {
       const message = `The payload can't be encoded as ${properties.contentType}: ${messageOf(error)}`;
@@ -49,9 +51,11 @@ export class Bodies {
   decode(body: Buffer, properties: MessageProperties): unknown {
     const label = this.#labelOf(properties);
     try {
+      if (body.length > this.maxInboundBytes)
+        throw new Error(`its ${body.length} bytes exceed limits.maxInboundBodyBytes`);
       const bytes = label.compression ? decompress(body, label.compression, this.maxInboundBytes) : body;
       const codec = this.#codecs.get(label.type);
-      return codec ? codec.decode(bytes, properties) : deserialize(bytes, label);
+      return codec ? synchronous(codec.decode(bytes, properties), 'a codec') : deserialize(bytes, label);
     } catch (error) {
       const message = `The body can't be decoded${label.type && ` as ${label.type}`}: ${messageOf(error)}`;
       throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
@@ -104,7 +108,7 @@ function serialize(payload: unknown, label: Label): string {
 }
 
 function deserialize(bytes: Buffer, label: Label): unknown {
-  if (label.kind === 'json') return JSON.parse(decodeText(bytes, label.charset));
+  if (label.kind === 'json') return JSON.parse(withoutTerminator(decodeText(bytes, label.charset)));
   if (label.kind === 'text') return decodeText(bytes, label.charset);
   if (label.kind === 'other') return bytes;
   try {
@@ -112,4 +116,9 @@ function deserialize(bytes: Buffer, label: Label): unknown {
   } catch {
     return bytes;
   }
+}
+
+/** C clients often send a string's closing zero along. */
+function withoutTerminator(text: string): string {
+  return text.endsWith('\0') ? text.slice(0, -1) : text;
 }

@@ -8,6 +8,7 @@ export interface Label {
   /** Lower case, without parameters; empty if the message has no content type. */
   readonly type: string;
   readonly kind: 'json' | 'text' | 'other' | 'unlabelled';
+  /** `undefined` for UTF-8. */
   readonly charset: string | undefined;
   readonly compression: Compression | undefined;
 }
@@ -28,7 +29,7 @@ export function readLabel(contentType = '', contentEncoding = ''): Label {
   return {
     type,
     kind: kindOf(type),
-    charset: charset === 'utf-8' || charset === 'utf8' ? undefined : charset,
+    charset: charset && standardName(charset),
     compression: encodings.map((encoding) => COMPRESSIONS.get(encoding)).find(Boolean),
   };
 }
@@ -40,13 +41,25 @@ function kindOf(type: string): Label['kind'] {
 }
 
 function isCharset(name: string): boolean {
-  return /^(utf-?\d|iso-?8859|windows-|cp125|latin|(us-)?ascii|shift.jis|euc-|gb|big5|koi8)/.test(name);
+  return /^(utf[-_]?\d|iso[-_]?8859|windows-|cp125|latin|(us-)?ascii|shift.jis|euc-|gb|big5|koi8)/.test(name);
+}
+
+/** Python's and Java's spellings as `TextDecoder` knows them. It would read ASCII as windows-1252, which garbles UTF-8. */
+function standardName(charset: string): string | undefined {
+  const bare = charset.replace(/[-_]/g, '');
+  if (/^(utf8(sig)?|(us)?ascii)$/.test(bare)) return undefined;
+  if (bare.startsWith('latin')) return bare;
+  return bare.startsWith('utf') ? `utf-${bare.slice(3)}` : charset.replaceAll('_', '-');
 }
 
 /** Throws on bytes that aren't text in that charset: a silent replacement character would change the data. */
 export function decodeText(bytes: Buffer, charset: string | undefined): string {
   const actual = charsetOf(bytes, charset);
-  if (actual !== undefined) return new TextDecoder(actual, { fatal: true }).decode(bytes);
+  if (actual !== undefined) {
+    const decoder = new TextDecoder(actual, { fatal: true });
+    // Without `stream`, some versions of Node read windows-1252 as Latin-1, and lose the euro sign and curly quotes.
+    return decoder.decode(bytes, { stream: true }) + decoder.decode();
+  }
   const text = bytes.toString();
   if (text.includes('\ufffd') && !isUtf8(bytes)) throw new Error('it is not valid UTF-8');
   return text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;

@@ -2,7 +2,7 @@ import { AmqpError, messageOf } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { MessageProperties } from '../../core/message.js';
 import { refuse } from '../../core/schema.js';
-import { isThenable } from '../support/promises.js';
+import { synchronous } from '../support/promises.js';
 
 /** The message that a payload belongs to. On the way out, a transformer may change its properties and headers. */
 export interface MessageInfo {
@@ -61,10 +61,7 @@ export function transform(
 ): unknown {
   if (transformer[way] === undefined) return payload;
   try {
-    const result = transformer[way](payload, message);
-    if (!isThenable(result)) return result;
-    result.then(undefined, () => undefined);
-    throw new Error('it returned a promise, but transformers are synchronous');
+    return synchronous(transformer[way](payload, message), 'a transformer');
   } catch (error) {
     throw new AmqpError('INVALID_MESSAGE', `The ${way} transformer failed: ${messageOf(error)}`, { cause: error });
   }
