@@ -1,6 +1,7 @@
 import { AmqpError } from '../../core/errors.js';
 import { refuse, suggest } from '../../core/schema.js';
 import type { Environment } from '../environment.js';
+import type { SubscribeOptions, SubscriptionOverrides } from '../options/handler-options.js';
 import { compilePlan } from '../plan/compile.js';
 import type { HandlerPlan, HandlerSource, Plan, QueuePlan, TopologySource } from '../plan/plan.js';
 import { stewardOf } from '../plan/queue-plan.js';
@@ -9,6 +10,15 @@ import type { Supervisor } from '../supervisor/supervisor.js';
 import { QueueConsumer } from './queue-consumer.js';
 
 export const INVALID_SETUP = 'Invalid AMQP handlers or topology';
+
+/** An override replaces each option that it sets, except that `retry` is merged: configuration can't restate its `when`. */
+function overridden(options: SubscribeOptions, override: SubscriptionOverrides): SubscribeOptions {
+  const merged = { ...options, ...override };
+  if (typeof options.retry === 'object' && typeof override.retry === 'object') {
+    merged.retry = { ...options.retry, ...override.retry };
+  }
+  return merged;
+}
 
 /** Holds what the app has declared, compiles it into one plan, and keeps one consumer for each of the plan's queues. */
 export class Consumers {
@@ -69,7 +79,7 @@ export class Consumers {
       if (handler.answerFailure && (override?.batch ?? override?.retry ?? override?.deadLetter) !== undefined) {
         problems.push(`subscriptions.${handler.name}: an RPC handler takes no batch, retry or deadLetter`);
       }
-      return override ? { ...handler, options: { ...handler.options, ...override } } : handler;
+      return override ? { ...handler, options: overridden(handler.options, override) } : handler;
     });
     return this.#compile(this.#topologies, this.#handlers, problems);
   }

@@ -38,7 +38,8 @@ export class Dispatcher {
     if (problems.length > 0) return;
     this.#routing = { router, steward: plan.steward };
     for (const [name, worker] of this.#workers) {
-      if (plan.handlers.some((handler) => handler.name === name)) continue;
+      // A name can be cancelled and taken by another handler between two calls.
+      if (plan.handlers.some((handler) => handler.name === name && handler.invoke === worker.handler.invoke)) continue;
       for (const job of worker.withdraw()) job.settle('release');
       this.#workers.delete(name);
     }

@@ -39,12 +39,11 @@ export class Scheduler<T extends Keyed> {
     if (this.#ready.size > 0) this.#startReady();
   }
 
-  /** Removes and returns the tasks that haven't started and that `leaves` picks. */
-  withdraw(leaves: (task: T) => boolean): T[] {
-    const behind = [...this.#behind.values()].flatMap((line) => line.extract(leaves));
-    const ready = this.#ready.extract(leaves);
-    for (const task of ready) this.#passKeyOn(task);
-    this.#startReady();
+  /** Removes and returns the tasks that haven't started. */
+  withdraw(): T[] {
+    const behind = [...this.#behind.values()].flatMap((line) => line.extract(() => true));
+    const ready = this.#ready.extract(() => true);
+    for (const { key } of ready) this.#behind.delete(key);
     return [...ready, ...behind];
   }
 

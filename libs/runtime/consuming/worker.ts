@@ -3,7 +3,7 @@ import type { Environment } from '../environment.js';
 import type { HandlerPlan } from '../plan/plan.js';
 import type { Fates } from '../retry/fates.js';
 import { Unprocessable } from '../retry/unprocessable.js';
-import { isThenable } from '../support/promises.js';
+import { isThenable, synchronous } from '../support/promises.js';
 import { Batcher } from './batcher.js';
 import type { Job } from './job.js';
 import { Scheduler } from './scheduler.js';
@@ -34,7 +34,7 @@ export class Worker {
   add(job: Job): void {
     let key: unknown;
     try {
-      key = this.handler.options.orderBy?.(job.context);
+      key = synchronous(this.handler.options.orderBy?.(job.context), 'orderBy');
     } catch (error) {
       return this.fates.fail(job, error);
     }
@@ -46,10 +46,7 @@ export class Worker {
 
   /** Takes out the jobs that haven't started. They all belong to the newest intake, since each end of one withdraws its own. */
   withdraw(): Job[] {
-    const jobs = [
-      ...this.#scheduler.withdraw(() => true).flatMap((task) => task.jobs),
-      ...(this.#batcher?.take() ?? []),
-    ];
+    const jobs = [...this.#scheduler.withdraw().flatMap((task) => task.jobs), ...(this.#batcher?.take() ?? [])];
     for (const job of jobs) job.end();
     return jobs;
   }

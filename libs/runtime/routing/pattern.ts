@@ -38,7 +38,7 @@ export function align(pattern: Pattern, words: readonly string[]): number[] | un
   let many = -1;
   let manyEnd = 0;
   while (word < words.length || token < pattern.length) {
-    starts[token] = word;
+    if (token < pattern.length) starts[token] = word;
     if (pattern[token] === MANY) {
       many = token++;
       manyEnd = word;
