@@ -36,9 +36,23 @@ export function recordingLogger() {
   return { logs, logger: { log: record('log'), warn: record('warn'), error: record('error') } };
 }
 
+/** Has an app that a test made by itself closed after that test. */
+export function closedAfterTest<T extends INestApplicationContext>(app: T): T {
+  open.push(app);
+  return app;
+}
+
+/** `forRoot` options that reach the test broker. */
+export function brokerOptions(options: Partial<AmqpModuleOptions> = {}): AmqpModuleOptions {
+  return { url: brokerUrl, ...options };
+}
+
+/** For tests that aren't about side queues: a failure parks at once, in a queue that is quick to declare. */
+export const NO_RETRIES = { defaults: { retry: false }, sideQueues: { type: 'classic' } } as const;
+
 /** Builds the app without starting it. `options` go to `forRoot`; with `null`, `metadata` brings its own imports. */
 export async function compileApp(options: Partial<AmqpModuleOptions> | null, metadata: ModuleMetadata = {}) {
-  const root = options === null ? [] : [AmqpModule.forRoot({ url: brokerUrl, ...options })];
+  const root = options === null ? [] : [AmqpModule.forRoot(brokerOptions(options))];
   @Module({ ...metadata, imports: [...root, ...(metadata.imports ?? [])] })
   class AppModule {}
 
