@@ -8,6 +8,7 @@
 import type { ConnectOptions } from './connect-options.js';
 import type { AmqpError } from './errors.js';
 import type { InboundMessage, OutboundMessage } from './message.js';
+import type { OffsetStore, StreamOptions } from './stream.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from './topology.js';
 
 /** Speaks one protocol to a broker. */
@@ -43,6 +44,12 @@ export interface DriverConnection extends Resource {
   openBrowser?(queue: string): Promise<Browser>;
   /** Hands the broker a new password or token for this connection. */
   refreshCredentials?(password: string): Promise<void>;
+  /** The streams that a super stream is made of; for a plain stream, its own name. */
+  partitionsOf?(stream: string): Promise<readonly string[]>;
+  /** Offsets that the broker keeps for named consumers. */
+  readonly offsets?: OffsetStore;
+  /** Whether `StreamOptions.turns` works. */
+  readonly takesTurns?: boolean;
   /** Drops the socket now, with no goodbye. Counts as a requested close. */
   destroy(): void;
 }
@@ -101,6 +108,8 @@ export interface ReceiverOptions {
   readonly exclusive?: boolean;
   readonly priority?: number;
   readonly consumerTag?: string;
+  /** Set if and only if the queue is a stream. */
+  readonly stream?: StreamOptions;
   /** May be called before `openReceiver` resolves. Must not throw. */
   readonly onDelivery: (delivery: Delivery) => void;
 }
@@ -121,6 +130,10 @@ export type Verdict = 'accept' | 'release' | 'reject';
 export interface Delivery extends InboundMessage {
   /** How often the broker handed this message out before, where it counts (quorum queues); else 0. */
   readonly deliveryCount: number;
+  /** From a stream: its place there. Offsets rise, and may have gaps. Settling only makes room for more. */
+  readonly offset?: bigint;
+  /** From a super stream: `ReceiverOptions.queue`. */
+  readonly partition?: string;
   /** False, with nothing written, if it was settled before or its receiver has ended. */
   settle(verdict: Verdict): boolean;
 }
