@@ -1,0 +1,91 @@
+/** The message format by itself, for AMQP 1.0 transfers and for the records of a stream alike. */
+import { AmqpError } from '../../core/errors.js';
+import type { InboundMessage, MessageProperties, OutboundProperties } from '../../core/message.js';
+import { NO_BYTES } from '../../wire/bytes.js';
+import { type MessageFormat, Metadata, readBody, unreadable } from './message-reader.js';
+
+export { type Conventions, RABBITMQ, STANDARD } from './conventions.js';
+export type { MessageFormat } from './message-reader.js';
+export { MessageWriter, type Route } from './message-writer.js';
+
+/** What the messages of one queue or stream have in common. */
+export interface MessageSource extends MessageFormat {
+  /** The routing key of a message that has none. */
+  readonly queue: string;
+  /** The queue's address, if a message's `to` may name another. */
+  readonly address?: string;
+}
+
+/** A message over its encoded sections, which it keeps. The body and the rest are each decoded when first asked for. */
+export class EncodedMessage implements InboundMessage {
+  readonly #bytes: Buffer;
+  readonly #source: MessageSource;
+  #body: Buffer | undefined = undefined;
+  #bodyDefect: AmqpError | undefined = undefined;
+  #decoded: Metadata | undefined = undefined;
+
+  /** `cutShort` says that `bytes` are only the start of a message that was over the limits. */
+  constructor(bytes: Buffer, source: MessageSource, cutShort = false) {
+    this.#bytes = bytes;
+    this.#source = source;
+    if (cutShort) this.#body = this.#leaveBodyOut();
+  }
+
+  get body(): Buffer {
+    return (this.#body ??= this.#readBody());
+  }
+
+  get properties(): MessageProperties {
+    return this.metadata.properties as MessageProperties;
+  }
+
+  get exchange(): string {
+    const { exchange, to, subject } = this.metadata;
+    return exchange ?? (to === undefined || subject === undefined || to === this.#source.address ? '' : to);
+  }
+
+  get routingKey(): string {
+    const { routingKey, subject } = this.metadata;
+    return routingKey ?? subject ?? this.#source.queue;
+  }
+
+  /** Section 3.2.1 lets a broker leave first-acquirer false on every delivery. RabbitMQ sets it truthfully. */
+  get redelivered(): boolean {
+    const { firstAcquirer, deliveryCount } = this.metadata;
+    return this.#source.conventions.rabbitMq ? !firstAcquirer : deliveryCount > 0;
+  }
+
+  get defect(): AmqpError | undefined {
+    this.#body ??= this.#readBody();
+    return this.#bodyDefect ?? this.metadata.defect;
+  }
+
+  exactProperties(): OutboundProperties {
+    return new Metadata(this.#bytes, this.#source, true).properties;
+  }
+
+  protected get metadata(): Metadata {
+    return (this.#decoded ??= new Metadata(this.#bytes, this.#source, false));
+  }
+
+  /** Where the sections make no sense, the body is all of them, so that a parked copy loses nothing. */
+  #readBody(): Buffer {
+    const { maxNesting, maxInboundBodyBytes } = this.#source.limits;
+    try {
+      const body = readBody(this.#bytes, maxNesting);
+      return body.length > maxInboundBodyBytes ? this.#leaveBodyOut() : body;
+    } catch (error) {
+      this.#bodyDefect = unreadable('body is', error);
+      return this.#bytes;
+    }
+  }
+
+  #leaveBodyOut(): Buffer {
+    const limit = this.#source.limits.maxInboundBodyBytes;
+    this.#bodyDefect = new AmqpError(
+      'INVALID_MESSAGE',
+      `The body is over limits.maxInboundBodyBytes, which is ${limit}`,
+    );
+    return NO_BYTES;
+  }
+}
