@@ -1,0 +1,27 @@
+import { AmqpConnection, RabbitMQModule, RabbitRPC, RabbitSubscribe } from '@golevelup/nestjs-rabbitmq';
+import { Injectable } from '@nestjs/common';
+import { keysOf } from '../messages.mjs';
+import { classWith, startApp } from './nest-app.mjs';
+
+export async function open(job, onMessage) {
+  const { exchange } = job;
+  const options = { exchange, routingKey: keysOf(job)[0], queue: job.queue, queueOptions: { durable: true } };
+  const handlers = [];
+  if (job.serve) handlers.push({ decorator: RabbitRPC(options), method: (payload) => payload });
+  if (onMessage) handlers.push({ decorator: RabbitSubscribe(options), method: (payload) => onMessage(payload) });
+  const root = RabbitMQModule.forRoot({
+    uri: job.url,
+    exchanges: [{ name: exchange, type: job.exchangeType }],
+    prefetchCount: job.prefetch,
+    defaultPublishOptions: { persistent: job.persistent },
+    connectionManagerOptions: { connectionOptions: { noDelay: true } },
+  });
+  const app = await startApp({ imports: [root], providers: [classWith(Injectable(), handlers)] });
+  const connection = app.get(AmqpConnection);
+  return {
+    confirm: (key, payload, done, fail) => connection.publish(exchange, key, payload).then(done, fail),
+    request: (routingKey, payload, done, fail) =>
+      connection.request({ exchange, routingKey, payload }).then(done, fail),
+    close: () => app.close(),
+  };
+}

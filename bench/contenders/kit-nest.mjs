@@ -1,0 +1,34 @@
+import { Injectable } from '@nestjs/common';
+import { AmqpModule, AmqpPublisher, AmqpRpc, AmqpRpcClient, AmqpSubscribe } from 'nestjs-amqp-kit';
+import { bindingsOf } from '../messages.mjs';
+import { classWith, startApp } from './nest-app.mjs';
+
+export async function open(job, onMessage) {
+  const { exchange, url, startupTimeoutMs: timeoutMs } = job;
+  const topology = { exchanges: [{ name: exchange, type: job.exchangeType }] };
+  const app = await startApp({
+    imports: [AmqpModule.forRoot({ url, topology, startup: { timeoutMs } })],
+    providers: [classWith(Injectable(), onMessage || job.serve ? handlers(job, onMessage) : [])],
+  });
+  const publisher = app.get(AmqpPublisher);
+  const rpc = app.get(AmqpRpcClient);
+  const options = job.persistent ? undefined : { persistent: false };
+  return {
+    confirm: (key, payload, done, fail) => publisher.publish(exchange, key, payload, options).then(done, fail),
+    request: (key, payload, done, fail) => rpc.request(exchange, key, payload).then(done, fail),
+    close: () => app.close(),
+  };
+}
+
+function handlers(job, onMessage) {
+  const { exchange, prefetch } = job;
+  const bindings = bindingsOf(job);
+  return Array.from({ length: job.handlers }, (_, index) => {
+    const routingKey = bindings.filter((_, position) => position % job.handlers === index);
+    const queue = job.queuePerHandler ? `${job.queue}.${index}` : job.queue;
+    const options = { exchange, routingKey, queue, prefetch };
+    return job.serve
+      ? { decorator: AmqpRpc(options), method: (payload) => payload }
+      : { decorator: AmqpSubscribe(options), method: (payload) => onMessage(payload) };
+  });
+}

@@ -1,0 +1,69 @@
+/** The broker's side of a run: its queue beforehand, and the broker's own count of what is in it afterwards. */
+import { waitFor } from '../scripts/broker/wait.mjs';
+import { bindingsOf, headersOf, keysOf, payloadOf } from './messages.mjs';
+
+const SETTLE_TIMEOUT_MS = 10_000;
+
+/** Consumers get a prefetch more than is measured, so that the measured stretch ends as full as it starts. */
+export const backlogOf = (job) => job.warmUp + job.count + job.prefetch;
+
+export const bare = () => ({ verify() {}, remove() {} });
+
+/** Ends with everything that was published. */
+export const collectingQueue = (url, job) => queueFixture(url, job, job.warmUp + job.count);
+
+/** Starts and ends empty. */
+export const emptyQueue = (url, job) => queueFixture(url, job, 0);
+
+/** Starts with a backlog and ends empty. Whatever a consumer left unacked is back in the queue by then. */
+export const filledQueue = (url, job, contender) =>
+  queueFixture(url, job, 0, (channel) => fill(channel, job, contender));
+
+async function queueFixture(url, job, expected, prepare) {
+  const { exchange, queue } = job;
+  const { connect } = await import('nestjs-amqp-kit/client');
+  const connection = await connect(url, { timeoutMs: 60_000 });
+  const channel = await connection.channel();
+  await channel.exchangeDeclare(exchange, job.exchangeType);
+  await channel.queueDeclare(queue);
+  for (const key of bindingsOf(job)) await channel.queueBind(queue, exchange, key);
+  await prepare?.(channel);
+  return {
+    verify: () => expectDepth(channel, queue, expected),
+    async remove() {
+      await channel.queueDelete(queue);
+      await channel.exchangeDelete(exchange);
+      await connection.close();
+    },
+  };
+}
+
+async function fill(channel, job, { envelope = (_, payload) => payload }) {
+  const keys = keysOf(job);
+  const payload = payloadOf(job);
+  const body = job.json ? Buffer.from(JSON.stringify(envelope(keys[0], payload))) : payload;
+  const properties = {
+    persistent: true,
+    headers: headersOf(job),
+    ...(job.json && { contentType: 'application/json' }),
+  };
+  const total = backlogOf(job);
+  for (let index = 0; index < total; index++) {
+    if (!channel.publish(job.exchange, keys[index % keys.length], body, properties)) await channel.drained();
+  }
+  await expectDepth(channel, job.queue, total);
+}
+
+async function expectDepth(channel, queue, expected) {
+  const state = () => channel.queueDeclare(queue, { passive: true });
+  let found = await state();
+  const settled = async () => {
+    found = await state();
+    return found.consumerCount === 0 && found.messageCount === expected;
+  };
+  try {
+    await waitFor(settled, 'the queue to settle', SETTLE_TIMEOUT_MS);
+  } catch (cause) {
+    throw new Error(`The queue holds ${found.messageCount} messages, and should hold ${expected}.`, { cause });
+  }
+}

@@ -1,0 +1,49 @@
+import { clients, nestLayers } from '../contenders/index.mjs';
+import { againstBestPeer, againstPeer, keepsUp } from '../report/targets.mjs';
+import { confirming, consuming, firing, requesting } from '../workloads/traffic.mjs';
+
+export const order = 1;
+
+const client = (name, title, kind, job, times) => ({
+  ...kind,
+  name: `client-${name}`,
+  group: 'client',
+  title,
+  contenders: clients,
+  job,
+  seconds: 1.8,
+  targets: [againstBestPeer(times), keepsUp],
+});
+
+const nest = (name, title, kind, job, [golevelup, builtIn], ...more) => ({
+  ...kind,
+  name: `nest-${name}`,
+  group: 'nest',
+  title,
+  contenders: nestLayers,
+  job: { ...job, json: true },
+  seconds: 2.6,
+  targets: [againstPeer('golevelup', golevelup), againstPeer('built-in', builtIn), ...more, keepsUp],
+});
+
+const ONE_AT_A_TIME = { window: 1, warmUp: 8000, count: 1600, latency: true };
+const RPC = { warmUp: 5000, latency: true, persistent: false };
+
+export const lanes = [
+  client('fire', 'Fire-and-forget', firing, { warmUp: 12_000, count: 28_000 }, 4),
+  client('confirm', 'Confirm, window 500', confirming, { warmUp: 12_000, count: 22_000 }, 3),
+  client('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, 1.1),
+  client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 10_000, count: 18_000 }, 1.8),
+  nest('confirm', 'Confirm, window 500', confirming, { warmUp: 10_000, count: 14_000 }, [2.5, 4.5]),
+  nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
+  nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 10_000, count: 16_000 }, [1.7, 4.5]),
+  nest(
+    'rpc-1',
+    'RPC, 1 in flight',
+    requesting,
+    { ...RPC, window: 1, count: 1400 },
+    [1.7, 2],
+    againstPeer('golevelup', 1 / 0.8, 'p50Us'),
+  ),
+  nest('rpc-100', 'RPC, 100 in flight', requesting, { ...RPC, window: 100, count: 7000 }, [1.8, 1.8]),
+];
