@@ -53,3 +53,8 @@ export {
   InjectAmqpPublisher,
   InjectAmqpRpcClient,
 } from './tokens.js';
+export { AmqpClientProxy } from './transport/client-proxy.js';
+export { AmqpServerContext } from './transport/context.js';
+export type { AmqpTransportEvents, AmqpTransportStatus } from './transport/events.js';
+export type { AmqpTransportOptions } from './transport/options.js';
+export { AmqpServer } from './transport/server.js';

@@ -1,7 +1,7 @@
 import { resolveConnectOptions } from '../core/connection-settings.js';
 import type { Driver } from '../core/driver.js';
 import { AmqpError, messageOf } from '../core/errors.js';
-import { MIB } from '../core/message.js';
+import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
 import { Bodies } from './bodies/bodies.js';
 import { Transformers } from './bodies/transformers.js';
@@ -46,7 +46,7 @@ export interface ConnectionStats {
 }
 
 const DEFAULT_BUFFER = { maxMessages: 50_000, maxBytes: 64 * MIB, whenOffline: 'wait' } as const;
-/** Copies need no bound of their own: each stands for a delivery that is held, and the prefetch bounds those. */
+/** A copy or a last reply stands for a delivery that is held, and the prefetch bounds those. */
 const UNBOUNDED = { maxMessages: Infinity, maxBytes: Infinity, whenOffline: 'wait' } as const;
 
 /** All that runs behind one named connection. It wires the parts together and steps them through the app's life. */
@@ -84,8 +84,12 @@ export class Runtime {
       bodies: new Bodies(options.codecs, limits.maxInboundBodyBytes),
       transformers: new Transformers(options.transformers),
     });
-    // Whatever came in must be able to go out again as a copy. The composer holds the app's own messages to the limit.
-    const lenient = { ...limits, maxOutboundBodyBytes: Infinity };
+    // A message can be parked only if it comes in whole and may go out again. The composer and the decoder keep the limits.
+    const lenient = {
+      ...limits,
+      maxInboundBodyBytes: Math.max(limits.maxInboundBodyBytes, DEFAULT_LIMITS.maxInboundBodyBytes),
+      maxOutboundBodyBytes: Infinity,
+    };
     const supervisor = (this.supervisor = new Supervisor(
       driver,
       targets.map((target) => ({ ...target, limits: lenient })),
@@ -97,7 +101,7 @@ export class Runtime {
     this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env);
     this.calls = new Calls(supervisor, changes, this.#buffer);
     this.caller = new Caller(this.calls, this.composer, env);
-    this.replier = new Replier(new Outbox(supervisor, changes, { ...this.#buffer, whenOffline: 'wait' }));
+    this.replier = new Replier(new Outbox(supervisor, changes, UNBOUNDED), this.#buffer);
     this.responder = new Responder(this.replier, this.composer, env);
     this.#copier = new Copier(new Outbox(supervisor, changes, UNBOUNDED));
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);
@@ -161,6 +165,10 @@ export class Runtime {
       throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
     consumer.resume();
     await this.#awaitConsumer(consumer);
+    await this.#checkCopying([consumer]).catch(async (error: unknown) => {
+      await consumer.pause();
+      throw error;
+    });
   }
 
   /** `final` says that the app is shutting down, so that this drain and the close share one deadline. */

@@ -1,4 +1,4 @@
-import type { AmqpError } from '../../core/errors.js';
+import { AmqpError } from '../../core/errors.js';
 import type { MessageProperties, OutboundProperties } from '../../core/message.js';
 import type { AmqpContext } from '../consuming/context.js';
 import { JobContext } from '../consuming/job.js';
@@ -11,18 +11,28 @@ const REQUEST_ID = 'X-Request-ID';
 
 /** Sends replies, over an outbox of their own. */
 export class Replier {
-  constructor(readonly outbox: Outbox) {}
+  constructor(
+    readonly outbox: Outbox,
+    /** On the replies of streams, which a handler can make faster than they leave. */
+    private readonly bounds: { readonly maxMessages: number; readonly maxBytes: number },
+  ) {}
 
   /**
    * Resolves with nothing once the broker has the reply, else with why not; `properties` becomes the reply's own.
-   * Only a call's single reply is `resendable`: its caller ignores a second one, but would take it for part of a stream.
+   * Only a call's `last` reply is resent after a lost connection: its caller ignores a repeat of that one alone.
    */
   send(
     request: AmqpContext,
     body: Uint8Array | string,
     properties: MessageProperties,
-    resendable: boolean,
+    last: boolean,
   ): Promise<AmqpError | undefined> {
+    const { messages, bytes } = this.outbox.held;
+    if (!last && (messages >= this.bounds.maxMessages || bytes >= this.bounds.maxBytes)) {
+      return Promise.resolve(
+        new AmqpError('BUFFER_FULL', `${messages} replies wait to be sent; slow the stream, or raise publishBuffer`),
+      );
+    }
     const { replyTo = '', correlationId, headers } = request.properties;
     const outbound: OutboundProperties = properties;
     // Some clients use bytes that aren't text as their id.
@@ -33,7 +43,7 @@ export class Replier {
       outbound.headers = { ...outbound.headers, [REQUEST_ID]: headers[REQUEST_ID] };
     return new Promise((onSettled) => {
       // Never mandatory: RabbitMQ 3.13 returns even a direct reply that it delivered.
-      this.outbox.send(new Outgoing('', replyTo, body, outbound, false, resendable, { onSettled }), DEFAULT_TIMEOUT_MS);
+      this.outbox.send(new Outgoing('', replyTo, body, outbound, false, last, { onSettled }), DEFAULT_TIMEOUT_MS);
     });
   }
 }

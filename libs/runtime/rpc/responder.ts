@@ -50,19 +50,19 @@ export class Responder {
       count++;
       void this.#reply(request, value, false).then((error) => (failure ??= error));
     };
-    const last = await invoke(payload, request, emit);
-    if (last !== undefined) emit(last);
+    const only = await invoke(payload, request, emit);
+    if (only !== undefined) emit(only);
     if (failure) throw failure;
     this.#noteUnsent(name, await this.replier.send(request, '', { headers: { [RPC_HEADER.end]: count } }, true));
   }
 
   /** Throws if `value` can't be encoded. No value is an empty body with no content type. */
-  #reply(request: AmqpContext, value: unknown, resendable: boolean): Promise<AmqpError | undefined> {
+  #reply(request: AmqpContext, value: unknown, last: boolean): Promise<AmqpError | undefined> {
     const { queue, exchange, routingKey } = request;
     const properties: MessageProperties = {};
     const transformer = this.env.transformers.forDelivery(queue, exchange);
     const body = value === undefined ? '' : this.composer.bodyOf(exchange, routingKey, value, properties, transformer);
-    return this.replier.send(request, body, properties, resendable);
+    return this.replier.send(request, body, properties, last);
   }
 
   async #answerFailure(name: string, request: AmqpContext, error: unknown, disclose: Disclose): Promise<void> {

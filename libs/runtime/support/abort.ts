@@ -2,12 +2,15 @@ const aborts = new WeakMap<AbortSignal, Set<() => void>>();
 
 /** One listener per signal, however many messages share it: Node's own list is searched on every add and remove. */
 export function onAbort(signal: AbortSignal, react: () => void): () => void {
-  let reactions = aborts.get(signal);
-  if (reactions === undefined) {
-    const fresh = (reactions = new Set<() => void>());
-    aborts.set(signal, fresh);
-    signal.addEventListener('abort', () => [...fresh].forEach((reaction) => reaction()), { once: true });
-  }
+  const reactions = aborts.get(signal) ?? listenTo(signal);
   reactions.add(react);
   return () => void reactions.delete(react);
+}
+
+/** In a scope of its own, or the listener would keep the first reaction alive for as long as the signal lives. */
+function listenTo(signal: AbortSignal): Set<() => void> {
+  const reactions = new Set<() => void>();
+  aborts.set(signal, reactions);
+  signal.addEventListener('abort', () => reactions.forEach((reaction) => reaction()), { once: true });
+  return reactions;
 }

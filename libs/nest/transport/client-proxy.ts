@@ -1,0 +1,211 @@
+import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
+import { Observable } from 'rxjs';
+import { AmqpError, asAmqpError } from '../../core/errors.js';
+import type { TopologyOptions } from '../../runtime/options/topology-options.js';
+import type { Plan } from '../../runtime/plan/plan.js';
+import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { DEFAULT_STARTUP_TIMEOUT_MS, reach } from '../../runtime/startup.js';
+import { AmqpConnection } from '../connection.js';
+import { Single } from '../results/single.js';
+import { EnvelopeListener } from './envelope-listener.js';
+import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
+import { nameOf, resolveTransport, typeOf, type AmqpTransportOptions, type TransportSettings } from './options.js';
+import { payloadOf, serialize } from './records.js';
+import { compile, createRuntime } from './runtime.js';
+
+const OWNER = 'AmqpClientProxy';
+
+/** Nest 12 makes packets here, and runs its dispatch hook on them. */
+interface PacketFactory {
+  createPacket?(pattern: unknown, data: unknown): ReadPacket<unknown>;
+}
+
+/**
+ * A `ClientProxy` in the built-in RMQ transport's format; also works as `customClass` in `ClientsModule`.
+ * `emit` completes on the broker's confirm, and `send` has a deadline. It connects at its first use.
+ */
+export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransportStatus> {
+  readonly #settings: TransportSettings;
+  /** Empty when it sends straight to the queue. */
+  readonly #exchange: string;
+  readonly #events = new TransportEvents(this._status$);
+  #session: Session;
+
+  /** Opens nothing yet. Throws `CONFIG_INVALID`. */
+  constructor(options: AmqpTransportOptions) {
+    super();
+    this.#settings = resolveTransport(options, OWNER);
+    const { queue, exchange, wildcards } = this.#settings;
+    const byPattern = wildcards || typeOf(exchange) === 'fanout' || nameOf(queue) === undefined;
+    this.#exchange = (byPattern && nameOf(exchange)) || '';
+    if (byPattern && !this.#exchange)
+      throw new AmqpError('CONFIG_INVALID', `Invalid ${OWNER} options: queue needs a name`);
+    this.#session = this.#prepare();
+  }
+
+  /** Resolves once messages can be sent. Calling it is optional. */
+  async connect(): Promise<AmqpConnection> {
+    const session = this.#session;
+    const { runtime } = session;
+    const { supervisor, env } = runtime;
+    if (!session.started) {
+      session.started = true;
+      void runtime.start(session.plan);
+      void runtime.consume();
+    }
+    const { shared: keeper, publishing: link } = supervisor;
+    const goal = {
+      label: 'the topology',
+      link,
+      keeper,
+      reached: () => keeper.current && supervisor.connection !== undefined,
+    };
+    try {
+      await reach([goal], env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS, env);
+    } catch (error) {
+      // Messages that still have time keep the attempts going, unless only a change elsewhere could help.
+      const isWanted =
+        runtime.publisher.outbox.held.messages + runtime.calls.size > 0 && (error as AmqpError).retryable;
+      if (!isWanted && !link.everConnected) {
+        session.failure = error as AmqpError;
+        this.#replace(session);
+        await runtime.abandon();
+      }
+      throw error;
+    }
+    return session.connection;
+  }
+
+  /** Awaits confirms, then closes. Like the built-in client, it connects again if it is used again. */
+  async close(): Promise<void> {
+    const session = this.#session;
+    await session.runtime.close();
+    this.#replace(session);
+  }
+
+  override on<Event extends keyof AmqpTransportEvents, Listener extends AmqpTransportEvents[Event]>(
+    event: Event,
+    listener: Listener,
+  ): void {
+    this.#events.on(event, listener);
+  }
+
+  /** The client's `AmqpConnection`, for its `stats()`. */
+  unwrap<T = AmqpConnection>(): T {
+    return this.#session.connection as T;
+  }
+
+  /** Cold: each subscription sends a request. Fails with `RPC_TIMEOUT` if a reply takes longer than `timeoutMs`. */
+  override send<TResult = unknown, TInput = unknown>(pattern: unknown, data: TInput): Observable<TResult> {
+    if (isNil(pattern) || isNil(data)) return super.send(pattern, data);
+    return new Observable<TResult>((observer) =>
+      this.publish(this.#packetOf(pattern, data), this.createObserver(observer)),
+    );
+  }
+
+  /** Sent whether or not anyone subscribes. Completes on the broker's confirm, and can be awaited. */
+  override emit<TResult = undefined, TInput = unknown>(
+    pattern: unknown,
+    data: TInput,
+  ): Observable<TResult> & Promise<undefined> {
+    const result = new Single<TResult>(this.#session.runtime.publisher.reportUnobserved);
+    if (isNil(pattern) || isNil(data))
+      super.emit(pattern, data).subscribe({ error: (error: Error) => result.reject(error) });
+    else
+      this.#emit(
+        this.#packetOf(pattern, data),
+        () => result.resolve(undefined as TResult),
+        (error) => result.reject(error),
+      );
+    return result as Observable<TResult> as Observable<TResult> & Promise<undefined>;
+  }
+
+  protected dispatchEvent<T = unknown>(packet: ReadPacket<unknown>): Promise<T> {
+    return new Promise((resolve, reject) => this.#emit(packet, () => resolve(undefined as T), reject));
+  }
+
+  protected publish(packet: ReadPacket<unknown>, callback: (packet: WritePacket<unknown>) => void): () => void {
+    const session = this.#running();
+    const { calls, composer } = session.runtime;
+    const deliver = (reply: WritePacket<unknown>) => callback(session.failure ? { err: session.failure } : reply);
+    try {
+      const id = calls.newId();
+      const { routingKey, payload, options: given } = this.#compose({ ...packet, id });
+      const options = composer.optionsFor(this.#exchange, routingKey, given);
+      const properties = composer.propertiesOf(options, false);
+      const body = composer.bodyOf(this.#exchange, routingKey, payload, properties, undefined);
+      const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
+      const request = { id, exchange: this.#exchange, routingKey, body, properties, timeoutMs, signal };
+      const call = calls.start(request, new EnvelopeListener(this.#settings.deserializer, deliver));
+      return () => void call.end();
+    } catch (error) {
+      callback({ err: asAmqpError(error, 'INVALID_MESSAGE') });
+      return () => undefined;
+    }
+  }
+
+  #emit(packet: ReadPacket<unknown>, resolve: () => void, reject: (error: AmqpError) => void): void {
+    try {
+      const { routingKey, payload, options } = this.#compose(packet);
+      const session = this.#running();
+      const listener = { resolve, reject: (error: AmqpError) => reject(session.failure ?? error) };
+      session.runtime.publisher.publish(this.#exchange, routingKey, payload, options, listener);
+    } catch (error) {
+      reject(asAmqpError(error, 'INVALID_MESSAGE'));
+    }
+  }
+
+  #compose(packet: ReadPacket<unknown> & { id?: string }) {
+    const { queue, serializer, runtime } = this.#settings;
+    const routingKey = this.#exchange ? String(this.normalizePattern(packet.pattern as string)) : (nameOf(queue) ?? '');
+    const { envelope, options } = serialize(packet, serializer, runtime.defaults?.publish?.headers);
+    return { routingKey, payload: payloadOf(envelope, options), options };
+  }
+
+  #packetOf(pattern: unknown, data: unknown): ReadPacket<unknown> {
+    return (this as PacketFactory).createPacket?.(pattern, data) ?? { pattern, data };
+  }
+
+  /** A message waits for the connection under its own deadline. */
+  #running(): Session {
+    if (!this.#session.started) this.connect().catch(() => undefined);
+    return this.#session;
+  }
+
+  #prepare(): Session {
+    const { queue, exchange, consuming, runtime: options } = this.#settings;
+    const runtime = createRuntime({ ...options, startup: { ...options.startup, wait: false } }, OWNER);
+    // As the built-in client does, so that a message sent before the server's first start is kept.
+    const topology: TopologyOptions = {
+      exchanges: exchange ? [exchange] : [],
+      queues: queue && !this.#exchange ? [queue] : [],
+    };
+    if (!this.#exchange && exchange && consuming.routingKey) {
+      topology.bindings = [
+        { exchange: nameOf(exchange) ?? '', queue: nameOf(queue), routingKey: consuming.routingKey },
+      ];
+    }
+    runtime.consumers.add([{ owner: OWNER, options: topology }], []);
+    this.#events.follow(runtime);
+    return { runtime, plan: compile(runtime, OWNER), connection: new AmqpConnection(runtime), started: false };
+  }
+
+  #replace(session: Session): void {
+    if (this.#session === session) this.#session = this.#prepare();
+  }
+}
+
+/** One life of the client's connection, from its first use to its close. */
+interface Session {
+  readonly runtime: Runtime;
+  readonly plan: Plan;
+  readonly connection: AmqpConnection;
+  started: boolean;
+  /** Why it never connected. What waited for it fails with this. */
+  failure?: AmqpError;
+}
+
+function isNil(value: unknown): boolean {
+  return value === undefined || value === null;
+}

@@ -1,0 +1,130 @@
+/** What a handler written for the built-in transport expects of its context: amqplib's message and channel. */
+import { RmqContext } from '@nestjs/microservices';
+import { AmqpError } from '../../core/errors.js';
+import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
+
+/** An `RmqContext` that also leads to the attempt, the abort signal and the rest of the message's `AmqpContext`. */
+export class AmqpServerContext extends RmqContext {
+  /** @internal */
+  [WANTS_RAW_ERRORS] = false;
+
+  readonly #amqp: AmqpContext;
+
+  /** @internal */
+  constructor(amqp: AmqpContext, message: RmqMessage, channel: ChannelShim, pattern: string) {
+    super([message, channel, pattern]);
+    this.#amqp = amqp;
+  }
+
+  getAmqpContext(): AmqpContext {
+    return this.#amqp;
+  }
+}
+
+/** A delivery in amqplib's shape. */
+export class RmqMessage {
+  readonly content: Buffer;
+  readonly fields: Record<string, unknown>;
+  readonly properties: Record<string, unknown>;
+
+  readonly #context: AmqpContext;
+
+  constructor(context: AmqpContext, deliveryTag: number) {
+    const { body, exchange, routingKey, redelivered, properties, attempt } = context;
+    this.#context = context;
+    this.content = body;
+    // Code that nacks once and gives up when it sees `redelivered` must see it on a retry.
+    this.fields = {
+      consumerTag: context.queue,
+      deliveryTag,
+      redelivered: redelivered || attempt > 1,
+      exchange,
+      routingKey,
+    };
+    const timestamp = properties.timestamp && Math.floor(properties.timestamp.getTime() / 1000);
+    this.properties = { ...properties, headers: properties.headers ?? {}, timestamp };
+  }
+
+  static contextOf(message: unknown): AmqpContext {
+    if (typeof message === 'object' && message !== null && #context in message) return message.#context;
+    throw new AmqpError('INVALID_MESSAGE', `Only the object from getMessage() can be acked, nacked or rejected`);
+  }
+}
+
+const NO_RAW_CHANNEL = [
+  'publish',
+  'sendToQueue',
+  'assertQueue',
+  'assertExchange',
+  'bindQueue',
+  'prefetch',
+  'consume',
+  'cancel',
+  'get',
+  'recover',
+  'close',
+];
+
+/** Settles as amqplib's channel does, except that a requeue is a delayed retry and a discard parks the message. */
+export class ChannelShim {
+  /** Events whose ack is up to their handler, oldest first. */
+  readonly #open = new Set<RmqMessage>();
+
+  /** For `allUpTo`, which needs to know the messages before. */
+  track(message: RmqMessage): void {
+    const { signal } = RmqMessage.contextOf(message);
+    if (signal.aborted) return;
+    this.#open.add(message);
+    signal.addEventListener('abort', () => this.#open.delete(message), { once: true });
+  }
+
+  forget(message: RmqMessage): void {
+    this.#open.delete(message);
+  }
+
+  holds(message: RmqMessage): boolean {
+    return this.#open.has(message);
+  }
+
+  ack(message: RmqMessage, allUpTo = false): void {
+    for (const context of this.#take(message, allUpTo)) context.ack();
+  }
+
+  nack(message: RmqMessage, allUpTo = false, requeue = true): void {
+    for (const context of this.#take(message, allUpTo)) {
+      if (requeue) context.retry('The handler nacked the message');
+      else context.deadLetter('The handler rejected the message');
+    }
+  }
+
+  reject(message: RmqMessage, requeue = true): void {
+    this.nack(message, false, requeue);
+  }
+
+  ackAll(): void {
+    for (const message of this.#open) this.ack(message);
+  }
+
+  nackAll(requeue = true): void {
+    for (const message of this.#open) this.nack(message, false, requeue);
+  }
+
+  #take(message: RmqMessage, allUpTo: boolean): AmqpContext[] {
+    const open = allUpTo ? [...this.#open] : [];
+    const messages = [...open.slice(0, Math.max(0, open.indexOf(message))), message];
+    for (const taken of messages) this.#open.delete(taken);
+    return messages.map((taken) => RmqMessage.contextOf(taken));
+  }
+}
+
+for (const method of NO_RAW_CHANNEL) {
+  const value = (): never => {
+    const instead = 'use AmqpClientProxy or AmqpPublisher to publish, and the options to declare';
+    throw new AmqpError(
+      'UNSUPPORTED',
+      `getChannelRef().${method}() is not available: the channel only settles messages; ${instead}`,
+    );
+  };
+  Object.defineProperty(ChannelShim.prototype, method, { value, writable: true, configurable: true });
+}

@@ -1,0 +1,56 @@
+import type { Deserializer, WritePacket } from '@nestjs/microservices';
+import { messageOf, wrapError, type AmqpError } from '../../core/errors.js';
+import type { InboundMessage } from '../../core/message.js';
+import type { Call, CallListener } from '../../runtime/rpc/calls.js';
+import { parseLeniently } from './inbound.js';
+
+const ENVELOPE_KEYS = new Set(['id', 'err', 'response', 'isDisposed', 'status']);
+
+/** Reads the replies to one call in the built-in transport's format. */
+export class EnvelopeListener implements CallListener {
+  /** With a deserializer, which may be asynchronous: the replies so far, so that they stay in order. */
+  #reading: Promise<void> | undefined;
+
+  constructor(
+    private readonly deserializer: Deserializer | undefined,
+    private readonly deliver: (packet: WritePacket<unknown>) => void,
+  ) {}
+
+  onReply({ body, defect }: InboundMessage, call: Call): void {
+    const unreadable = (error: unknown) =>
+      call.fail(
+        wrapError(
+          'INVALID_MESSAGE',
+          `The reply from ${call.message.destination} is unreadable: ${messageOf(error)}`,
+          error,
+        ),
+      );
+    if (defect) return unreadable(defect);
+    const value = parseLeniently(body);
+    const { deserializer } = this;
+    if (deserializer === undefined)
+      return this.#take(isEnvelope(value) ? value : { response: value, isDisposed: true }, call);
+    this.#reading = Promise.resolve(this.#reading)
+      .then(async () => this.#take((await deserializer.deserialize(value)) as WritePacket<unknown>, call))
+      .catch(unreadable);
+  }
+
+  onFailure(err: AmqpError): void {
+    this.deliver({ err, isDisposed: true });
+  }
+
+  /** Any `err` ends the call: the built-in server's "no handler" comes without `isDisposed`. */
+  #take(packet: WritePacket<unknown>, call: Call): void {
+    const isLast = Boolean(packet.isDisposed) || Boolean(packet.err);
+    if (isLast ? call.end() : call.open) this.deliver(packet);
+  }
+}
+
+/** Anything else is a foreign server's one and final value. */
+function isEnvelope(value: unknown): value is WritePacket<unknown> {
+  if (typeof value !== 'object' || value === null) return false;
+  const keys = Object.keys(value);
+  return (
+    keys.every((key) => ENVELOPE_KEYS.has(key)) && ('err' in value || 'response' in value || 'isDisposed' in value)
+  );
+}

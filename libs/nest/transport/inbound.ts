@@ -1,0 +1,93 @@
+import type { Deserializer, MessageHandler } from '@nestjs/microservices';
+import type { Bodies } from '../../runtime/bodies/bodies.js';
+import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { Unprocessable } from '../../runtime/retry/unprocessable.js';
+import { isThenable } from '../../runtime/support/promises.js';
+import type { Patterns } from './patterns.js';
+
+/** A message as the server understands it. */
+export interface Inbound {
+  readonly pattern: string;
+  readonly data: unknown;
+  /** Set on a request in Nest's envelope. */
+  readonly id: unknown;
+  /** False for a bare body from another language. */
+  readonly enveloped: boolean;
+  readonly handler: MessageHandler | undefined;
+}
+
+interface Envelope {
+  pattern?: unknown;
+  data?: unknown;
+  id?: unknown;
+}
+
+/** What Nest hands a deserializer: JSON if the body parses, else its text. */
+export function parseLeniently(body: Buffer): unknown {
+  const text = body.toString();
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Reads Nest's envelope, or takes a bare body by its routing key. */
+export class InboundReader {
+  constructor(
+    private readonly patterns: Patterns,
+    private readonly bodies: Bodies,
+    private readonly deserializer: Deserializer | undefined,
+    /** Whether only a handler's pattern can have brought a message from this exchange. */
+    private readonly routedByPattern: (context: AmqpContext) => boolean,
+  ) {}
+
+  /** Throws `Unprocessable`. */
+  read(context: AmqpContext, properties: Record<string, unknown>): Inbound | Promise<Inbound> {
+    const undecodable = (error: unknown): never => {
+      throw new Unprocessable('undecodable', error);
+    };
+    let value: unknown;
+    try {
+      value = this.deserializer
+        ? this.deserializer.deserialize(parseLeniently(context.body), properties)
+        : this.#decode(context);
+    } catch (error) {
+      undecodable(error);
+    }
+    if (!this.deserializer || !isThenable(value)) return this.#interpret(value, context);
+    return Promise.resolve(value).then((packet) => this.#interpret(packet, context), undecodable);
+  }
+
+  /** A record can give an envelope any content type; it is JSON all the same. */
+  #decode({ body, properties }: AmqpContext): unknown {
+    const looksEnveloped =
+      properties.contentType !== 'application/json' && body.toString('latin1', 0, 11) === '{"pattern":';
+    return this.bodies.decode(body, looksEnveloped ? {} : properties);
+  }
+
+  #interpret(value: unknown, context: AmqpContext): Inbound {
+    const { routingKey } = context;
+    const { pattern, data, id } = (value ?? {}) as Envelope;
+    const byKey = () => this.patterns.find(routingKey);
+    const bare = () => ({
+      pattern: routingKey,
+      data: this.deserializer ? data : value,
+      id: undefined,
+      enveloped: false,
+      handler: byKey(),
+    });
+    if (pattern === undefined || pattern === null || (data === undefined && id === undefined && !this.deserializer))
+      return bare();
+
+    const text = typeof pattern === 'string' ? pattern : JSON.stringify(pattern);
+    const handler = this.patterns.find(text);
+    // A device's payload may have fields called `pattern` and `data` of its own.
+    if (handler === undefined && context.exchange !== '' && byKey()) return bare();
+    if (handler !== undefined && text !== routingKey && this.routedByPattern(context) && handler !== byKey()) {
+      // The broker's permissions go by the routing key, so the body must not pick another handler.
+      throw new Unprocessable('refused', `Its pattern names another handler than its routing key does`);
+    }
+    return { pattern: text, data, id, enveloped: true, handler };
+  }
+}

@@ -1,0 +1,29 @@
+import type { MessageHandler } from '@nestjs/microservices';
+import { PatternTrie } from '../../runtime/routing/pattern-trie.js';
+import { parsePattern } from '../../runtime/routing/pattern.js';
+
+/** Finds a pattern's handler as the built-in transport does: the exact one, else the first wildcard that matches. */
+export class Patterns {
+  readonly #wildcards = new PatternTrie<{ handler: MessageHandler; place: number }>();
+
+  constructor(
+    private readonly handlers: ReadonlyMap<string, MessageHandler>,
+    useWildcards: boolean,
+    /** Nest's lookup, which also reads an object pattern whose keys come in another order. */
+    private readonly lookUp: (pattern: string) => MessageHandler | null,
+  ) {
+    if (!useWildcards) return;
+    [...handlers].forEach(([key, handler], place) => {
+      if (/(^|\.)[*#](\.|$)/.test(key)) this.#wildcards.add(parsePattern(key), { handler, place });
+    });
+  }
+
+  find(pattern: string): MessageHandler | undefined {
+    const exact = this.handlers.get(pattern) ?? (/^[{[\d-]/.test(pattern) ? this.lookUp(pattern) : null);
+    // No routing key is longer, and a body's pattern could be as long as the body.
+    if (exact || pattern.length > 255) return exact ?? undefined;
+    const found: { handler: MessageHandler; place: number }[] = [];
+    this.#wildcards.collect(pattern, found);
+    return found.sort((a, b) => a.place - b.place)[0]?.handler;
+  }
+}

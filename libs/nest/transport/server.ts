@@ -1,0 +1,138 @@
+import { Server, Transport, type CustomTransportStrategy } from '@nestjs/microservices';
+import { AmqpError } from '../../core/errors.js';
+import type { AmqpContext } from '../../runtime/consuming/context.js';
+import type { SubscribeOptions } from '../../runtime/options/handler-options.js';
+import type { Runtime } from '../../runtime/runtime.js';
+import { align, parsePattern, wordsOf } from '../../runtime/routing/pattern.js';
+import { AmqpConnection } from '../connection.js';
+import { AmqpDeadLetters } from '../dead-letters.js';
+import { JOIN, type Guest, type Host } from '../guest.js';
+import { letRawErrorsThrough } from '../internals/rpc-errors.js';
+import type { AmqpServerContext } from './context.js';
+import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
+import { Handling } from './handling.js';
+import { InboundReader } from './inbound.js';
+import { nameOf, resolveTransport, typeOf, type AmqpTransportOptions, type TransportSettings } from './options.js';
+import { Patterns } from './patterns.js';
+import { compile, createRuntime } from './runtime.js';
+
+const OWNER = 'AmqpServer';
+
+/**
+ * The strategy for `createMicroservice` and `connectMicroservice`. It speaks the built-in RMQ transport's format, and
+ * acks an event only when its handler has finished, retries and parks one that fails, and drains when it closes.
+ */
+export class AmqpServer
+  extends Server<AmqpTransportEvents, AmqpTransportStatus>
+  implements CustomTransportStrategy, Guest
+{
+  /** So that handlers marked `Transport.RMQ` are ours. */
+  override transportId: Transport | symbol = Transport.RMQ;
+
+  /** The events that this server has parked. */
+  readonly deadLetters: AmqpDeadLetters;
+
+  readonly #settings: TransportSettings;
+  readonly #name: string;
+  readonly #runtime: Runtime;
+  readonly #connection: AmqpConnection;
+  readonly #events = new TransportEvents(this._status$);
+  #host: Host | undefined;
+  #listening: Promise<void> | undefined;
+
+  /** Opens nothing yet. Throws `CONFIG_INVALID`. */
+  constructor(options: AmqpTransportOptions) {
+    super();
+    this.#settings = resolveTransport(options, OWNER);
+    this.#name = options.name ?? `${OWNER}(${nameOf(this.#settings.queue) ?? 'temporary'})`;
+    this.#runtime = createRuntime({ ...this.#settings.runtime, name: this.#name }, OWNER);
+    this.#connection = new AmqpConnection(this.#runtime);
+    this.deadLetters = new AmqpDeadLetters(this.#runtime);
+    this.#events.follow(this.#runtime);
+  }
+
+  listen(callback: (error?: unknown) => void): void {
+    this.#listening ??= this.#start().catch(async (error: unknown) => {
+      await this.#runtime.abandon();
+      throw error;
+    });
+    this.#listening.then(() => callback(), callback);
+  }
+
+  /** Drains, then closes. Final. */
+  close(): Promise<void> {
+    return this.#runtime.close();
+  }
+
+  on<Event extends keyof AmqpTransportEvents, Listener extends AmqpTransportEvents[Event]>(
+    event: Event,
+    listener: Listener,
+  ): void {
+    this.#events.on(event, listener);
+  }
+
+  /** The server's `AmqpConnection`, for its `stats()` and to pause and resume. */
+  unwrap<T = AmqpConnection>(): T {
+    return this.#connection as T;
+  }
+
+  /** @internal */
+  [JOIN](host: Host): void {
+    this.#host = host;
+  }
+
+  async #start(): Promise<void> {
+    const runtime = this.#runtime;
+    if (runtime.vitals.draining)
+      throw new AmqpError('CLOSED', `${this.#name} is closed; make a new one to listen again`);
+    letRawErrorsThrough();
+    this.#subscribe();
+    await runtime.start(compile(runtime, OWNER));
+    if (this.#host) return this.#host.enrol(this.#name, runtime);
+    const limit = 'On a signal, and in a hybrid app, Nest closes this server only after the onModuleDestroy hooks';
+    runtime.env.log.warn(
+      'the drain',
+      `${limit}. Add AmqpModule to the root module's imports to finish handlers before them`,
+    );
+    await runtime.consume();
+  }
+
+  #subscribe(): void {
+    const { queue, exchange, wildcards, consuming, serializer, deserializer } = this.#settings;
+    const runtime = this.#runtime;
+    const explicitKeys = [consuming.routingKey ?? []].flat();
+    const routesByKey = exchange !== undefined && typeOf(exchange) !== 'fanout';
+    const bindsPatterns = routesByKey && (wildcards ?? explicitKeys.length === 0);
+    const keys = [...explicitKeys, ...(bindsPatterns ? this.messageHandlers.keys() : [])].map(String);
+
+    const explicit = explicitKeys.map(parsePattern);
+    const routedByPattern = ({ exchange: source, routingKey }: AmqpContext) =>
+      bindsPatterns && source === nameOf(exchange) && !explicit.some((pattern) => align(pattern, wordsOf(routingKey)));
+    const patterns = new Patterns(this.messageHandlers, wildcards ?? exchange !== undefined, (pattern) =>
+      this.getHandlerByPattern(pattern),
+    );
+    const reader = new InboundReader(patterns, runtime.env.bodies, deserializer, routedByPattern);
+    const withHooks = (context: AmqpServerContext, work: () => Promise<void>) => this.#withHooks(context, work);
+    const handling = new Handling(this.#name, runtime, reader, withHooks, consuming.ack === 'manual', serializer);
+
+    const isBound = exchange !== undefined && (!routesByKey || keys.length > 0);
+    const binding = isBound ? { exchange, routingKey: routesByKey ? keys : undefined } : { routingKey: undefined };
+    const options: SubscribeOptions = { ...consuming, queue, ...binding };
+    const invoke = (_: unknown, context: unknown) => handling.handle(context as AmqpContext);
+    runtime.consumers.add(exchange && !isBound ? [{ owner: OWNER, options: { exchanges: [exchange] } }] : [], [
+      { name: this.#name, options, invoke, method: this, raw: true },
+    ]);
+  }
+
+  #withHooks(context: AmqpServerContext, work: () => Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const done = (): Promise<void> => {
+        const finished = this.onProcessingEndHook
+          ? work().finally(() => this.onProcessingEndHook(this.transportId, context))
+          : work();
+        return finished.then(resolve, reject);
+      };
+      this.onProcessingStartHook(this.transportId, context, done);
+    });
+  }
+}
