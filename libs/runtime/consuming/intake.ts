@@ -2,12 +2,19 @@ import type { Delivery, Receiver, Verdict } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
 import { Monitor } from '../support/monitor.js';
 
+/**
+ * With this many settlements on their way to a quorum queue, RabbitMQ holds further ones back until one is committed,
+ * and forgets them if the receiver closes first. No call waits for them, so all that helps is a moment's time.
+ */
+const SETTLEMENTS_IN_FLIGHT = 32;
+const COMMIT_MS = 300;
+
 /** One receiver's life, and the work that came through it. A delivery settles only here, never on a later receiver. */
 export class Intake {
   receiver: Receiver | undefined;
   /** Whether work may start. */
   accepting = true;
-  /** No more deliveries come, so one that is handed back goes to someone else. */
+  /** A delivery that is handed back from now on doesn't come here again. */
   stopped = false;
   /** Whether deliveries can be settled. */
   open = true;
@@ -21,7 +28,15 @@ export class Intake {
   #cause: AmqpError | undefined;
   readonly #aborts = new Set<AbortController>();
 
-  constructor(readonly queue: string) {}
+  constructor(
+    readonly queue: string,
+    private readonly prefetch: number,
+    /**
+     * Once it stops accepting, it leaves hand-backs to the receiver's close. Only that returns them in their order: handed back
+     * one by one, a quorum queue shuffles them or puts them last, and a standby would start while earlier ones run here.
+     */
+    readonly keepsOrder: boolean,
+  ) {}
 
   /** Nothing runs, and nothing is left to settle. */
   get idle(): boolean {
@@ -29,7 +44,8 @@ export class Intake {
   }
 
   settle(delivery: Delivery, verdict: Verdict): boolean {
-    const written = this.open && delivery.settle(verdict);
+    const leftToClose = verdict === 'release' && this.keepsOrder && !this.accepting;
+    const written = this.open && (leftToClose || delivery.settle(verdict));
     this.#settled++;
     this.progress.notify();
     return written;
@@ -54,6 +70,13 @@ export class Intake {
     this.accepting = false;
     this.stopped = true;
     this.progress.notify();
+  }
+
+  async closeWhenIdle(): Promise<void> {
+    await this.progress.until(() => this.idle);
+    const mayBeHeldBack = Math.min(this.prefetch, this.received) > SETTLEMENTS_IN_FLIGHT;
+    if (mayBeHeldBack) await this.progress.until(() => !this.open, COMMIT_MS);
+    await this.receiver?.close();
   }
 
   /** The broker has taken back, or is about to take back, whatever is unsettled. */

@@ -5,6 +5,8 @@ import type { Intake } from './intake.js';
 
 /** RabbitMQ 4's default: it deletes a message that comes back after this many redeliveries. */
 const BROKER_DELIVERY_LIMIT = 20;
+/** Deliveries kept in hand, since the fault that drives the count up can interrupt the parking too. */
+const SPARE_DELIVERIES = 2;
 
 export interface Arrival {
   readonly delivery: Delivery;
@@ -18,34 +20,44 @@ export type Ruling = 'run' | 'alone' | 'park';
  * Finds the message that keeps killing its consumer. Each crash raises the delivery count of everything prefetched, so
  * the count alone doesn't tell. Suspects therefore run one at a time, in the order of delivery: those ahead of the
  * culprit finish and leave, and from then on the culprit comes back first. So only the first suspect past the limit is
- * parked; it explains the count of those behind it, and they get their run.
+ * parked; it explains the count of those behind it, and they get their run. Likewise, the end of an earlier receiver
+ * in this process explains the counts, unless a suspect was running then.
  */
 export class Quarantine {
   readonly #waiting = new Fifo<Arrival>();
   readonly #suspectFrom: number;
   readonly #parkFrom: number;
-  /** The last delivery before the broker deletes the message: a parked innocent is better than a lost one. */
+  /** The broker is about to delete the message: a parked innocent is better than a lost one. */
   readonly #lastChance: number;
   #active = false;
-  #explained = false;
+  #explained: boolean;
+  /** A suspect is running, or was when the receiver was lost. */
+  #onTrial = false;
 
   constructor(
     plan: QueuePlan,
     private readonly intake: Intake,
+    previous: Quarantine | undefined,
     private readonly pass: (delivery: Delivery, sequence: number, ruling: Ruling) => void,
   ) {
     const given = plan.queue.spec.arguments['x-delivery-limit'];
     const assumed = plan.maxRedeliveries < BROKER_DELIVERY_LIMIT ? BROKER_DELIVERY_LIMIT : Infinity;
-    this.#lastChance = typeof given === 'number' ? (given > 0 ? given : Infinity) : assumed;
-    this.#parkFrom = Math.min(plan.maxRedeliveries + 1, Math.max(1, this.#lastChance - 1));
+    const limit = typeof given === 'number' ? (given > 0 ? given : Infinity) : assumed;
+    this.#parkFrom = Math.min(plan.maxRedeliveries + 1, Math.max(1, limit - 1));
+    this.#lastChance = Math.min(limit, Math.max(this.#parkFrom + 1, limit - SPARE_DELIVERIES));
     // Late enough that a few ordinary restarts don't slow a queue to one message at a time.
     this.#suspectFrom = Math.max(1, Math.floor(this.#parkFrom / 2));
+    this.#explained = previous !== undefined && !previous.#onTrial;
   }
 
   admit(delivery: Delivery, sequence: number): void {
     if (!this.#active && this.intake.accepting && delivery.deliveryCount < this.#suspectFrom) {
+      this.#explained = false;
       return this.pass(delivery, sequence, 'run');
     }
+    // It waits for nothing, a drain included: one more hand-back may be its end.
+    if (delivery.deliveryCount >= this.#lastChance) return this.pass(delivery, sequence, 'park');
+    if (this.intake.stopped) return void this.intake.settle(delivery, 'release');
     this.#waiting.push({ delivery, sequence });
     if (!this.#active) void this.#examine();
   }
@@ -61,8 +73,10 @@ export class Quarantine {
       if (ruling !== 'run') await this.#quiet();
       if (!this.intake.accepting) break;
       this.#waiting.shift();
+      this.#onTrial = ruling !== 'run';
       this.pass(next.delivery, next.sequence, ruling);
-      if (ruling !== 'run') await this.#quiet();
+      if (this.#onTrial) await this.#quiet();
+      this.#onTrial &&= !this.intake.open;
     }
     this.#active = false;
   }
@@ -72,7 +86,7 @@ export class Quarantine {
       this.#explained = false;
       return 'run';
     }
-    if (count < this.#parkFrom || (this.#explained && count < this.#lastChance)) return 'alone';
+    if (count < this.#parkFrom || this.#explained) return 'alone';
     this.#explained = true;
     return 'park';
   }

@@ -30,6 +30,8 @@ export class QueueConsumer implements Duty {
   /** Whether it has consumed since it was last asked to. */
   #hasConsumed = false;
   #session: Session | undefined;
+  /** That of the last receiver that opened. */
+  #lastQuarantine: Quarantine | undefined;
   /** The current intake, and earlier ones whose handlers still run. */
   readonly #intakes = new Set<Intake>();
 
@@ -53,7 +55,7 @@ export class QueueConsumer implements Duty {
   }
 
   get due(): boolean {
-    return this.#wanted === 'consuming' && this.#released && this.#session === undefined;
+    return this.#wanted === 'consuming' && this.#released && this.#session === undefined && !this.#awaitsHandBack;
   }
 
   get state(): SubscriptionState {
@@ -65,10 +67,9 @@ export class QueueConsumer implements Duty {
 
   /** As far along as it can be: declared, and consuming if it should. */
   get ready(): boolean {
-    return (
-      !this.active ||
-      (this.keeper.current && (this.state === 'consuming' || this.#wanted === 'paused' || !this.#released))
-    );
+    // The hand-back may be waiting for the very handler that awaits `resume()`.
+    const held = this.#wanted === 'paused' || !this.#released || this.#awaitsHandBack;
+    return !this.active || (this.keeper.current && (this.state === 'consuming' || held));
   }
 
   /** No handler runs and nothing is held. */
@@ -138,8 +139,8 @@ export class QueueConsumer implements Duty {
 
   async perform({ connection }: Declared): Promise<void> {
     const { prefetch, exclusive, priority } = this.plan;
-    const intake = new Intake(this.queue);
-    const quarantine = new Quarantine(this.plan, intake, (delivery, sequence, ruling) =>
+    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan));
+    const quarantine = new Quarantine(this.plan, intake, this.#lastQuarantine, (delivery, sequence, ruling) =>
       this.dispatcher.dispatch(delivery, intake, sequence, ruling),
     );
     const session = (this.#session = { intake, quarantine });
@@ -159,6 +160,7 @@ export class QueueConsumer implements Duty {
       throw error;
     }
     intake.progress.notify();
+    this.#lastQuarantine = quarantine;
     this.#hasConsumed ||= this.#session === session;
     if (!intake.open) void intake.receiver.close();
     void intake.receiver.closed.then((error) => {
@@ -166,7 +168,13 @@ export class QueueConsumer implements Duty {
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
       void this.#end(session, cause);
       if (unexpected) this.keeper.setBack(this.#explainLoss(cause, intake.queue));
+      else this.env.changes.notify();
     });
+  }
+
+  /** A new receiver would overtake the messages that a retired one still holds. */
+  get #awaitsHandBack(): boolean {
+    return this.#session === undefined && [...this.#intakes].some((intake) => intake.keepsOrder && intake.open);
   }
 
   /** Stops the receiver and hands back what hasn't started. The receiver closes once the rest has settled. */
@@ -179,13 +187,15 @@ export class QueueConsumer implements Duty {
     intake.accepting = false;
     const unstarted = this.dispatcher.withdraw();
     await intake.progress.until(() => intake.receiver !== undefined || !intake.open);
-    await intake.receiver?.stop();
+    // A stop would give a single active consumer's turn away. The prefetch bounds what still comes.
+    if (!intake.keepsOrder) await intake.receiver?.stop();
     // A quorum queue redelivers in the order of the hand-backs, so messages that wait for a retry in place go first.
     intake.stop();
     await new Promise(setImmediate);
     const arrivals = [...unstarted, ...quarantine.withdraw()].sort((a, b) => a.sequence - b.sequence);
     for (const { delivery } of arrivals) intake.settle(delivery, 'release');
-    void intake.progress.until(() => intake.idle).then(() => intake.receiver?.close());
+    const closed = intake.closeWhenIdle();
+    if (intake.keepsOrder && intake.idle) await closed;
   }
 
   async #end(session: Session, cause: AmqpError): Promise<void> {
@@ -219,4 +229,9 @@ export class QueueConsumer implements Duty {
     const message = `${this.label}: stopped consuming from queue '${queue}': ${cause.message}`;
     return withRetryable(wrapError(cause.code, message, cause), true);
   }
+}
+
+function keepsOrder({ queue, handlers }: QueuePlan): boolean {
+  const singleActive = queue.spec.arguments['x-single-active-consumer'] === true;
+  return singleActive || handlers.some(({ options }) => options.orderBy !== undefined);
 }
