@@ -43,7 +43,8 @@ export class Shutdown {
     const deadline = this.#deadline ?? performance.now() + this.#timeoutMs;
     void consumers.stop();
     if (!(await this.env.changes.until(() => consumers.idle, deadline - performance.now()))) this.#abortHandlers();
-    await this.#flush(deadline);
+    // The modules that publish are stopped only after this, so what they send from now on isn't waited for.
+    await Promise.all(this.parts.outboxes.map((outbox) => outbox.catchUp(deadline - performance.now())));
   }
 
   close(): Promise<void> {
@@ -59,17 +60,17 @@ export class Shutdown {
   async #close(): Promise<void> {
     this.begin();
     await this.drain();
+    await Promise.all(this.parts.outboxes.map((outbox) => outbox.flush(this.#leftMs)));
     clearTimeout(this.#timer);
     this.#expire();
-    const leftMs = (this.#deadline ?? 0) - performance.now();
-    await this.parts.supervisor.close(Math.max(MIN_CLOSE_MS, Math.min(MAX_CLOSE_MS, leftMs)));
+    await this.parts.supervisor.close(Math.max(MIN_CLOSE_MS, Math.min(MAX_CLOSE_MS, this.#leftMs)));
     // Whoever heard of a failure just now may have tried again.
     this.#expire();
     this.env.log.close();
   }
 
-  async #flush(deadline: number): Promise<void> {
-    await Promise.all(this.parts.outboxes.map((outbox) => outbox.flush(deadline - performance.now())));
+  get #leftMs(): number {
+    return (this.#deadline ?? 0) - performance.now();
   }
 
   /** Handlers go first, so that a call that fails here doesn't cost their messages an attempt. */

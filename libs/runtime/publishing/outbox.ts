@@ -42,7 +42,10 @@ export class Outbox {
   /** Lanes that wait for a sender to become free. */
   readonly #standing = new Set<Lane>();
   readonly #deadlines = new Deadlines();
-  readonly #emptied = new Monitor();
+  readonly #settlements = new Monitor();
+  /** For each `catchUp` under way: the last message that it waits for, and how many are left. */
+  readonly #arrears = new Set<{ readonly upTo: number; left: number }>();
+  #taken = 0;
   #maxTimeoutMs = Infinity;
 
   constructor(
@@ -67,6 +70,7 @@ export class Outbox {
       message.state = 'settled';
       return message.listener.onSettled(refusal, message);
     }
+    message.serial = ++this.#taken;
     this.held.messages++;
     this.held.bytes += message.size;
     if (timeoutMs !== undefined) this.#deadlines.set(message, Math.min(timeoutMs, this.#maxTimeoutMs));
@@ -86,13 +90,22 @@ export class Outbox {
     message.unlisten?.();
     this.held.bytes -= message.size;
     this.held.messages--;
+    if (this.#arrears.size > 0) for (const arrears of this.#arrears) if (message.serial <= arrears.upTo) arrears.left--;
     message.listener.onSettled(error, message);
-    if (this.held.messages === 0) this.#emptied.notify();
+    this.#settlements.notify();
+  }
+
+  /** Resolves once all that is held now has settled, or after `timeoutMs`. Under steady traffic it is never empty. */
+  async catchUp(timeoutMs: number): Promise<void> {
+    const arrears = { upTo: this.#taken, left: this.held.messages };
+    this.#arrears.add(arrears);
+    await this.#settlements.until(() => arrears.left === 0, timeoutMs);
+    this.#arrears.delete(arrears);
   }
 
   /** Resolves once nothing is held, or after `timeoutMs`. */
   async flush(timeoutMs: number): Promise<void> {
-    await this.#emptied.until(() => this.held.messages === 0, timeoutMs);
+    await this.#settlements.until(() => this.held.messages === 0, timeoutMs);
   }
 
   /** Settles all that has a deadline now, leaves no timer, and gives later messages little time. */

@@ -15,6 +15,8 @@ export interface SendListener {
 export class Outgoing extends Expiring implements OutboundMessage, OutcomeSink {
   /** What it counts for in the buffer. */
   size = 0;
+  /** Its place among all that its outbox has taken. */
+  serial = 0;
   lane: Lane | undefined;
   state: 'waiting' | 'sent' | 'settled' = 'waiting';
   /** How many connections or channels ended while it was unconfirmed. */

@@ -59,12 +59,12 @@ export class Link {
     return (await this.#dial('spare', { onBlocked: () => undefined })).connection;
   }
 
-  /** Final. The broker gets `graceMs` to answer; a blocked or silent one never does. */
+  /** Final. The broker gets `graceMs` to answer, unless it has stopped reading. A silent one never does. */
   async close(graceMs: number): Promise<void> {
     const connection = this.#connection;
     this.#closing.abort();
     this.env.changes.notify();
-    const timer = setTimeout(() => connection?.destroy(), graceMs);
+    const timer = setTimeout(() => connection?.destroy(), this.blocked === undefined ? graceMs : 0);
     await connection?.close();
     clearTimeout(timer);
     await this.#loop;
