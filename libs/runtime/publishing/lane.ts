@@ -137,6 +137,7 @@ export class Lane {
     try {
       const sender = await this.outbox.openSender(connection, this.exchange, () => this.pump());
       this.sender = sender;
+      this.#backoff.succeeded();
       void sender.closed.then((error) => this.#onClosed(connection, error));
     } catch (thrown) {
       await this.#onOpenFailed(connection, asAmqpError(thrown, 'PROTOCOL_ERROR'));

@@ -12,6 +12,8 @@ export const DEFAULT_BACKOFF: Readonly<BackoffPolicy> = { fastDelayMs: 500, fast
 const FIRST_DELAY_MS = 20;
 /** A success that ends sooner than this doesn't earn an immediate retry, or a flapping peer would make us spin. */
 const STABLE_MS = 1_000;
+/** Nor a long wait: the peer was there a moment ago. */
+const FLAPPING_DELAY_MS = 125;
 
 /** The waits between attempts at one thing: none at first, then growing, with jitter. */
 export class Backoff {
@@ -30,14 +32,16 @@ export class Backoff {
   /** The wait after a failure. `refused` says that only a change elsewhere can help, so there is no hurry. */
   nextMs(refused = false): number {
     const now = performance.now();
-    if (this.#succeededAt !== undefined && now - this.#succeededAt >= STABLE_MS) this.#failures = 0;
+    const flapping = this.#succeededAt !== undefined && now - this.#succeededAt < STABLE_MS;
+    if (this.#succeededAt !== undefined && !flapping) this.#failures = 0;
     this.#succeededAt = undefined;
     this.#failingSince ??= now;
     if (this.#failures++ === 0) return 0;
 
     const early = !refused && now - this.#failingSince < this.policy.fastPeriodMs;
     const ceiling = early ? this.policy.fastDelayMs : this.policy.maxDelayMs;
+    const grown = Math.min(FIRST_DELAY_MS * 2 ** (this.#failures - 2), flapping ? FLAPPING_DELAY_MS : Infinity);
     // The jitter stays clear of the ceiling, which leaves time for the attempt itself.
-    return Math.min(ceiling, FIRST_DELAY_MS * 2 ** (this.#failures - 2)) * (0.4 + Math.random() * 0.4);
+    return Math.min(ceiling, grown) * (0.4 + Math.random() * 0.4);
   }
 }
