@@ -8,7 +8,7 @@ const jest = (env) => run(process.execPath, ['node_modules/jest/bin/jest.js', ..
 
 await ensureDependencies();
 try {
-  process.exitCode = await withBroker((url) => jest({ AMQP_URL: url }));
+  process.exitCode = await withBroker((url, streamUrl) => jest({ AMQP_URL: url, AMQP_STREAM_URL: streamUrl }));
 } catch (error) {
   if (!(error instanceof NoBrokerError)) throw error;
   process.exitCode = await jest();

@@ -9,7 +9,7 @@ export default class SkippedReporter {
     });
     if (lines.length === 0) return;
     const rule = '!'.repeat(80);
-    const advice = '"npm test" starts a broker where it can; AMQP_URL names one.';
+    const advice = '"npm test" starts a broker where it can; AMQP_URL names one, and AMQP_STREAM_URL its stream port.';
     console.error(['', rule, 'TESTS WERE SKIPPED, because they need a broker:', ...lines, advice, rule].join('\n'));
   }
 }
