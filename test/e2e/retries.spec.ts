@@ -70,6 +70,17 @@ describeBroker('a handler that fails', () => {
     });
   });
 
+  it('retries, and says why, if retry.when is async', async () => {
+    const queue = uniqueName('jobs');
+    const jobs = await startJobs({ queue, retry: { ...retry, when: (error) => Promise.reject(error) } }, alwaysFails);
+
+    await witness.send('', queue, ['a']);
+    await jobs.reaches('parked', 1);
+
+    expect(jobs.calls).toHaveLength(3);
+    await jobs.logged('retry.when must be synchronous');
+  });
+
   it('parks a flood of failures with a bounded number of calls and log lines', async () => {
     const queue = uniqueName('jobs');
     const jobs = await startJobs({ queue: { name: queue, type: 'quorum' }, retry }, alwaysFails);

@@ -14,7 +14,9 @@ export function alarmTests(scene: Scene): void {
     const jobs = await startJobs({ queue, retry: false, prefetch: 1 }, () => opened, { url });
     await Promise.all(range(5).map((n) => jobs.publisher.sendToQueue(queue, n)));
     const reasons = [];
-    const client = await connect(url, { onBlocked: (reason) => reasons.push(reason) });
+    // The held publishes outlast a run of rabbitmqctl, which starts a whole Erlang VM.
+    const timeoutMs = 120_000;
+    const client = await connect(url, { timeoutMs, onBlocked: (reason) => reasons.push(reason) });
     const channel = await client.channel({ confirm: true });
 
     await setWatermark('0');
@@ -30,7 +32,7 @@ export function alarmTests(scene: Scene): void {
       );
     }
     const held = [
-      jobs.publisher.sendToQueue(queue, 5, { timeoutMs: 60_000 }),
+      jobs.publisher.sendToQueue(queue, 5, { timeoutMs }),
       channel.publishConfirmed('', 'nowhere', 'a', { mandatory: false }),
     ];
     await until(() => client.blockedBy, 'the client to be blocked');

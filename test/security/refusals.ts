@@ -21,6 +21,24 @@ export function refusalTests(scene: Scene): void {
     expect(jobs.connection.stats()).toMatchObject({ status: 'ready', reconnects: 0 });
   });
 
+  it('are still found out on a spare connection after a trial that ended on a permission', async () => {
+    const jobs = await startJobs(
+      { queue: name('jobs'), retry: false },
+      undefined,
+      await scene.user({ configure: '^jobs' }),
+    );
+    const transient = (prefix: string) =>
+      jobs.connection.subscribe(
+        { queue: { name: name(prefix), durable: false }, retry: false, deadLetter: false },
+        () => undefined,
+      );
+
+    await expect(transient('denied')).rejects.toMatchObject({ code: 'ACCESS_REFUSED' });
+    await expect(transient('jobs')).rejects.toThrow('Make it durable');
+
+    expect(jobs.connection.stats()).toMatchObject({ status: 'ready', reconnects: 0 });
+  });
+
   it('close the channel of a handler past the consumer timeout, which alone is opened again', async () => {
     // By default the broker looks once a minute.
     await scene.broker.ctl('eval', 'application:set_env(rabbit, channel_tick_interval, 200).');

@@ -11,8 +11,10 @@ export function tokenTests(scene: Scene, issuer: TokenIssuer): void {
   const handler = () => ({ queue: name('jobs'), retry: false, deadLetter: false });
 
   it('refreshes a token on the live connections', async () => {
-    const first = issuer.issue({ lifetimeMs: 3000 });
-    const credentials = jest.fn(() => lease(credentials.mock.calls.length <= 2 ? first : issuer.issue()));
+    let first;
+    const credentials = jest.fn(() =>
+      lease(credentials.mock.calls.length <= 2 ? (first ??= issuer.issue({ lifetimeMs: 3000 })) : issuer.issue()),
+    );
     const jobs = await startJobs(handler(), undefined, { url: scene.broker.url, credentials });
 
     await expiry(first);

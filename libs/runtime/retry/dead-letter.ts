@@ -4,6 +4,7 @@ import type { InboundMessage, MessageProperties } from '../../core/message.js';
 import { callback, convert, either, integer, object, oneOf, optional, text } from '../../core/schema.js';
 import type { Bodies } from '../bodies/bodies.js';
 import { align, parsePattern, wordsOf } from '../routing/pattern.js';
+import { synchronous } from '../support/promises.js';
 import { HEADER, storedOrigin, type ParkReason } from './format.js';
 
 /** The failure's fields are missing on a message that something else put into the dead queue. */
@@ -97,15 +98,8 @@ export function originOf(message: InboundMessage, queue: string) {
 }
 
 export function predicateOf(filter: DeadLetterFilter): (letter: DeadLetter) => boolean {
-  if (typeof filter === 'function') {
-    return (letter) => {
-      const chosen: unknown = filter(letter);
-      // A promise is truthy, and would choose every message for a purge.
-      if (typeof (chosen as Partial<Promise<unknown>> | undefined)?.then === 'function')
-        throw new TypeError('A filter must be synchronous');
-      return Boolean(chosen);
-    };
-  }
+  // A promise is truthy, and would choose every message for a purge.
+  if (typeof filter === 'function') return (letter) => Boolean(synchronous(filter(letter), 'a filter'));
   const { routingKey, reason, error, handler, messageId, olderThanMs, newerThanMs } = filter;
   const pattern = routingKey === undefined ? undefined : parsePattern(routingKey);
   const now = Date.now();

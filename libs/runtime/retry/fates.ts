@@ -3,6 +3,7 @@ import type { Job } from '../consuming/job.js';
 import type { HandlerPlan } from '../plan/plan.js';
 import { Backoff } from '../support/backoff.js';
 import type { Log } from '../support/log.js';
+import { synchronous } from '../support/promises.js';
 import type { Copier } from './copier.js';
 import { parkingDrafts, retryDrafts, type Drafts, type FailureRecord } from './copies.js';
 import { deadQueueName, retryQueueName, type Origin } from './format.js';
@@ -51,11 +52,11 @@ export class Fates {
     if (error instanceof Unprocessable) return error.reason === 'unmatched';
     if (error instanceof NonRetryableError || (error instanceof AmqpError && !error.retryable)) return false;
     try {
-      return when === undefined || Boolean(when(error));
+      return when === undefined || Boolean(synchronous(when(error), 'retry.when'));
     } catch (thrown) {
       this.log.error(
         `${this.handler.name}'s retry.when`,
-        `${this.handler.name}: retry.when threw: ${messageOf(thrown)}`,
+        `${this.handler.name}: retry.when failed, so the message is retried: ${messageOf(thrown)}`,
         thrown,
       );
       return true;

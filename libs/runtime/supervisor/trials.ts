@@ -10,29 +10,32 @@ const REFUSAL_HOLD_MS = 60_000;
  * queue never takes the other consumers down with it.
  */
 export class Trials {
-  readonly #verdicts = new Map<string, { readonly trial: Promise<void>; until: number }>();
+  readonly #verdicts = new Map<string, { readonly trial: Promise<boolean>; until: number }>();
 
   constructor(private readonly link: Link) {}
 
   /** Rejects if declaring this `kind` of thing ends a connection. */
-  pass(kind: string, declare: (spare: DriverConnection) => Promise<unknown>): Promise<void> {
+  pass(kind: string, declare: (spare: DriverConnection) => Promise<unknown>): Promise<unknown> {
     const known = this.#verdicts.get(kind);
     if (known && performance.now() < known.until) return known.trial;
     const verdict = { trial: this.#try(declare), until: Infinity };
-    verdict.trial.catch(
+    verdict.trial.then(
+      (passed) => (verdict.until = passed ? Infinity : 0),
       (error: AmqpError) => (verdict.until = error.retryable ? 0 : performance.now() + REFUSAL_HOLD_MS),
     );
     this.#verdicts.set(kind, verdict);
     return verdict.trial;
   }
 
-  async #try(declare: (spare: DriverConnection) => Promise<unknown>): Promise<void> {
+  /** False if it was refused for another reason, which says nothing about its kind. */
+  async #try(declare: (spare: DriverConnection) => Promise<unknown>): Promise<boolean> {
     const spare = await this.link.dialSpare();
     try {
       await declare(spare);
+      return true;
     } catch (error) {
       // Anything that left the connection open will be met, and explained, on the real one.
-      if (spare.open) return;
+      if (spare.open) return false;
       if (!(error instanceof AmqpError) || (error.replyCode ?? 0) < 500) throw error;
       throw wrapError('PRECONDITION_FAILED', error.message, error);
     } finally {
