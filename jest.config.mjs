@@ -12,6 +12,7 @@ const swc = {
 
 const sources = {
   '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
+  '^nestjs-amqp-kit/amqp10$': '<rootDir>/libs/amqp10/index.ts',
   '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
   '^(\\.{1,2}/.*)\\.js$': '$1',
 };
@@ -37,7 +38,7 @@ const withOwnBrokers = (folder) => ({
 
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|security)/'] },
+  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|proton|security)/'] },
   nest12: {
     testMatch: ['libs/{nest,testing}/**/*', 'test/e2e/**/*', 'test/interop/**/nest*', 'test/support/nest-major'].map(
       (files) => `<rootDir>/${files}.spec.ts`,
@@ -48,6 +49,7 @@ const suites = {
     transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
   },
   chaos: withOwnBrokers('chaos'),
+  proton: { testMatch: ['<rootDir>/test/proton/**/*.spec.ts'] },
   security: withOwnBrokers('security'),
 };
 

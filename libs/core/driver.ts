@@ -79,6 +79,8 @@ export interface SenderOptions {
   readonly onWritable: () => void;
   /** Asks for direct reply-to. Replies need no settling. */
   readonly onReply?: (reply: InboundMessage) => void;
+  /** Says that the routing keys are the `replyTo` of requests, which a driver must not take for names of its user's. */
+  readonly replies?: boolean;
 }
 
 export interface Sender extends Resource {

@@ -1,14 +1,7 @@
 import { amqp091 } from '../../libs/amqp091/driver/index.js';
-import type { ConnectionSettings } from '../../libs/core/connect-options.js';
-import { resolveConnectOptions } from '../../libs/core/connection-settings.js';
-import { brokerUrl, describeBroker } from '../support/broker.js';
-import { FaultProxy } from '../support/fault-proxy.js';
-import type { Network } from './harness.js';
+import { describeBroker } from '../support/broker.js';
+import { throughProxy } from './proxied.js';
 import { conformanceSuite } from './suite.js';
-
-const driver = amqp091();
-const optionsFor = (url: string, settings: ConnectionSettings = {}) =>
-  resolveConnectOptions(url, settings, driver.schemes)[0];
 
 /** connection.blocked or connection.unblocked. A real alarm would stop everyone else on the shared broker. */
 function alarmFrame(reason: string | undefined): Buffer {
@@ -16,27 +9,9 @@ function alarmFrame(reason: string | undefined): Buffer {
   return Buffer.from([1, 0, 0, 0, 0, 0, method.length, ...method, 0xce]);
 }
 
-async function openNetwork(): Promise<Network> {
-  const proxy = await FaultProxy.start(brokerUrl);
-  return {
-    options: (settings) => optionsFor(proxy.url, settings),
-    get attempts() {
-      return proxy.connections.length + proxy.refused;
-    },
-    get held() {
-      return proxy.openConnections.length;
-    },
-    cut: () => proxy.cut(),
-    silence: () => proxy.silence(),
-    refuse: () => proxy.refuse(),
-    alarm: (reason) => proxy.openConnections.forEach((connection) => connection.sendToClient(alarmFrame(reason))),
-    close: () => proxy.close(),
-  };
-}
-
 describeBroker('the AMQP 0-9-1 driver', () => {
   conformanceSuite({
-    driver,
+    ...throughProxy(amqp091(), alarmFrame),
     lacks: [],
     fatalMessages: {
       'a routing key over 255 bytes': { routingKey: 'é'.repeat(128) },
@@ -50,11 +25,6 @@ describeBroker('the AMQP 0-9-1 driver', () => {
       'a NaN header': { properties: { headers: { ratio: NaN } } },
       'headers larger than a frame': { properties: { headers: { padding: 'x'.repeat(200_000) } } },
       'direct reply-to without onReply': { properties: { replyTo: 'amq.rabbitmq.reply-to' } },
-    },
-    openNetwork,
-    async openAdmin() {
-      const connection = await driver.connect(optionsFor(brokerUrl), { onBlocked: () => undefined });
-      return { topology: connection.topology!, close: () => connection.close() };
     },
   });
 });

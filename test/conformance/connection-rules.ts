@@ -231,7 +231,7 @@ export function connectionRules(scene: Scene): void {
     scene.network.alarm(undefined);
     await until(() => onWritable.mock.calls.length > 0, 'onWritable');
     expect(sender.writable).toBe(true);
-    expect(scene.blockings).toEqual(['low on memory', undefined]);
+    expect(scene.blockings).toEqual([scene.harness.alarmReason ?? 'low on memory', undefined]);
   });
 
   scene.describeWith('refreshCredentials')('with refreshed credentials', () => {

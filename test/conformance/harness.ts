@@ -4,7 +4,14 @@ import type { OutboundProperties } from '../../libs/core/message.js';
 
 /** The optional members of the seam, then what only some protocols or brokers have. */
 export type Feature =
-  'topology' | 'openBrowser' | 'refreshCredentials' | 'replyTo' | 'authentication' | 'backpressure' | 'heartbeats';
+  | 'topology'
+  | 'openBrowser'
+  | 'refreshCredentials'
+  | 'replyTo'
+  | 'authentication'
+  | 'backpressure'
+  | 'heartbeats'
+  | 'exclusive';
 
 /** What the suite needs to know about a driver. */
 export interface Harness {
@@ -13,6 +20,8 @@ export interface Harness {
   readonly lacks: readonly Feature[];
   /** Messages on which this protocol's broker would close the sender or the connection, by description. */
   readonly fatalMessages: Readonly<Record<string, { routingKey?: string; properties?: OutboundProperties }>>;
+  /** What the driver gives as the reason for every alarm, where the protocol carries none. */
+  readonly alarmReason?: string;
   /** A fresh path to the broker, for one test. */
   openNetwork(): Promise<Network>;
   /** Sets up and inspects the broker, beside the network and unharmed by its faults. */

@@ -215,10 +215,12 @@ export function receiverRules(scene: Scene): void {
     expect(bodiesOf(await scene.contents(queue))).toEqual(['0']);
   });
 
-  it('keeps others off the queue when it is exclusive', async () => {
+  it('keeps others off the queue when it is exclusive, or refuses to open', async () => {
     const queue = await scene.queue();
     const connection = await scene.connect();
-    const { received } = await scene.receiver(connection, queue, { exclusive: true });
+    const opening = scene.receiver(connection, queue, { exclusive: true });
+    if (scene.harness.lacks.includes('exclusive')) return expect(opening).rejects.toEqual(amqpError('UNSUPPORTED'));
+    const { received } = await opening;
 
     await expect(scene.receiver(connection, queue)).rejects.toEqual(amqpError());
 

@@ -13,6 +13,12 @@ export function describeBroker(name: string, body: () => void): void {
   else describe.skip(`${name} [needs a broker]`, body);
 }
 
+/** As `describeBroker`, for AMQP 1.0, which needs RabbitMQ 4. */
+export function describeAmqp10(name: string, body: () => void): void {
+  if (process.env.RABBITMQ_VERSION?.startsWith('3.')) describe.skip(name, body);
+  else describeBroker(name, body);
+}
+
 /** A name nobody else uses. The exchange, queue and side queues of that name are deleted after this file's tests. */
 export function uniqueName(prefix: string): string {
   return cleanedUp(`test.${prefix}.${randomBytes(6).toString('hex')}`);

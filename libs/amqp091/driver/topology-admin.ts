@@ -1,23 +1,11 @@
 import type { TopologyAdmin } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
+import { BUILT_IN_EXCHANGE_TYPES, exchangeTypeIn } from '../../wire/rabbitmq.js';
 import type { Args, Reply, Request } from '../codec/method-table.js';
 import type { Session } from '../protocol/session.js';
 import { hasCode } from './resource.js';
 import { SpareChannels } from './spare-channels.js';
-
-/** Names under `amq.` can't be declared, so their types can't be learnt by trying. */
-const BUILT_IN_TYPES = new Map([
-  ['', 'direct'],
-  ['amq.direct', 'direct'],
-  ['amq.fanout', 'fanout'],
-  ['amq.topic', 'topic'],
-  ['amq.headers', 'headers'],
-  ['amq.match', 'headers'],
-  ['amq.rabbitmq.event', 'topic'],
-  ['amq.rabbitmq.log', 'topic'],
-  ['amq.rabbitmq.trace', 'topic'],
-]);
 
 export class Amqp091Topology implements TopologyAdmin {
   readonly #channels: SpareChannels;
@@ -54,7 +42,7 @@ export class Amqp091Topology implements TopologyAdmin {
   async findExchange(name: string): Promise<{ type?: string } | undefined> {
     const visible = await this.checkExchange(name).catch(undefinedIfMissing);
     if (visible === undefined) return undefined;
-    const type = BUILT_IN_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
+    const type = BUILT_IN_EXCHANGE_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
     return type === undefined ? {} : { type };
   }
 
@@ -72,19 +60,13 @@ export class Amqp091Topology implements TopologyAdmin {
     return (await this.#call('queue.purge', { queue: named(name) })).messageCount;
   }
 
-  /**
-   * No method tells an exchange's type, but the refusal of a wrong one does. RabbitMQ compares the type before anything
-   * else, so a mismatch in another argument means that it was right.
-   */
   async #learnType(exchange: string): Promise<string | undefined> {
     try {
       await this.#call('exchange.declare', { exchange, type: 'topic', durable: true });
       return 'topic';
     } catch (error) {
       if (!(error instanceof AmqpError) || (error.replyCode !== 403 && error.replyCode !== 406)) throw error;
-      const [, argument] = /inequivalent arg '([^']+)'/.exec(error.replyText ?? '') ?? [];
-      if (argument !== undefined && argument !== 'type') return 'topic';
-      return /but current is '+([^']+)'+$/.exec(error.replyText ?? '')?.[1];
+      return exchangeTypeIn(error.replyText);
     }
   }
 

@@ -12,7 +12,7 @@ const NESTING = 32;
 
 const ROWS = Object.entries(COMPOSITES).map(([kind, [code, layout]]) => ({
   kind,
-  code: code as number,
+  code,
   fields: Object.entries<string>(layout).map(([name, type]) => ({
     name,
     type: type.replace('!', '') as FieldType,
@@ -20,7 +20,7 @@ const ROWS = Object.entries(COMPOSITES).map(([kind, [code, layout]]) => ({
   })),
 }));
 const BY_KIND = Object.fromEntries(ROWS.map((row) => [row.kind, row]));
-const BY_CODE = new Map(ROWS.map((row) => [row.code, row]));
+const BY_CODE = new Map<number, (typeof ROWS)[number]>(ROWS.map((row) => [row.code, row]));
 
 /** A descriptor may come as its name instead of its number, section 1.5. */
 const CODES_BY_NAME = new Map<string | undefined, number>([

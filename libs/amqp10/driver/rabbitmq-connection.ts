@@ -1,0 +1,95 @@
+/** The RabbitMQ dialect: version 2 addresses, and everything that the 0-9-1 driver offers but exclusive consumers. */
+import type { Browser, ConnectionEvents, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
+import { AmqpError } from '../../core/errors.js';
+import type { StreamOptions } from '../../core/stream.js';
+import type { Fields } from '../codec/composite-table.js';
+import { queueAddress, queueOf } from '../codec/conventions.js';
+import { RABBITMQ } from '../codec/message.js';
+import { described, scalar, type Value } from '../codec/types.js';
+import type { Connection } from '../protocol/connection.js';
+import { BaseConnection, refuseExclusive } from './base-connection.js';
+import { Management } from './management.js';
+import { RabbitMqSender } from './rabbitmq-sender.js';
+import { RabbitMqTopology } from './rabbitmq-topology.js';
+import { LinkBrowser, openReceiver } from './receiving.js';
+
+/** The protocol has no word for an alarm: RabbitMQ shuts its sessions' windows, and gives no reason. */
+const ALARM = 'a memory or disk alarm';
+
+export class RabbitMqConnection extends BaseConnection {
+  readonly topology: RabbitMqTopology;
+
+  readonly #events: ConnectionEvents;
+  readonly #hasDirectReplyTo: boolean;
+  readonly #blockedSenders = new Set<Sender>();
+
+  constructor(connection: Connection, events: ConnectionEvents, hasDirectReplyTo: boolean) {
+    super(connection, RABBITMQ);
+    this.topology = new RabbitMqTopology(new Management(connection));
+    this.#events = events;
+    this.#hasDirectReplyTo = hasDirectReplyTo;
+  }
+
+  async openSender(options: SenderOptions): Promise<Sender> {
+    await this.topology.checkExchange(options.exchange);
+    let opened = false;
+    const sender: RabbitMqSender = new RabbitMqSender(this.connection.session(), options, () => {
+      this.#noteAlarm(sender);
+      if (opened && sender.writable) options.onWritable();
+    });
+    await sender.link.opened;
+    if (options.onReply !== undefined && this.#hasDirectReplyTo) {
+      sender.replyTo = queueOf(await this.listenForReplies(sender, 'rabbitmq:volatile-queue', options.onReply));
+    }
+    opened = true;
+    return sender;
+  }
+
+  async openReceiver(options: ReceiverOptions): Promise<Receiver> {
+    const { queue, priority, consumerTag, stream } = options;
+    refuseExclusive(options);
+    // Other queues echo a stream's filters and then ignore them.
+    if (stream !== undefined && (await this.topology.isStream(queue)) === false) {
+      throw new AmqpError('PRECONDITION_FAILED', `Queue '${queue}' is not a stream`);
+    }
+    const attachment = {
+      name: consumerTag,
+      source: { kind: 'source', address: queueAddress(queue), filter: stream && streamFilters(stream) },
+      properties: priority === undefined ? undefined : { 'rabbitmq:priority': priority },
+    } as const;
+    return openReceiver(this.connection.session(), attachment, this.sourceOf(queue), options);
+  }
+
+  async openBrowser(queue: string): Promise<Browser> {
+    return LinkBrowser.open(this.connection.session(), queueAddress(queue), this.sourceOf(queue));
+  }
+
+  refreshCredentials(password: string): Promise<void> {
+    return this.topology.renewToken(password);
+  }
+
+  #noteAlarm(sender: RabbitMqSender): void {
+    const blocked = this.#blockedSenders;
+    const wasBlocked = blocked.size > 0;
+    if (sender.link.session.shut && !sender.link.ended) blocked.add(sender);
+    else blocked.delete(sender);
+    if (this.open && wasBlocked !== blocked.size > 0) this.#events.onBlocked(wasBlocked ? undefined : ALARM);
+  }
+}
+
+function streamFilters({ from, filter }: StreamOptions): Fields {
+  const values: Fields = { 'rabbitmq:stream-offset-spec': offsetSpec(from) };
+  if (filter !== undefined) {
+    values['rabbitmq:stream-filter'] = [...filter.values];
+    values['rabbitmq:stream-match-unfiltered'] = filter.matchUnfiltered;
+  }
+  return Object.fromEntries(
+    Object.entries(values).map(([name, value]) => [name, described(scalar('symbol', name), value)]),
+  );
+}
+
+function offsetSpec(from: StreamOptions['from']): Value {
+  if (typeof from === 'string') return from;
+  if (typeof from === 'bigint') return scalar('ulong', from);
+  return 'age' in from ? from.age : scalar('timestamp', from.getTime());
+}

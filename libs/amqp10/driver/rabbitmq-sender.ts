@@ -1,0 +1,62 @@
+import type { OutcomeSink, SenderOptions } from '../../core/driver.js';
+import { AmqpError } from '../../core/errors.js';
+import type { OutboundMessage } from '../../core/message.js';
+import { escapeSegment, queueAddress } from '../codec/conventions.js';
+import { RABBITMQ, type Route } from '../codec/message.js';
+import { SenderLink } from '../protocol/sender-link.js';
+import type { Session } from '../protocol/session.js';
+import type { Sending } from './base-connection.js';
+import { exchangeAddress } from './rabbitmq-topology.js';
+
+const MAX_KEY_BYTES = 255;
+const MAX_CACHED_ROUTES = 1024;
+
+/** A link's address holds one routing key, so this link has none, and each message brings its own in `to`. */
+export class RabbitMqSender implements Sending {
+  readonly link: SenderLink;
+  readonly closed: Promise<AmqpError | undefined>;
+  replyTo: string | undefined;
+
+  readonly #exchange: string;
+  readonly #routes = new Map<string, Route>();
+
+  constructor(session: Session, { exchange }: SenderOptions, onChange: () => void) {
+    this.link = new SenderLink(session, {
+      attachment: { target: { kind: 'target' } },
+      conventions: RABBITMQ,
+      onChange,
+    });
+    this.closed = this.link.closed;
+    this.#exchange = exchange;
+  }
+
+  get writable(): boolean {
+    return this.link.writable;
+  }
+
+  send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
+    this.link.send(message, this.#routes.get(routingKey) ?? this.#route(routingKey), sink);
+  }
+
+  close(): Promise<void> {
+    return this.link.close();
+  }
+
+  fail(error: AmqpError): void {
+    this.link.fail(error);
+  }
+
+  #route(key: string): Route {
+    if (typeof key !== 'string' || Buffer.byteLength(key) > MAX_KEY_BYTES) {
+      const problem = `routingKey must be a string of at most ${MAX_KEY_BYTES} bytes`;
+      throw new AmqpError('INVALID_MESSAGE', `Cannot publish the message: ${problem}`);
+    }
+    const keySegment = key === '' ? '' : `/${escapeSegment(key)}`;
+    const route = {
+      to: Buffer.from(this.#exchange === '' ? queueAddress(key) : exchangeAddress(this.#exchange) + keySegment),
+    };
+    if (this.#routes.size === MAX_CACHED_ROUTES) this.#routes.clear();
+    this.#routes.set(key, route);
+    return route;
+  }
+}

@@ -1,0 +1,170 @@
+/** Receivers, browsers and reply links: the same in both dialects, but for the source that they attach to. */
+import type { Browser, Delivery, Receiver, ReceiverOptions, Resource, Verdict } from '../../core/driver.js';
+import { AmqpError } from '../../core/errors.js';
+import type { InboundMessage } from '../../core/message.js';
+import type { Composite } from '../codec/composite-table.js';
+import { EncodedMessage, type MessageSource } from '../codec/message.js';
+import { timedOut } from '../protocol/conditions.js';
+import { type Attachment, SettleMode } from '../protocol/link.js';
+import { ReceiverLink } from '../protocol/receiver-link.js';
+import type { Session } from '../protocol/session.js';
+
+const OUTCOMES = { accept: 'accepted', release: 'released', reject: 'rejected' } as const;
+const REPLY_CREDIT = 10_000;
+
+class LinkDelivery extends EncodedMessage implements Delivery {
+  readonly #id: number;
+  /** The link that brought it, until it is settled. */
+  #link: ReceiverLink | undefined;
+
+  constructor(bytes: Buffer, source: MessageSource, cutShort: boolean, link: ReceiverLink, id: number) {
+    super(bytes, source, cutShort);
+    this.#link = link;
+    this.#id = id;
+  }
+
+  /** A quorum queue's annotation counts every hand-out, as its delivery limit does. The header counts only failures. */
+  get deliveryCount(): number {
+    if (!this.redelivered) return 0;
+    const count = this.properties.headers?.['x-delivery-count'];
+    return typeof count === 'number' && Number.isInteger(count) && count > 0 ? count : this.metadata.deliveryCount;
+  }
+
+  settle(verdict: Verdict): boolean {
+    const link = this.#link;
+    this.#link = undefined;
+    return link?.settle(this.#id, OUTCOMES[verdict]) ?? false;
+  }
+}
+
+class StreamDelivery extends LinkDelivery {
+  get offset(): bigint | undefined {
+    const offset = this.properties.headers?.['x-stream-offset'];
+    return typeof offset === 'number' || typeof offset === 'bigint' ? BigInt(offset) : undefined;
+  }
+
+  /** A stream hands nothing out again, whatever the header of a stored message says. */
+  override get redelivered(): boolean {
+    return false;
+  }
+}
+
+/** Grants no credit until the broker has agreed to all that was asked. */
+export async function openReceiver(
+  session: Session,
+  attachment: Attachment,
+  source: MessageSource,
+  { prefetch, onDelivery, stream }: ReceiverOptions,
+): Promise<Receiver> {
+  const Received = stream === undefined ? LinkDelivery : StreamDelivery;
+  const link: ReceiverLink = new ReceiverLink(session, {
+    attachment,
+    onMessage: (bytes, id, cutShort) => onDelivery(new Received(bytes, source, cutShort, link, id)),
+  });
+  const lacking = shortfall(attachment, await link.opened);
+  if (lacking !== undefined) {
+    await link.close();
+    throw new AmqpError('UNSUPPORTED', `The broker ${lacking}`);
+  }
+  link.start(prefetch);
+  return { closed: link.closed, close: () => link.close(), stop: () => Promise.resolve(link.stop()) };
+}
+
+/** Section 3.5.3: a broker leaves out of its answer what it won't do, and would then deliver everything. */
+function shortfall({ source: asked }: Attachment, { source, sndSettleMode }: Composite<'attach'>): string | undefined {
+  const ignored = Object.keys(asked?.filter ?? {}).filter((name) => (source?.filter?.[name] ?? null) === null);
+  if (ignored.length > 0) return `did not accept the filter ${ignored.join(' and ')}`;
+  if (asked?.durable && !source?.durable) return 'did not make the subscription durable';
+  return sndSettleMode === SettleMode.settled
+    ? 'forgets each message as it sends it, so a failure would lose it'
+    : undefined;
+}
+
+/** A link from an address that the broker makes up, and that goes with the link. */
+export async function openReplyLink(
+  session: Session,
+  capability: string,
+  source: MessageSource,
+  onReply: (reply: InboundMessage) => void,
+): Promise<{ link: Resource; address: string }> {
+  const link = new ReceiverLink(session, {
+    attachment: {
+      sndSettleMode: SettleMode.settled,
+      source: { kind: 'source', dynamic: true, expiryPolicy: 'link-detach', timeout: 0, capabilities: [capability] },
+    },
+    onMessage: (bytes, _id, cutShort) => onReply(new EncodedMessage(bytes, source, cutShort)),
+  });
+  const address = (await link.opened).source?.address;
+  if (address === undefined) {
+    await link.close();
+    throw new AmqpError('UNSUPPORTED', 'The broker gave no dynamic address, which replies need');
+  }
+  link.start(REPLY_CREDIT);
+  return { link, address };
+}
+
+/**
+ * A quorum queue serves what came back before all else, in the order in which it came back. So the browser hands its
+ * messages back itself, one by one, behind which those left from an earlier, longer listing must go round too.
+ */
+export class LinkBrowser implements Browser {
+  readonly closed: Promise<AmqpError | undefined>;
+
+  readonly #link: ReceiverLink;
+  readonly #taken: Delivery[] = [];
+  #answer: ((delivery: Delivery | undefined) => void) | undefined;
+  #latest: Promise<Delivery | undefined> = Promise.resolve(undefined);
+  #closing: Promise<void> | undefined;
+
+  static async open(session: Session, address: string, source: MessageSource): Promise<Browser> {
+    const browser = new LinkBrowser(session, address, source);
+    await browser.#link.opened;
+    return browser;
+  }
+
+  private constructor(session: Session, address: string, source: MessageSource) {
+    this.#link = new ReceiverLink(session, {
+      attachment: { source: { kind: 'source', address } },
+      onMessage: (bytes, id, cutShort) => this.#answer?.(new LinkDelivery(bytes, source, cutShort, this.#link, id)),
+      onDrained: () => this.#answer?.(undefined),
+    });
+    this.closed = this.#link.closed;
+    void this.closed.then(() => this.#answer?.(undefined));
+  }
+
+  next(): Promise<Delivery | undefined> {
+    if (this.#closing !== undefined) return Promise.reject(new AmqpError('CLOSED', 'The browser is closed'));
+    return (this.#latest = this.#latest.then(() => this.#take()));
+  }
+
+  close(): Promise<void> {
+    return (this.#closing ??= this.#close());
+  }
+
+  async #take(): Promise<Delivery | undefined> {
+    const link = this.#link;
+    const { transport, timeouts } = link.session.context;
+    link.throwIfEnded();
+    const cancel = transport.deadline(timeouts.callMs, () =>
+      link.fail(timedOut('hand out a message', timeouts.callMs)),
+    );
+    const delivery = await new Promise<Delivery | undefined>((resolve) => {
+      this.#answer = resolve;
+      link.pull();
+    });
+    cancel();
+    link.throwIfEnded();
+    if (delivery !== undefined) this.#taken.push(delivery);
+    return delivery;
+  }
+
+  async #close(): Promise<void> {
+    try {
+      for (let last = await this.#latest; last !== undefined && last.deliveryCount > 0;) last = await this.#take();
+      for (const delivery of this.#taken) delivery.settle('release');
+    } catch {
+      // The link has ended, and the broker has taken everything back.
+    }
+    await this.#link.close();
+  }
+}

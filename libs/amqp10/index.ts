@@ -1,0 +1,2 @@
+export { amqp10 } from './driver/driver.js';
+export type { Amqp10Address, Amqp10Node, Amqp10Options, Amqp10Source } from './driver/options.js';

@@ -1,0 +1,35 @@
+/** Turns the error conditions of sections 2.8.15 to 2.8.18 into errors. */
+import { AmqpError, type AmqpErrorCode } from '../../core/errors.js';
+import type { Composite } from '../codec/composite-table.js';
+
+const CODES = new Map<string | undefined, AmqpErrorCode>([
+  ['amqp:not-found', 'NOT_FOUND'],
+  ['amqp:resource-deleted', 'NOT_FOUND'],
+  ['amqp:unauthorized-access', 'ACCESS_REFUSED'],
+  ['amqp:resource-locked', 'RESOURCE_LOCKED'],
+  ['amqp:link:stolen', 'RESOURCE_LOCKED'],
+  ['amqp:precondition-failed', 'PRECONDITION_FAILED'],
+  ['amqp:invalid-field', 'PRECONDITION_FAILED'],
+  ['amqp:not-allowed', 'PRECONDITION_FAILED'],
+  ['amqp:not-implemented', 'UNSUPPORTED'],
+  ['amqp:link:message-size-exceeded', 'INVALID_MESSAGE'],
+  ['amqp:decode-error', 'PROTOCOL_ERROR'],
+  ['amqp:connection:framing-error', 'PROTOCOL_ERROR'],
+]);
+
+/** `fallback` is for no condition, or one that blames the broker's own state. */
+export function conditionError(
+  lead: string,
+  error: Composite<'error'> | undefined,
+  fallback: AmqpErrorCode,
+): AmqpError {
+  if (error === undefined) return new AmqpError(fallback, lead);
+  const replyText = error.description ? `${error.condition} - ${error.description}` : error.condition;
+  // RabbitMQ refuses a message with another user's id as if the sender lacked a permission.
+  const code = replyText.includes('user_id property') ? 'PRECONDITION_FAILED' : CODES.get(error.condition);
+  return new AmqpError(code ?? fallback, `${lead}: ${replyText}`, { replyText });
+}
+
+export function timedOut(what: string, ms: number): AmqpError {
+  return new AmqpError('TIMEOUT', `The broker did not ${what} within ${ms} ms`);
+}

@@ -1,0 +1,192 @@
+import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import type { Composite } from '../codec/composite-table.js';
+import { type PlainOutcome, type Transfer, writeDisposition } from '../codec/frames.js';
+import { type Attachment, Link, SettleMode } from './link.js';
+import type { Session } from './session.js';
+
+/** In place of a delivery id, for a message that the broker sent settled. */
+const SETTLED = -1;
+
+export interface ReceiverLinkOptions {
+  readonly attachment: Attachment;
+  /** The bytes are the callee's. `cutShort`: they are only the start of a message that was over the limits. */
+  readonly onMessage: (bytes: Buffer, deliveryId: number, cutShort: boolean) => void;
+  /** After `pull`: the source had no message. */
+  readonly onDrained?: () => void;
+}
+
+/** A message of several frames. */
+interface Assembly {
+  readonly parts: Buffer[];
+  deliveryId: number;
+  size: number;
+}
+
+/** The receiving end of a link. Settlements and new credit leave once in a turn of the event loop. */
+export class ReceiverLink extends Link {
+  readonly #options: ReceiverLinkOptions;
+  /** Whether messages need no settling, and so free their credit on arrival. */
+  readonly #presettled: boolean;
+  readonly #maxMessageBytes: number;
+  #prefetch = 0;
+  #stopped = false;
+  #deliveryCount = 0;
+  #credit = 0;
+  /** Messages that have begun to arrive and are not settled. */
+  #held = 0;
+  #partial: Assembly | undefined;
+  #flushDue = false;
+
+  // The latest run of consecutive deliveries with one outcome, not yet written.
+  #runOutcome: PlainOutcome | undefined;
+  #runFirst = 0;
+  #runLast = 0;
+
+  constructor(session: Session, options: ReceiverLinkOptions) {
+    super(session, true, { sndSettleMode: SettleMode.unsettled, target: { kind: 'target' }, ...options.attachment });
+    const { maxInboundBodyBytes, maxHeaderBytes } = session.context.limits;
+    this.#options = options;
+    this.#presettled = options.attachment.sndSettleMode === SettleMode.settled;
+    this.#maxMessageBytes = maxInboundBodyBytes + maxHeaderBytes;
+  }
+
+  /** Keeps granting credit, so that what is held and what may still come never exceed `prefetch` together. */
+  start(prefetch: number): void {
+    this.#prefetch = prefetch;
+    this.flush();
+  }
+
+  /** Takes the credit back. What was already under way is held unseen, and goes back when the link closes. */
+  stop(): void {
+    if (this.#stopped) return;
+    this.#stopped = true;
+    this.#grant(0);
+  }
+
+  /** Asks for one message, or for word that there is none. */
+  pull(): void {
+    this.#grant(1, true);
+  }
+
+  /** To be called once for each message. False if the link has ended. */
+  settle(deliveryId: number, outcome: PlainOutcome): boolean {
+    if (this.state !== 'attached') return false;
+    this.#held--;
+    this.#flushLater();
+    if (deliveryId === SETTLED) return true;
+    if (outcome !== this.#runOutcome || deliveryId !== this.#runLast + 1) {
+      this.#writeRun();
+      this.#runOutcome = outcome;
+      this.#runFirst = deliveryId;
+    }
+    this.#runLast = deliveryId;
+    return true;
+  }
+
+  /** Credit is renewed when half is used, which keeps the flows few and the broker busy. */
+  flush(): void {
+    this.#flushDue = false;
+    if (this.state !== 'attached') return;
+    this.#writeRun();
+    const room = this.#prefetch - this.#held;
+    if (!this.#stopped && room > this.#credit && this.#credit <= this.#prefetch / 2) this.#grant(room);
+  }
+
+  override onTransfer(transfer: Transfer, payload: ByteReader): void {
+    if (this.state !== 'attached') return;
+    const partial = this.#partial;
+    const deliveryId =
+      partial === undefined ? this.#beginDelivery(transfer) : transfer.settled ? SETTLED : partial.deliveryId;
+    if (transfer.aborted) {
+      this.#partial = undefined;
+      if (!this.#presettled) this.#held--;
+    } else if (partial === undefined && !transfer.more) {
+      this.#deliver(payload.bytes(payload.remaining), deliveryId, false);
+    } else {
+      this.#assemble((this.#partial ??= { parts: [], deliveryId, size: 0 }), deliveryId, payload, transfer.more);
+    }
+  }
+
+  #beginDelivery({ deliveryId, settled }: Transfer): number {
+    if (deliveryId === undefined) throw malformed("a message's first transfer has no delivery id");
+    if (this.#credit <= 0 && !this.#stopped) throw malformed('a message came without credit');
+    this.#deliveryCount = (this.#deliveryCount + 1) >>> 0;
+    this.#credit--;
+    if (!this.#presettled) this.#held++;
+    this.#flushLater();
+    return settled ? SETTLED : deliveryId;
+  }
+
+  /** Past the limit, a message's frames are counted and dropped. Its first ones stay for the properties. */
+  #assemble(partial: Assembly, deliveryId: number, payload: ByteReader, more: boolean): void {
+    partial.deliveryId = deliveryId;
+    partial.size += payload.remaining;
+    const cutShort = partial.size > this.#maxMessageBytes;
+    if (payload.remaining > 0 && (!cutShort || partial.parts.length === 0))
+      partial.parts.push(payload.bytes(payload.remaining));
+    if (more) return;
+    this.#partial = undefined;
+    const bytes = Buffer.concat(partial.parts);
+    this.#deliver(
+      cutShort ? Buffer.from(bytes.subarray(0, this.session.context.limits.maxHeaderBytes)) : bytes,
+      deliveryId,
+      cutShort,
+    );
+  }
+
+  #deliver(bytes: Buffer, deliveryId: number, cutShort: boolean): void {
+    if (this.#presettled && deliveryId !== SETTLED) {
+      // A broker may ignore our wish to get messages settled.
+      this.#held++;
+      this.settle(deliveryId, 'accepted');
+    }
+    if (!this.#stopped) this.#options.onMessage(bytes, deliveryId, cutShort);
+  }
+
+  /** Section 2.6.7: a sender that drains gives credit up by advancing its delivery count. */
+  onFlow({ deliveryCount = this.#deliveryCount, echo }: Composite<'flow'>): void {
+    if (this.state !== 'attached') return;
+    const givenUp = (deliveryCount - this.#deliveryCount) | 0;
+    if (givenUp > 0) {
+      this.#deliveryCount = deliveryCount;
+      this.#credit -= givenUp;
+      this.#flushLater();
+    }
+    if (echo) this.#grant(Math.max(this.#credit, 0));
+    if (givenUp > 0) this.#options.onDrained?.();
+  }
+
+  protected onAttached(remote: Composite<'attach'>): void {
+    this.#deliveryCount = remote.initialDeliveryCount ?? 0;
+    this.declareOpen(remote);
+  }
+
+  protected finish(): void {
+    if (this.state === 'attached') this.#writeRun();
+    this.detach();
+  }
+
+  protected onEnded(): void {
+    this.#partial = undefined;
+  }
+
+  #flushLater(): void {
+    if (this.#flushDue) return;
+    this.#flushDue = true;
+    this.session.context.flushLater(this);
+  }
+
+  #writeRun(): void {
+    if (this.#runOutcome === undefined) return;
+    const { context, channel } = this.session;
+    writeDisposition(context.transport.writer(), channel, this.#runFirst, this.#runLast, this.#runOutcome);
+    context.transport.commit();
+    this.#runOutcome = undefined;
+  }
+
+  #grant(linkCredit: number, drain?: boolean): void {
+    if (this.state !== 'attached') return;
+    this.#credit = linkCredit;
+    this.session.writeFlow({ handle: this.handle, deliveryCount: this.#deliveryCount, linkCredit, drain });
+  }
+}
