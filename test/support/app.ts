@@ -11,6 +11,7 @@ import {
   type AmqpModuleOptions,
 } from 'nestjs-amqp-kit';
 import { brokerUrl } from './broker.js';
+import { driver, OVER_AMQP10 } from './driver.js';
 
 export interface LogLine {
   level: string;
@@ -44,7 +45,7 @@ export function closedAfterTest<T extends INestApplicationContext>(app: T): T {
 
 /** `forRoot` options that reach the test broker. */
 export function brokerOptions(options: Partial<AmqpModuleOptions> = {}): AmqpModuleOptions {
-  return { url: brokerUrl, ...options };
+  return { url: brokerUrl, ...(OVER_AMQP10 && { driver }), ...options };
 }
 
 /** For tests that aren't about side queues: a failure parks at once, in a queue that is quick to declare. */
