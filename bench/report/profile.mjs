@@ -17,7 +17,7 @@ export function printProfile(file) {
     hits.set(label, (hits.get(label) ?? 0) + hitCount);
     busy += hitCount;
   }
-  console.log(`Self time in ${relative('.', file)}`);
+  console.log(`Self time over ${busy} busy samples, from ${relative('.', file)}`);
   for (const [label, count] of [...hits].sort((a, b) => b[1] - a[1]).slice(0, TOP)) {
     console.log(`${((count / busy) * 100).toFixed(1).padStart(7)}%  ${label}`);
   }
