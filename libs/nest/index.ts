@@ -3,6 +3,7 @@ export type { Driver } from '../core/driver.js';
 export { AmqpError, NonRetryableError, type AmqpErrorCode } from '../core/errors.js';
 export { typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
 export type { Limits, MessageProperties } from '../core/message.js';
+export type { OffsetStore } from '../core/stream.js';
 export type { Codec } from '../runtime/bodies/bodies.js';
 export type { MessageInfo, Transformer } from '../runtime/bodies/transformers.js';
 export { AmqpContext } from '../runtime/consuming/context.js';
@@ -14,6 +15,7 @@ export type {
   SubscribeOptions,
   SubscriptionOverrides,
 } from '../runtime/options/handler-options.js';
+export type { StreamReadOptions } from '../runtime/options/stream-options.js';
 export type { PublishOptions } from '../runtime/options/publish-options.js';
 export type {
   BindingOptions,

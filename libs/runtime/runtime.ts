@@ -161,7 +161,7 @@ export class Runtime {
 
   async resume(name: string): Promise<void> {
     const consumer = this.consumerOf(name);
-    if (consumer.state === 'stopped')
+    if (consumer.state === 'stopped' && !consumer.halted)
       throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
     consumer.resume();
     await this.#awaitConsumer(consumer);

@@ -57,7 +57,7 @@ export class Vitals {
     for (const [name, { state, error }] of Object.entries(this.subscriptions)) {
       if (state === 'starting' || state === 'recovering')
         problems.push(`${name} is not consuming${error ? `: ${error}` : ' yet'}`);
-      else if (state === 'consuming' && error) problems.push(error);
+      else if (error) problems.push(error);
     }
     return problems;
   }
@@ -71,10 +71,10 @@ export class Vitals {
   }
 
   get subscriptions(): Record<string, SubscriptionStats> {
-    const entries = this.consumers.all.flatMap(({ plan, queue, state, keeper, dispatcher }) => {
-      const cause: AmqpError | undefined = this.supervisor.consuming.error ?? keeper.error;
-      const error = cause &&
-        (state === 'starting' || state === 'recovering' || state === 'consuming') && { error: cause.message };
+    const entries = this.consumers.all.flatMap(({ plan, queue, state, keeper, dispatcher, halted }) => {
+      const isWanted = state === 'starting' || state === 'recovering' || state === 'consuming';
+      const cause: AmqpError | undefined = isWanted ? (this.supervisor.consuming.error ?? keeper.error) : halted;
+      const error = cause && { error: cause.message };
       return plan.handlers.map(
         (handler) => [handler.name, { queue, state, ...error, ...dispatcher.workerOf(handler).fates.counts }] as const,
       );
@@ -92,7 +92,8 @@ export class Vitals {
       supervisor.shared.error === undefined &&
       (consuming.connection !== undefined || (!consuming.everConnected && consuming.error === undefined)) &&
       consumers.all.every(
-        ({ state, keeper, active }) => state !== 'recovering' && (!active || keeper.error === undefined),
+        ({ state, keeper, active, halted }) =>
+          state !== 'recovering' && !halted && (!active || keeper.error === undefined),
       )
     );
   }

@@ -264,6 +264,17 @@ describeBroker('the transport', () => {
       expect(calls).toHaveLength(1);
     });
 
+    it('holds events and replies to maxMessageSize, also with a deserializer', async () => {
+      const deserializer = { deserialize: (value) => value };
+      const { client, reaches, parked } = await serve((n) => 'x'.repeat(n), { maxMessageSize: 100, deserializer });
+      await client.emit('job', 'x'.repeat(100));
+      await reaches('parked', 1);
+      expect(await parked()).toMatchObject([
+        { reason: 'undecodable', error: expect.stringContaining('maxInboundBodyBytes') },
+      ]);
+      await expect(lastValueFrom(client.send('ask', 100))).rejects.toMatchObject({ code: 'INVALID_MESSAGE' });
+    });
+
     it('runs the processing hooks around each message', async () => {
       const steps: string[] = [];
       const { server, client, reaches } = await serve(() => void steps.push('handler'));

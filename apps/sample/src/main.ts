@@ -13,13 +13,13 @@ async function runOnce() {
   process.exitCode = demo.report() ? 0 : 1;
 }
 
-/** Keeps the fleet running behind `/health`, `/health/live` and `/trucks/:id/position`. */
+/** Keeps the fleet running behind `/health`, `/health/live`, `/history` and `/trucks/:id/position`. */
 async function serve() {
   const app = await NestFactory.create(AppModule);
   app.enableShutdownHooks();
   await app.listen(process.env.PORT ?? 3000, process.env.HOST ?? '127.0.0.1');
   const url = await app.getUrl();
-  console.log(`Try ${url}/health and ${url}/trucks/7/position`);
+  console.log(`Try ${url}/health, ${url}/history and ${url}/trucks/7/position`);
   await app.get(Demo).run(Infinity);
 }
 

@@ -67,6 +67,12 @@ export class Received implements Delivery {
     return typeof count === 'number' && Number.isInteger(count) && count > 0 ? count : 0;
   }
 
+  /** Means something only on a delivery from a stream. */
+  get offset(): bigint | undefined {
+    const offset = this.properties.headers?.['x-stream-offset'];
+    return typeof offset === 'bigint' || Number.isSafeInteger(offset) ? BigInt(offset as number | bigint) : undefined;
+  }
+
   exactProperties(): OutboundProperties {
     return readExactProperties(this.#header, this.#nesting);
   }

@@ -127,7 +127,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransp
 
   protected publish(packet: ReadPacket<unknown>, callback: (packet: WritePacket<unknown>) => void): () => void {
     const session = this.#running();
-    const { calls, composer } = session.runtime;
+    const { calls, composer, env } = session.runtime;
     const deliver = (reply: WritePacket<unknown>) => callback(session.failure ? { err: session.failure } : reply);
     try {
       const id = calls.newId();
@@ -137,7 +137,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransp
       const body = composer.bodyOf(this.#exchange, routingKey, payload, properties, undefined);
       const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
       const request = { id, exchange: this.#exchange, routingKey, body, properties, timeoutMs, signal };
-      const call = calls.start(request, new EnvelopeListener(this.#settings.deserializer, deliver));
+      const call = calls.start(request, new EnvelopeListener(env.bodies, this.#settings.deserializer, deliver));
       return () => void call.end();
     } catch (error) {
       callback({ err: asAmqpError(error, 'INVALID_MESSAGE') });
@@ -164,7 +164,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransp
   }
 
   #packetOf(pattern: unknown, data: unknown): ReadPacket<unknown> {
-    return (this as PacketFactory).createPacket?.(pattern, data) ?? { pattern, data };
+    return (this as unknown as PacketFactory).createPacket?.(pattern, data) ?? { pattern, data };
   }
 
   /** A message waits for the connection under its own deadline. */

@@ -1,6 +1,7 @@
 import type { Deserializer, WritePacket } from '@nestjs/microservices';
 import { messageOf, wrapError, type AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
+import type { Bodies } from '../../runtime/bodies/bodies.js';
 import type { Call, CallListener } from '../../runtime/rpc/calls.js';
 import { parseLeniently } from './inbound.js';
 
@@ -12,6 +13,7 @@ export class EnvelopeListener implements CallListener {
   #reading: Promise<void> | undefined;
 
   constructor(
+    private readonly bodies: Bodies,
     private readonly deserializer: Deserializer | undefined,
     private readonly deliver: (packet: WritePacket<unknown>) => void,
   ) {}
@@ -25,7 +27,12 @@ export class EnvelopeListener implements CallListener {
           error,
         ),
       );
-    if (defect) return unreadable(defect);
+    try {
+      if (defect) throw defect;
+      this.bodies.checkSize(body);
+    } catch (error) {
+      return unreadable(error);
+    }
     const value = parseLeniently(body);
     const { deserializer } = this;
     if (deserializer === undefined)

@@ -49,6 +49,7 @@ export class InboundReader {
     };
     let value: unknown;
     try {
+      this.bodies.checkSize(context.body);
       value = this.deserializer
         ? this.deserializer.deserialize(parseLeniently(context.body), properties)
         : this.#decode(context);

@@ -51,8 +51,7 @@ export class Bodies {
   decode(body: Buffer, properties: MessageProperties): unknown {
     const label = this.#labelOf(properties);
     try {
-      if (body.length > this.maxInboundBytes)
-        throw new Error(`its ${body.length} bytes exceed limits.maxInboundBodyBytes`);
+      this.checkSize(body);
       const bytes = label.compression ? decompress(body, label.compression, this.maxInboundBytes) : body;
       const codec = this.#codecs.get(label.type);
       return codec ? synchronous(codec.decode(bytes, properties), 'a codec') : deserialize(bytes, label);
@@ -60,6 +59,12 @@ export class Bodies {
       const message = `The body can't be decoded${label.type && ` as ${label.type}`}: ${messageOf(error)}`;
       throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
     }
+  }
+
+  /** For a body that is read by other means than `decode`. */
+  checkSize(body: Buffer): void {
+    if (body.length > this.maxInboundBytes)
+      throw new Error(`its ${body.length} bytes exceed limits.maxInboundBodyBytes`);
   }
 
   #labelOf({ contentType, contentEncoding }: MessageProperties): Label {

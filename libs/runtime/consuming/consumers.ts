@@ -11,12 +11,13 @@ import { QueueConsumer } from './queue-consumer.js';
 
 export const INVALID_SETUP = 'Invalid AMQP handlers or topology';
 
-/** An override replaces each option that it sets, except that `retry` is merged: configuration can't restate its `when`. */
+/** An override replaces each option that it sets, except that `retry` and `stream` are merged: they may hold functions. */
 function overridden(options: SubscribeOptions, override: SubscriptionOverrides): SubscribeOptions {
   const merged = { ...options, ...override };
   if (typeof options.retry === 'object' && typeof override.retry === 'object') {
     merged.retry = { ...options.retry, ...override.retry };
   }
+  if (options.stream && override.stream) merged.stream = { ...options.stream, ...override.stream };
   return merged;
 }
 
@@ -24,7 +25,7 @@ function overridden(options: SubscribeOptions, override: SubscriptionOverrides):
 export class Consumers {
   #topologies: TopologySource[] = [];
   #handlers: HandlerSource[] = [];
-  /** By queue id. */
+  /** By the id of their plan. */
   readonly #consumers = new Map<string, QueueConsumer>();
   /** Cancelled, with handlers that still run. */
   readonly #leaving = new Set<QueueConsumer>();
@@ -121,7 +122,7 @@ export class Consumers {
         slice: { ...slice, bindings },
       });
     }
-    this.#consumers.delete(consumer.plan.queue.id);
+    this.#consumers.delete(consumer.plan.id);
     this.#leaving.add(consumer);
     this.supervisor.dismiss(consumer.keeper);
     await consumer.stop();
@@ -153,7 +154,7 @@ export class Consumers {
 
   #apply(plan: Plan, topologyChanged: boolean): void {
     for (const queuePlan of plan.queues) {
-      const known = this.#consumers.get(queuePlan.queue.id);
+      const known = this.#consumers.get(queuePlan.id);
       if (known === undefined) this.#addConsumer(queuePlan);
       else if (topologyChanged || known.plan.handlers.length !== queuePlan.handlers.length) known.update(queuePlan);
     }
@@ -163,7 +164,7 @@ export class Consumers {
   #addConsumer(plan: QueuePlan): void {
     this.#warnOfLoss(plan);
     const consumer = new QueueConsumer(plan, this.supervisor, this.copier, this.env);
-    this.#consumers.set(plan.queue.id, consumer);
+    this.#consumers.set(plan.id, consumer);
     if (this.#released) consumer.release();
     consumer.start();
   }

@@ -62,6 +62,9 @@ export class Dispatcher {
     if (copyKey !== undefined) target = router.match(exchange, (routingKey = copyKey), headers);
     target ??= router.fallback(exchange, routingKey, headers);
 
+    // A stream also holds what other readers' bindings brought.
+    if (target === undefined && intake.stream) return void intake.settle(delivery, 'accept');
+
     const worker = this.workerOf(target?.handler ?? steward);
     const job = new Job(delivery, intake, sequence, worker, target, exchange, routingKey, (origin?.attempts ?? 0) + 1);
     job.alone ||= ruling === 'alone';

@@ -9,6 +9,13 @@ import { Monitor } from '../support/monitor.js';
 const SETTLEMENTS_IN_FLIGHT = 32;
 const COMMIT_MS = 300;
 
+/** What a stream's reader needs to hear. */
+export interface StreamDuties {
+  finish(delivery: Delivery): void;
+  /** Reading on would skip a message that has failed for good. */
+  halt(error: AmqpError): void;
+}
+
 /** One receiver's life, and the work that came through it. A delivery settles only here, never on a later receiver. */
 export class Intake {
   receiver: Receiver | undefined;
@@ -36,6 +43,7 @@ export class Intake {
      * one by one, a quorum queue shuffles them or puts them last, and a standby would start while earlier ones run here.
      */
     readonly keepsOrder: boolean,
+    readonly stream: StreamDuties | undefined,
   ) {}
 
   /** Nothing runs, and nothing is left to settle. */
@@ -45,6 +53,7 @@ export class Intake {
 
   settle(delivery: Delivery, verdict: Verdict): boolean {
     const leftToClose = verdict === 'release' && this.keepsOrder && !this.accepting;
+    if (this.stream && this.open && verdict === 'accept') this.stream.finish(delivery);
     const written = this.open && (leftToClose || delivery.settle(verdict));
     this.#settled++;
     this.progress.notify();
@@ -74,7 +83,7 @@ export class Intake {
 
   async closeWhenIdle(): Promise<void> {
     await this.progress.until(() => this.idle);
-    const mayBeHeldBack = Math.min(this.prefetch, this.received) > SETTLEMENTS_IN_FLIGHT;
+    const mayBeHeldBack = !this.stream && Math.min(this.prefetch, this.received) > SETTLEMENTS_IN_FLIGHT;
     if (mayBeHeldBack) await this.progress.until(() => !this.open, COMMIT_MS);
     await this.receiver?.close();
   }

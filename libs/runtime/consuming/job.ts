@@ -86,7 +86,6 @@ export class JobContext extends AmqpContext {
   readonly properties: MessageProperties;
   readonly redelivered: boolean;
   readonly attempt: number;
-  readonly offset = undefined;
 
   readonly #job: Job;
   #params: Record<string, string> | undefined;
@@ -113,6 +112,10 @@ export class JobContext extends AmqpContext {
 
   get headers(): FieldTable {
     return (this.properties.headers ??= {});
+  }
+
+  get offset(): bigint | undefined {
+    return this.#job.intake.stream && this.#job.delivery.offset;
   }
 
   get signal(): AbortSignal {

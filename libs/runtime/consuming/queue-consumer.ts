@@ -8,6 +8,8 @@ import type { Declared } from '../supervisor/declarer.js';
 import { explain, hasCode, withRetryable } from '../supervisor/explain.js';
 import type { Duty, Keeper } from '../supervisor/keeper.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
+import { BeyondEnd } from '../streams/partition.js';
+import { StreamReader } from '../streams/reader.js';
 import { Dispatcher } from './dispatcher.js';
 import { Intake } from './intake.js';
 import { Quarantine } from './quarantine.js';
@@ -23,6 +25,8 @@ interface Session {
 export class QueueConsumer implements Duty {
   readonly keeper: Keeper;
   readonly dispatcher: Dispatcher;
+  /** Why a stream's reader has stopped by itself. It stays so until it is resumed. */
+  halted: AmqpError | undefined;
 
   #wanted: 'consuming' | 'paused' | 'disabled' | 'stopped';
   /** False until the app has bootstrapped. */
@@ -34,6 +38,7 @@ export class QueueConsumer implements Duty {
   #lastQuarantine: Quarantine | undefined;
   /** The current intake, and earlier ones whose handlers still run. */
   readonly #intakes = new Set<Intake>();
+  readonly #reader: StreamReader | undefined;
 
   constructor(
     public plan: QueuePlan,
@@ -43,6 +48,7 @@ export class QueueConsumer implements Duty {
   ) {
     this.#wanted = plan.enabled ? 'consuming' : 'disabled';
     this.dispatcher = new Dispatcher(copier, env);
+    this.#reader = plan.stream && new StreamReader(this.label, plan.stream, env.log);
     this.keeper = supervisor.keep(plan.slice, this);
   }
 
@@ -67,6 +73,7 @@ export class QueueConsumer implements Duty {
 
   /** As far along as it can be: declared, and consuming if it should. */
   get ready(): boolean {
+    if (this.halted instanceof BeyondEnd) return false;
     // The hand-back may be waiting for the very handler that awaits `resume()`.
     const held = this.#wanted === 'paused' || !this.#released || this.#awaitsHandBack;
     return !this.active || (this.keeper.current && (this.state === 'consuming' || held));
@@ -110,7 +117,8 @@ export class QueueConsumer implements Duty {
   }
 
   resume(): void {
-    if (this.#wanted !== 'paused' && this.#wanted !== 'disabled') return;
+    if (this.#wanted !== 'paused' && this.#wanted !== 'disabled' && !this.halted) return;
+    this.halted = undefined;
     this.#wanted = 'consuming';
     this.#hasConsumed = false;
     this.supervisor.consuming.start();
@@ -121,6 +129,7 @@ export class QueueConsumer implements Duty {
   /** Final. Running handlers go on, and can still settle. */
   async stop(): Promise<void> {
     this.#wanted = 'stopped';
+    this.halted = undefined;
     await this.#retire();
   }
 
@@ -139,7 +148,9 @@ export class QueueConsumer implements Duty {
 
   async perform({ connection }: Declared): Promise<void> {
     const { prefetch, exclusive, priority } = this.plan;
-    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan));
+    const reader = this.#reader;
+    const duties = reader && { finish: reader.finish, halt: (error: AmqpError) => this.#halt(error) };
+    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan), duties);
     const quarantine = new Quarantine(this.plan, intake, this.#lastQuarantine, (delivery, sequence, ruling) =>
       this.dispatcher.dispatch(delivery, intake, sequence, ruling),
     );
@@ -147,16 +158,18 @@ export class QueueConsumer implements Duty {
     this.#intakes.add(intake);
     const onDelivery = (delivery: Delivery) => quarantine.admit(delivery, intake.received++);
     try {
-      intake.receiver = await connection.openReceiver({
+      const options = {
         queue: intake.queue,
         prefetch,
         exclusive,
         priority,
         onDelivery,
-      });
+      };
+      intake.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
-      const error = this.#explainRefusal(thrown, intake.queue);
+      const error = thrown instanceof BeyondEnd ? thrown : this.#explainRefusal(thrown, intake.queue);
       void this.#end(session, error);
+      if (error instanceof BeyondEnd) this.#halt(error);
       throw error;
     }
     intake.progress.notify();
@@ -167,9 +180,17 @@ export class QueueConsumer implements Duty {
       const unexpected = this.#session === session;
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
       void this.#end(session, cause);
+      if (cause instanceof BeyondEnd) this.#halt(cause);
       if (unexpected) this.keeper.setBack(this.#explainLoss(cause, intake.queue));
       else this.env.changes.notify();
     });
+  }
+
+  #halt(error: AmqpError): void {
+    if (this.#wanted === 'stopped') return;
+    this.#wanted = 'stopped';
+    this.halted = error;
+    void this.#retire();
   }
 
   /** A new receiver would overtake the messages that a retired one still holds. */
@@ -231,7 +252,7 @@ export class QueueConsumer implements Duty {
   }
 }
 
-function keepsOrder({ queue, handlers }: QueuePlan): boolean {
+function keepsOrder({ queue, handlers, stream }: QueuePlan): boolean {
   const singleActive = queue.spec.arguments['x-single-active-consumer'] === true;
-  return singleActive || handlers.some(({ options }) => options.orderBy !== undefined);
+  return stream !== undefined || singleActive || handlers.some(({ options }) => options.orderBy !== undefined);
 }

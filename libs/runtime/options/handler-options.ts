@@ -13,6 +13,7 @@ import {
   type Shape,
 } from '../../core/schema.js';
 import type { AmqpContext } from '../consuming/context.js';
+import { streamReadOptions, type StreamReadOptions } from './stream-options.js';
 import {
   exchange,
   queue,
@@ -78,6 +79,8 @@ export interface SubscribeOptions extends RpcOptions {
   deadLetter?: boolean | 'broker';
   /** The handler gets an array of payloads and an array of contexts. */
   batch?: BatchOptions;
+  /** For a queue of type `'stream'`: where to start, and how to keep the place. */
+  stream?: StreamReadOptions;
 }
 
 /** What configuration can change about a handler. */
@@ -117,6 +120,7 @@ const consumingShape: Shape<Omit<RpcOptions, 'name' | 'connection'>> = {
 
 export const overridesShape: Shape<SubscriptionOverrides> = {
   ...consumingShape,
+  stream: optional(streamReadOptions),
   retry: optional(retry),
   deadLetter: optional(either<boolean | 'broker'>((value) => (value === 'broker' ? oneOf('broker') : boolean))),
   batch: optional(
@@ -141,5 +145,5 @@ const NOT_FOR_RPC = 'a request is answered once, alone, and a failure goes back 
 
 export const rpcOptions = object<RpcOptions>(
   { ...identityShape, ...consumingShape },
-  { ...HINTS, retry: NOT_FOR_RPC, deadLetter: NOT_FOR_RPC, batch: NOT_FOR_RPC },
+  { ...HINTS, retry: NOT_FOR_RPC, deadLetter: NOT_FOR_RPC, batch: NOT_FOR_RPC, stream: NOT_FOR_RPC },
 );

@@ -53,6 +53,10 @@ export interface QueueOptions {
   deadLetterRoutingKey?: string;
   /** Streams only: how long messages are kept, such as `'7D'` or `'12h'`. */
   maxAge?: string;
+  /** Streams only: retention removes whole segments, so small ones make it finer. */
+  maxSegmentBytes?: number;
+  /** Makes a super stream of this many streams. Needs `rabbitStream()`. */
+  partitions?: number;
   arguments?: FieldTable;
 }
 
@@ -128,6 +132,8 @@ export const QUEUE_ARGUMENTS = {
   deadLetterExchange: 'x-dead-letter-exchange',
   deadLetterRoutingKey: 'x-dead-letter-routing-key',
   maxAge: 'x-max-age',
+  maxSegmentBytes: 'x-stream-max-segment-size-bytes',
+  partitions: 'x-partitions',
 } as const;
 
 const queueShape: Omit<Shape<QueueOptions>, 'arguments'> = {
@@ -146,6 +152,8 @@ const queueShape: Omit<Shape<QueueOptions>, 'arguments'> = {
   singleActiveConsumer: optional(boolean),
   deadLetterExchange: optional(shortText),
   deadLetterRoutingKey: optional(shortText),
+  maxSegmentBytes: optional(integer(1)),
+  partitions: optional(integer(1, 256)),
   maxAge: optional(
     convert(`an age such as '7D' (units Y, M, D, h, m, s)`, (value) =>
       typeof value === 'string' && /^\d+[YMDhms]$/.test(value) ? value : undefined,
@@ -161,7 +169,6 @@ const KNOWN_ARGUMENTS = new Map<string, Schema<unknown>>([
   ['x-consumer-timeout', integer(0)],
   ['x-quorum-initial-group-size', integer(1)],
   ['x-initial-cluster-size', integer(1)],
-  ['x-stream-max-segment-size-bytes', integer(1)],
 ]);
 
 /** Known arguments are checked and converted like options: the broker refuses a TTL of `'60000'`. */

@@ -90,6 +90,11 @@ export class Catalog {
       if ('x-max-priority' in table) note(`maxPriority needs a classic queue, not a ${type} queue`);
     }
     if ('x-max-age' in table && type !== 'stream') note(`maxAge needs type: 'stream'; other queues take messageTtlMs`);
+    if (('x-partitions' in table || 'x-stream-max-segment-size-bytes' in table) && type !== 'stream') {
+      note(`partitions and maxSegmentBytes need type: 'stream'`);
+    }
+    if (type === 'stream' && 'x-single-active-consumer' in table)
+      note(`a stream's readers take turns with stream.singleActive`);
     if ('x-dead-letter-routing-key' in table && !('x-dead-letter-exchange' in table)) {
       note('deadLetterRoutingKey needs a deadLetterExchange');
     }

@@ -4,6 +4,7 @@ import { checkBinding, ExchangeTypes, planBinding } from './bindings.js';
 import { Catalog } from './catalog.js';
 import type { BindingPlan, HandlerSource, Plan, Slice, TopologySource } from './plan.js';
 import { planQueue, type BoundHandler } from './queue-plan.js';
+import { checkReaders, isStream } from './stream-plan.js';
 
 /** Compiles all that an app declares on one connection. Every conflict goes into `problems`, with whom it concerns. */
 export function compilePlan(
@@ -32,9 +33,18 @@ export function compilePlan(
   const queues = [...catalog.queues.values()].flatMap((queue) => {
     const bound = byQueue.get(queue.id);
     if (bound === undefined) return [];
-    const plan = planQueue(queue, bound, routesInto(queue.id, bindings, catalog), options, problems);
-    new Router(plan, types, problems);
-    return [plan];
+    const routes = routesInto(queue.id, bindings, catalog);
+    if (isStream(queue))
+      checkReaders(
+        queue,
+        bound.map(({ source }) => source),
+        problems,
+      );
+    return (isStream(queue) ? bound.map((reader) => [reader]) : [bound]).map((group) => {
+      const plan = planQueue(queue, group, routes, options, problems);
+      new Router(plan, types, problems);
+      return plan;
+    });
   });
 
   const consumed = new Set(queues.filter((plan) => plan.enabled).map((plan) => plan.queue.id));

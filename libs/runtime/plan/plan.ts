@@ -3,6 +3,7 @@ import type { FieldTable } from '../../core/field-value.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import type { AmqpContext } from '../consuming/context.js';
 import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
+import type { StreamReadOptions } from '../options/stream-options.js';
 import type { TopologyOptions } from '../options/topology-options.js';
 
 /**
@@ -79,7 +80,7 @@ export interface FailurePlan {
   readonly when: ((error: unknown) => boolean) | undefined;
   readonly inPlace: boolean;
   /** What becomes of a message that has failed for good. */
-  readonly end: 'park' | 'reject' | 'discard' | 'answer';
+  readonly end: 'park' | 'reject' | 'discard' | 'answer' | 'stop';
 }
 
 export interface HandlerPlan extends HandlerSource {
@@ -92,6 +93,10 @@ export interface HandlerPlan extends HandlerSource {
 
 /** One queue, its one consumer, and all that it needs. */
 export interface QueuePlan {
+  /** The queue's id, and on a stream the handler's name too: each handler is a reader of its own. */
+  readonly id: string;
+  /** Set if and only if the queue is a stream. */
+  readonly stream: StreamReadOptions | undefined;
   readonly queue: QueueDeclaration;
   readonly handlers: readonly HandlerPlan[];
   /** The handler whose failure options apply to a message that matches none. */

@@ -12,6 +12,7 @@ import type {
   QueuePlan,
   Slice,
 } from './plan.js';
+import { checkStreamHandler, isStream } from './stream-plan.js';
 
 const DEFAULT_PREFETCH = 32;
 const DEFAULT_DELAYS_MS = [1_000, 10_000, 60_000];
@@ -46,17 +47,20 @@ export function planQueue(
     (batchSize ? Math.min(2 * batchSize, MAX_PREFETCH) : (options.defaults?.prefetch ?? DEFAULT_PREFETCH));
   if (batchSize && prefetch < batchSize)
     problems.push(`${names}: a batch of ${batchSize} can't fill with prefetch ${prefetch}`);
-  if (queue.spec.arguments['x-queue-type'] === 'stream') problems.push(`${names}: a handler can't read a stream`);
+  const stream = isStream(queue) ? (bound[0].source.options.stream ?? {}) : undefined;
 
   const handlers = bound.map(({ source, binding }): HandlerPlan => {
     const note = (problem: string) => problems.push(`${source.name}: ${problem}`);
-    const { batch, orderBy, concurrency = prefetch } = source.options;
+    const { batch, orderBy, concurrency = stream ? 1 : prefetch } = source.options;
     if (batch && orderBy) note('batch and orderBy exclude each other; concurrency: 1 keeps batches in order');
+    checkStreamHandler(source, queue, note);
     const failure = planFailure(source, queue, options, note);
     return { ...source, binding, takesRest: binding === undefined || source.raw === true, concurrency, batch, failure };
   });
 
   return {
+    id: stream ? `${queue.id}\n${names}` : queue.id,
+    stream,
     queue,
     handlers,
     steward: stewardOf(handlers),
@@ -71,15 +75,20 @@ export function planQueue(
 
 function planFailure(
   source: HandlerSource,
-  { spec }: QueueDeclaration,
+  queue: QueueDeclaration,
   options: RuntimeOptions,
   note: (problem: string) => void,
 ): FailurePlan {
   if (source.answerFailure) return { delaysMs: [], when: undefined, inPlace: true, end: 'answer' };
 
-  const { deadLetter, orderBy, retry: own } = source.options;
+  const { spec } = queue;
+  const { deadLetter, orderBy, stream, retry: own } = source.options;
   const inherited = options.defaults?.retry;
   const retry = { ...retryOptionsOf(inherited), ...retryOptionsOf(own) };
+  const delaysMs = (own ?? inherited) === false ? [] : (retry.delaysMs ?? DEFAULT_DELAYS_MS);
+  if (isStream(queue))
+    return { delaysMs, when: retry.when, inPlace: true, end: stream?.onFailure === 'skip' ? 'discard' : 'stop' };
+
   // Side queues would outlive such a queue, and have nowhere to send their messages back to.
   const fleeting = spec.exclusive || spec.autoDelete || 'x-expires' in spec.arguments;
   const asksForSideQueues = retryOptionsOf(own).inPlace === false;
@@ -93,7 +102,7 @@ function planFailure(
   }
   const keepsOrder = orderBy !== undefined || spec.arguments['x-single-active-consumer'] === true;
   return {
-    delaysMs: (own ?? inherited) === false ? [] : (retry.delaysMs ?? DEFAULT_DELAYS_MS),
+    delaysMs,
     when: retry.when,
     inPlace: fleeting || deadLetter === 'broker' || (retry.inPlace ?? keepsOrder),
     end: deadLetter === 'broker' ? 'reject' : fleeting || deadLetter === false ? 'discard' : 'park',

@@ -85,7 +85,8 @@ export class Fates {
     const outcome = {
       park: `Parking it in '${dead}'`,
       reject: 'Rejecting it to the dead-letter exchange',
-      discard: 'Discarding it',
+      discard: job.intake.stream ? 'Skipping it' : 'Discarding it',
+      stop: 'Stopping there',
     };
     const reason = error instanceof Unprocessable ? error.reason : 'failed';
     this.log.error(
@@ -101,6 +102,11 @@ export class Fates {
         stack: typeof stack === 'string' ? stack : undefined,
         handler: job.target?.handler.name,
       });
+    } else if (end === 'stop') {
+      const problem = `${this.handler.name} stopped at offset ${job.delivery.offset}: ${describeError(cause)}`;
+      const fix = `Resume it to try again, or set stream.onFailure to 'skip'`;
+      job.intake.stream?.halt(new AmqpError('PRECONDITION_FAILED', `${problem}. ${fix}`));
+      job.settle('release');
     } else if (job.settle(end === 'reject' ? 'reject' : 'accept')) {
       this.counts[end === 'reject' ? 'parked' : 'discarded']++;
     }

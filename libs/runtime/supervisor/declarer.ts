@@ -108,6 +108,9 @@ export class Declarer {
   ): Promise<string> {
     const { spec, role } = queue;
     try {
+      if ('x-partitions' in spec.arguments && !connection.partitionsOf) {
+        throw new AmqpError('UNSUPPORTED', 'partitions need driver: rabbitStream()');
+      }
       // No one else can make an exclusive queue for us, so it is declared in every mode.
       if (this.mode !== 'declare' && !spec.exclusive) {
         if (this.mode === 'check' && !(await unlessHidden(adminOf(connection).findQueue(spec.name)))) throw missing();

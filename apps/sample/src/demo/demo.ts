@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable, Logger } from '@nestjs/common';
 import { interval } from 'rxjs';
 import { FleetSimulator } from '../fleet/fleet-simulator.js';
+import { HistoryReport } from '../history/history-report.js';
 import { Tally } from './tally.js';
 
 const CATCH_UP_MS = 20_000;
@@ -10,13 +11,15 @@ const CATCH_UP_MS = 20_000;
 export class Demo {
   private readonly logger = new Logger(Demo.name);
   private seconds = 0;
+  private replayed: Record<string, number> = {};
 
   constructor(
     private readonly fleet: FleetSimulator,
     private readonly tally: Tally,
+    private readonly history: HistoryReport,
   ) {}
 
-  /** Drives the fleet for that long, showing progress, then lets the consumers catch up. */
+  /** Drives the fleet for that long, showing progress, lets the consumers catch up, and replays the stream. */
   async run(seconds: number) {
     const { tally } = this;
     const start = performance.now();
@@ -31,16 +34,22 @@ export class Demo {
 
     this.seconds = elapsed();
     progress.unsubscribe();
+    // Without an end of its own, the drive has ended because the app is closing.
+    if (Number.isFinite(seconds))
+      this.replayed = await this.history.countByType(({ properties }) => properties.appId === this.fleet.appId);
   }
 
   /** Prints the counts, and says whether they agree. */
   report(): boolean {
-    const { confirmed, handled, failures, consumers, agrees } = this.tally;
+    const { confirmed, handled, failures, consumers } = this.tally;
+    const replayed = Object.values(this.replayed).reduce((sum, count) => sum + count, 0);
+    const agrees = this.tally.agrees && replayed === confirmed;
     const withRate = (count: number) => `${count} (${Math.round(count / this.seconds)}/s)`;
 
     console.log(`\nConfirmed ${withRate(confirmed)}, handled ${withRate(handled)}.`);
     for (const [code, count] of failures) console.log(`${count} publishes failed with ${code}.`);
     console.table(consumers, ['counted', 'expected']);
+    console.log(`Replaying the stream found ${replayed} of ${confirmed} readings:`, this.replayed);
     console.log(agrees ? 'Every consumer got exactly its messages.' : 'THE RUN FAILED.');
     return agrees;
   }
