@@ -37,6 +37,7 @@ export interface Resource {
 export interface DriverConnection extends Resource {
   /** Turns false in the same tick in which the connection ends, before any sender or receiver hears of it. */
   readonly open: boolean;
+  /** Without it, queues must exist already, and there are no side queues: a message that fails for good is rejected. */
   readonly topology?: TopologyAdmin;
   /** Rejects with `NOT_FOUND` if the exchange is missing, as far as the user's permissions let the driver see. */
   openSender(options: SenderOptions): Promise<Sender>;

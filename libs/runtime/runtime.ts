@@ -17,7 +17,7 @@ import { Copier } from './retry/copier.js';
 import { DeadLetters } from './retry/dead-letters.js';
 import { Caller } from './rpc/caller.js';
 import { Calls } from './rpc/calls.js';
-import { Replier } from './rpc/replier.js';
+import { openReplySender, Replier } from './rpc/replier.js';
 import { Responder } from './rpc/responder.js';
 import { Shutdown } from './shutdown.js';
 import { DEFAULT_STARTUP_TIMEOUT_MS, goalOf, reach, type Goal } from './startup.js';
@@ -101,7 +101,10 @@ export class Runtime {
     this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env);
     this.calls = new Calls(supervisor, changes, this.#buffer);
     this.caller = new Caller(this.calls, this.composer, env);
-    this.replier = new Replier(new Outbox(supervisor, changes, UNBOUNDED), this.#buffer);
+    this.replier = new Replier(
+      new Outbox(supervisor, changes, { ...UNBOUNDED, openSender: openReplySender }),
+      this.#buffer,
+    );
     this.responder = new Responder(this.replier, this.composer, env);
     this.#copier = new Copier(new Outbox(supervisor, changes, UNBOUNDED));
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);

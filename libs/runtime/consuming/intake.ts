@@ -44,6 +44,8 @@ export class Intake {
      */
     readonly keepsOrder: boolean,
     readonly stream: StreamDuties | undefined,
+    /** False where the driver has no topology: what fails is then retried in place, and rejected in the end. */
+    readonly hasSideQueues: boolean,
   ) {}
 
   /** Nothing runs, and nothing is left to settle. */

@@ -148,9 +148,11 @@ export class QueueConsumer implements Duty {
 
   async perform({ connection }: Declared): Promise<void> {
     const { prefetch, exclusive, priority } = this.plan;
+    const hasTopology = connection.topology !== undefined;
+    if (!hasTopology) refuseSideQueues(this.plan);
     const reader = this.#reader;
     const duties = reader && { finish: reader.finish, halt: (error: AmqpError) => this.#halt(error) };
-    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan), duties);
+    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan), duties, hasTopology);
     const quarantine = new Quarantine(this.plan, intake, this.#lastQuarantine, (delivery, sequence, ruling) =>
       this.dispatcher.dispatch(delivery, intake, sequence, ruling),
     );
@@ -167,7 +169,7 @@ export class QueueConsumer implements Duty {
       };
       intake.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
-      const error = thrown instanceof BeyondEnd ? thrown : this.#explainRefusal(thrown, intake.queue);
+      const error = thrown instanceof BeyondEnd ? thrown : this.#explainRefusal(thrown, intake.queue, hasTopology);
       void this.#end(session, error);
       if (error instanceof BeyondEnd) this.#halt(error);
       throw error;
@@ -232,7 +234,7 @@ export class QueueConsumer implements Duty {
     this.env.changes.notify();
   }
 
-  #explainRefusal(thrown: unknown, queue: string): AmqpError {
+  #explainRefusal(thrown: unknown, queue: string, hasTopology: boolean): AmqpError {
     const attempt = `consume from queue '${queue}'`;
     // In a rolling deploy the old replica holds the queue for a while.
     if (hasCode(thrown, 'ACCESS_REFUSED') && thrown.message.includes('exclusive use')) {
@@ -240,7 +242,7 @@ export class QueueConsumer implements Duty {
     }
     const error = explain(thrown, this.label, attempt, { ACCESS_REFUSED: 'Grant the user read permission on it' });
     // Unless declaring is skipped, the queue was there a moment ago.
-    return error.code === 'NOT_FOUND' && this.env.options.topology?.mode !== 'skip'
+    return error.code === 'NOT_FOUND' && hasTopology && this.env.options.topology?.mode !== 'skip'
       ? withRetryable(error, true)
       : error;
   }
@@ -249,6 +251,16 @@ export class QueueConsumer implements Duty {
     if (!this.supervisor.consuming.connection) return wrapError('CONNECTION_LOST', cause.message, cause);
     const message = `${this.label}: stopped consuming from queue '${queue}': ${cause.message}`;
     return withRetryable(wrapError(cause.code, message, cause), true);
+  }
+}
+
+/** The defaults give way where there can be no side queues, but what a handler asked for by name must not. */
+function refuseSideQueues({ handlers }: QueuePlan): void {
+  for (const { name, options } of handlers) {
+    const asks = options.deadLetter === true || (typeof options.retry === 'object' && options.retry.inPlace === false);
+    if (!asks) continue;
+    const problem = `this driver can't make retry or dead queues here; leave out deadLetter and retry.inPlace`;
+    throw new AmqpError('UNSUPPORTED', `${name}: ${problem}`);
   }
 }
 

@@ -69,7 +69,7 @@ export class Fates {
     if (!this.#claim(job)) return;
     const delayMs = delaysMs[job.attempt - 1];
     this.log.warn(`${this.handler.name}'s retries`, `${this.#story(job, error)}. Retrying in ${delayMs} ms`);
-    if (!inPlace) return void this.#retryInBroker(job, delayMs);
+    if (!inPlace && job.intake.hasSideQueues) return void this.#retryInBroker(job, delayMs);
 
     job.again = this.#waitInPlace(job, delayMs);
     if (!job.pending) void job.again.then((next) => this.#resume(next));
@@ -77,14 +77,15 @@ export class Fates {
 
   giveUp(job: Job, error: unknown): void {
     if (!this.#claim(job)) return;
-    const { end } = this.handler.failure;
+    const planned = this.handler.failure.end;
+    const end = planned === 'park' && !job.intake.hasSideQueues ? 'reject' : planned;
     if (end === 'answer') return void this.#answer(job, error);
 
     const cause = causeOf(error);
     const dead = deadQueueName(job.intake.queue);
     const outcome = {
       park: `Parking it in '${dead}'`,
-      reject: 'Rejecting it to the dead-letter exchange',
+      reject: job.intake.hasSideQueues ? 'Rejecting it to the dead-letter exchange' : 'Rejecting it',
       discard: job.intake.stream ? 'Skipping it' : 'Discarding it',
       stop: 'Stopping there',
     };

@@ -1,3 +1,4 @@
+import type { DriverConnection, Sender } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { MessageProperties, OutboundProperties } from '../../core/message.js';
 import type { AmqpContext } from '../consuming/context.js';
@@ -8,6 +9,14 @@ import { Outgoing } from '../publishing/outgoing.js';
 
 /** golevelup's caller ignores a reply that doesn't echo this header. */
 const REQUEST_ID = 'X-Request-ID';
+
+export function openReplySender(
+  connection: DriverConnection,
+  exchange: string,
+  onWritable: () => void,
+): Promise<Sender> {
+  return connection.openSender({ exchange, onWritable, replies: true });
+}
 
 /** Sends replies, over an outbox of their own. */
 export class Replier {

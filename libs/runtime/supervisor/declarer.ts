@@ -1,6 +1,7 @@
 import type { DriverConnection, TopologyAdmin } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import { refuse } from '../../core/schema.js';
+import type { QueueSpec } from '../../core/topology.js';
 import type { TopologyMode } from '../options/runtime-options.js';
 import { checkBinding, ExchangeTypes, keysOf } from '../plan/bindings.js';
 import type { BindingPlan, ExchangePlan, QueueDeclaration, Slice } from '../plan/plan.js';
@@ -111,6 +112,7 @@ export class Declarer {
       if ('x-partitions' in spec.arguments && !connection.partitionsOf) {
         throw new AmqpError('UNSUPPORTED', 'partitions need driver: rabbitStream()');
       }
+      if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
       // No one else can make an exclusive queue for us, so it is declared in every mode.
       if (this.mode !== 'declare' && !spec.exclusive) {
         if (this.mode === 'check' && !(await unlessHidden(adminOf(connection).findQueue(spec.name)))) throw missing();
@@ -161,6 +163,11 @@ export class Declarer {
 export function adminOf(connection: DriverConnection): TopologyAdmin {
   if (connection.topology) return connection.topology;
   throw new AmqpError('UNSUPPORTED', `this driver can't manage the broker's topology; set topology.mode to 'skip'`);
+}
+
+/** Whether the user gave no more than its name, so that nothing is lost by taking it as the broker has it. */
+function isPlain({ durable, exclusive, autoDelete, arguments: args }: QueueSpec): boolean {
+  return durable && !exclusive && !autoDelete && Object.keys(args).length === 0;
 }
 
 function missing(): AmqpError {
