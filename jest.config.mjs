@@ -14,6 +14,7 @@ const sources = {
   '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
   '^nestjs-amqp-kit/amqp10$': '<rootDir>/libs/amqp10/index.ts',
   '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
+  '^nestjs-amqp-kit/stream$': '<rootDir>/libs/stream/index.ts',
   '^(\\.{1,2}/.*)\\.js$': '$1',
 };
 

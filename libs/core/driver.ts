@@ -17,6 +17,8 @@ export interface Driver {
   readonly name: string;
   /** The URL schemes that it serves, without the colon. */
   readonly schemes: readonly string[];
+  /** It reaches nothing but streams: a sender needs `SenderOptions.stream`, and can deduplicate. */
+  readonly streamsOnly?: boolean;
   /** Rejects with `AUTH_FAILED`, `ACCESS_REFUSED` (the vhost), `CONFIG_INVALID`, `PROTOCOL_ERROR` or `CONNECT_FAILED`. */
   connect(options: ConnectOptions, events: ConnectionEvents): Promise<DriverConnection>;
 }
@@ -51,6 +53,8 @@ export interface DriverConnection extends Resource {
   readonly offsets?: OffsetStore;
   /** Whether `StreamOptions.turns` works. */
   readonly takesTurns?: boolean;
+  /** The id up to which a stream, or every partition of one, has the producer's messages. 0 if there are none. */
+  lastPublishingId?(stream: string, producer: string): Promise<bigint>;
   /** Drops the socket now, with no goodbye. Counts as a requested close. */
   destroy(): void;
 }
@@ -76,6 +80,10 @@ export interface TopologyAdmin {
 export interface SenderOptions {
   /** The empty string sends straight to the queue that the routing key names. */
   readonly exchange: string;
+  /** With `Driver.streamsOnly`: the stream or super stream that takes all its messages, whatever their routing key. */
+  readonly stream?: string;
+  /** With `stream`: the name under which the broker deduplicates. Every message then needs a `publishingId`. */
+  readonly producer?: string;
   /** Called when `writable` turns true again. */
   readonly onWritable: () => void;
   /** Asks for direct reply-to. Replies need no settling. */
@@ -89,6 +97,8 @@ export interface Sender extends Resource {
   readonly writable: boolean;
   /** With `onReply`: the address for a request's `replyTo`, or `undefined` if the driver has no direct reply-to. */
   readonly replyTo: string | undefined;
+  /** With `producer`: the highest publishing id that the stream, or any partition of it, had when the sender opened. */
+  readonly highestStoredId?: bigint;
   /**
    * Either throws with nothing written (`INVALID_MESSAGE`, or `CLOSED` once ended), or later, never from within this
    * call, reports exactly one outcome. Whatever is known to make the broker close the sender or the connection is refused

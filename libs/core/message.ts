@@ -40,6 +40,10 @@ export interface OutboundMessage {
   readonly properties: OutboundProperties;
   /** Whether reaching no queue is reported as unroutable rather than confirmed. */
   readonly mandatory: boolean;
+  /** For a sender with a `producer`. From 1 to 2^63 - 1. */
+  readonly publishingId?: bigint;
+  /** Chooses a super stream's partition. Default: the message id. */
+  readonly partitionKey?: string;
 }
 
 export interface InboundMessage {

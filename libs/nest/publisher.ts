@@ -39,6 +39,14 @@ export class AmqpPublisher {
   }
 
   /**
+   * The id up to which the stream has this producer's messages, or 0: a restarted producer goes on after it. On a super
+   * stream it is the lowest of the partitions'. Needs `rabbitStream()`.
+   */
+  lastPublishingId(stream: string, producer: string): Promise<bigint> {
+    return this.#publisher.lastPublishingId(stream, producer);
+  }
+
+  /**
    * Publishes all that `source` gives, pulling only as the window frees. It starts at once and emits each message's
    * outcome. Awaited, it gives `{ confirmed }` or rejects with a `PublishAllError`.
    */

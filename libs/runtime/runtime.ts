@@ -98,7 +98,7 @@ export class Runtime {
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
     this.composer = new Composer(env, limits.maxOutboundBodyBytes);
-    this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env);
+    this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env, driver);
     this.calls = new Calls(supervisor, changes, this.#buffer);
     this.caller = new Caller(this.calls, this.composer, env);
     this.replier = new Replier(

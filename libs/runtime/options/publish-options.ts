@@ -2,8 +2,20 @@ import type { MessageProperties } from '../../core/message.js';
 import { boolean, integer, object, optional, table, timeoutMs } from '../../core/schema.js';
 import { MAX_TTL_MS, shortText } from './topology-options.js';
 
+/** For a message to a stream. All but `filterValue` need `rabbitStream()`. */
+export interface StreamPublishOptions {
+  /** What a handler's `stream.filter` selects by. */
+  filterValue?: string;
+  /** Turns on deduplication under this name, which only one process at a time may use on a stream. */
+  producer?: string;
+  /** With `producer`. It must rise; one that the stream has already is confirmed and dropped. Default: the next. */
+  publishingId?: bigint;
+  /** Chooses a super stream's partition. Default: the `messageId`; failing that, the `publishingId` if one is given. */
+  partitionKey?: string;
+}
+
 /** Message id, timestamp and content type are filled in where they are missing. */
-export interface PublishOptions extends Omit<MessageProperties, 'expiration'> {
+export interface PublishOptions extends Omit<MessageProperties, 'expiration'>, StreamPublishOptions {
   /** The time to live, in milliseconds. */
   expiration?: number | string;
   /** Default: true. */
@@ -17,7 +29,10 @@ export interface PublishOptions extends Omit<MessageProperties, 'expiration'> {
 }
 
 /** The options that make sense for every message alike. */
-export type PublishDefaults = Omit<PublishOptions, 'messageId' | 'correlationId' | 'timestamp' | 'signal'>;
+export type PublishDefaults = Omit<
+  PublishOptions,
+  'messageId' | 'correlationId' | 'timestamp' | 'signal' | keyof StreamPublishOptions
+>;
 
 export const publishDefaults = object<PublishDefaults>({
   contentType: optional(shortText),

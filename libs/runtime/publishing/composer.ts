@@ -2,13 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { AmqpError } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import { isRecord, MAX_TIMER_MS, suggest } from '../../core/schema.js';
+import { FILTER_HEADER } from '../../core/stream.js';
 import { transform, type Transformer } from '../bodies/transformers.js';
 import type { Environment } from '../environment.js';
 import type { PublishOptions } from '../options/publish-options.js';
 
 export const DEFAULT_TIMEOUT_MS = 15_000;
 
-const TEXT_PROPERTIES = [
+const TEXT_OPTIONS = [
   'contentType',
   'contentEncoding',
   'correlationId',
@@ -18,11 +19,13 @@ const TEXT_PROPERTIES = [
   'userId',
   'appId',
   'clusterId',
+  'filterValue',
+  'partitionKey',
 ];
 
 /** What each option must be. Ranges and lengths are the encoder's to check. */
 const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknown) => boolean]>([
-  ...TEXT_PROPERTIES.map((name) => [name, ['a string', (value: unknown) => typeof value === 'string']] as const),
+  ...TEXT_OPTIONS.map((name) => [name, ['a string', (value: unknown) => typeof value === 'string']] as const),
   ['headers', ['an object', isRecord]],
   ['deliveryMode', ['1 or 2', (value) => value === 1 || value === 2]],
   ['priority', ['a whole number', Number.isInteger]],
@@ -33,6 +36,11 @@ const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknow
   [
     'timeoutMs',
     [`from 1 to ${MAX_TIMER_MS}`, (value) => typeof value === 'number' && value >= 1 && value <= MAX_TIMER_MS],
+  ],
+  ['producer', ['a name', (value) => typeof value === 'string' && value !== '']],
+  [
+    'publishingId',
+    ['a bigint from 1 to 2^63 - 1', (value) => typeof value === 'bigint' && value > 0n && value < 2n ** 63n],
   ],
   ['signal', ['an AbortSignal', (value) => typeof (value as Partial<AbortSignal>).aborted === 'boolean']],
 ]);
@@ -71,8 +79,7 @@ export class Composer {
     return {
       contentType: options.contentType,
       contentEncoding: options.contentEncoding,
-      // A copy, since the message may wait while the caller reuses its object.
-      headers: options.headers && { ...options.headers },
+      headers: headersOf(options),
       deliveryMode: options.deliveryMode ?? ((options.persistent ?? persistentByDefault) ? 2 : 1),
       priority: options.priority,
       correlationId: options.correlationId,
@@ -112,6 +119,11 @@ export class Composer {
     }
     return body;
   }
+}
+
+/** A copy, since the message may wait while the caller reuses its object. */
+function headersOf({ headers, filterValue }: PublishOptions): MessageProperties['headers'] {
+  return filterValue === undefined ? headers && { ...headers } : { ...headers, [FILTER_HEADER]: filterValue };
 }
 
 function invalid(problem: string): AmqpError {

@@ -40,6 +40,16 @@ export function refused(destination: string, cause: AmqpError): AmqpError {
   }
 }
 
+/** As `refused`, where the driver writes straight to a stream. */
+export function refusedByStream(destination: string, cause: AmqpError): AmqpError {
+  if (cause.code !== 'NOT_FOUND' && cause.code !== 'ACCESS_REFUSED') return refused(destination, cause);
+  const fix =
+    cause.code === 'NOT_FOUND'
+      ? 'Publishing declares nothing: add the stream to topology.queues'
+      : 'The user needs write permission on the stream, and with a producer read permission too';
+  return wrapError(cause.code, `Can't publish to ${destination}: ${cause.replyText ?? cause.message}. ${fix}`, cause);
+}
+
 /** For a message that is given up on: `OUTCOME_UNKNOWN` if the broker may have it, else `NOT_SENT`. */
 export function unfinished(message: Outgoing, why: string, cause: unknown): AmqpError {
   return message.state === 'sent' || message.interruptions > 0

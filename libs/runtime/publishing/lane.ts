@@ -3,16 +3,17 @@ import { asAmqpError, type AmqpError } from '../../core/errors.js';
 import { hasCode } from '../supervisor/explain.js';
 import { Backoff } from '../support/backoff.js';
 import { Fifo } from '../support/fifo.js';
-import { nacked, refused, troubleOf, unfinished, unroutable } from './failures.js';
+import { nacked, refused, refusedByStream, troubleOf, unfinished, unroutable } from './failures.js';
 import type { Outbox } from './outbox.js';
 import type { Outgoing } from './outgoing.js';
+import type { StreamTarget } from './stream-targets.js';
 
 /** Bounds what one lost connection can turn into duplicates or unknown outcomes. */
 const MAX_IN_FLIGHT = 4_096;
 /** A message that was alone in flight this often when the broker closed the connection on an error is the cause. */
 const MAX_FATAL_SENDS = 3;
 
-/** The messages for one exchange, in order, over a sender of their own: a missing exchange harms no other. */
+/** The messages for one exchange or stream target, in order, over a sender of their own: a missing exchange harms no other. */
 export class Lane {
   sender: Sender | undefined;
 
@@ -29,10 +30,14 @@ export class Lane {
   #pumping = false;
   /** Whether the topology was declared again since the exchange was last found missing. */
   #repaired = false;
+  /** Why the latest try to open a sender failed. */
+  #openError: AmqpError | undefined;
   readonly #backoff = new Backoff();
 
   constructor(
+    readonly key: string,
     readonly exchange: string,
+    readonly target: StreamTarget | undefined,
     private readonly outbox: Outbox,
   ) {}
 
@@ -81,6 +86,7 @@ export class Lane {
     else if (this.#window < MAX_IN_FLIGHT) this.#window++;
 
     if (outcome === 'confirmed') {
+      this.target?.ids?.onConfirmed(message);
       this.outbox.settle(message, undefined);
     } else if (outcome === 'rejected') {
       const isRefusal = hasCode(cause, 'NOT_FOUND', 'ACCESS_REFUSED', 'INVALID_MESSAGE');
@@ -95,7 +101,7 @@ export class Lane {
   /** Stops waiting for a message's outcome. */
   abandon(message: Outgoing, why: string, cause?: unknown): void {
     const { link } = this.outbox.line;
-    this.withdraw(message, unfinished(message, why + troubleOf(link), cause ?? link.error));
+    this.withdraw(message, unfinished(message, why + troubleOf(link), cause ?? link.error ?? this.#openError));
   }
 
   /** Settles a message wherever it is. */
@@ -122,7 +128,9 @@ export class Lane {
   #transmit(sender: Sender, message: Outgoing): void {
     try {
       message.listener.onSending?.(sender, message);
+      this.target?.ids?.stamp(message);
       sender.send(message.routingKey, message, message);
+      this.target?.ids?.onSent(message);
     } catch (error) {
       return this.outbox.settle(message, refused(message.destination, asAmqpError(error, 'INVALID_MESSAGE')));
     }
@@ -135,7 +143,9 @@ export class Lane {
     if (connection === undefined || link.blocked !== undefined || !this.outbox.seat(this)) return;
     this.#opening = true;
     try {
-      const sender = await this.outbox.openSender(connection, this.exchange, () => this.pump());
+      const sender = await this.outbox.openSender(connection, this, () => this.pump());
+      this.target?.ids?.onOpened(sender);
+      this.#openError = undefined;
       this.sender = sender;
       this.#backoff.succeeded();
       void sender.closed.then((error) => this.#onClosed(connection, error));
@@ -148,9 +158,11 @@ export class Lane {
 
   async #onOpenFailed(connection: DriverConnection, error: AmqpError): Promise<void> {
     if (!connection.open) return;
-    if (!hasCode(error, 'NOT_FOUND', 'ACCESS_REFUSED', 'UNSUPPORTED', 'INVALID_MESSAGE'))
+    this.#openError = error;
+    if (!hasCode(error, 'NOT_FOUND', 'ACCESS_REFUSED', 'UNSUPPORTED', 'INVALID_MESSAGE', 'CONFIG_INVALID'))
       return this.#pause(connection);
-    if (!(await this.#repairs(error))) this.failWaiting((message) => refused(message.destination, error));
+    const failure = this.target ? refusedByStream : refused;
+    if (!(await this.#repairs(error))) this.failWaiting((message) => failure(message.destination, error));
   }
 
   async #onClosed(connection: DriverConnection, error: AmqpError | undefined): Promise<void> {
@@ -200,7 +212,9 @@ export class Lane {
   /** An exchange of our own topology may have been deleted: it is declared again, once, before messages fail. */
   async #repairs(error: AmqpError): Promise<boolean> {
     this.#repaired =
-      error.code === 'NOT_FOUND' && !this.#repaired && (await this.outbox.line.repair(this.exchange, ''));
+      error.code === 'NOT_FOUND' &&
+      !this.#repaired &&
+      (await this.outbox.line.repair(this.exchange, this.target?.stream ?? ''));
     return this.#repaired;
   }
 

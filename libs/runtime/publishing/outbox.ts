@@ -77,8 +77,10 @@ export class Outbox {
     if (signal !== undefined) {
       message.unlisten = onAbort(signal, () => message.lane?.abandon(message, 'the caller aborted it', signal.reason));
     }
-    let lane = this.#lanes.get(message.exchange);
-    if (lane === undefined) this.#lanes.set(message.exchange, (lane = new Lane(message.exchange, this)));
+    const { exchange, target } = message;
+    const key = target?.key ?? exchange;
+    let lane = this.#lanes.get(key);
+    if (lane === undefined) this.#lanes.set(key, (lane = new Lane(key, exchange, target, this)));
     lane.add(message);
   }
 
@@ -114,7 +116,9 @@ export class Outbox {
     this.#deadlines.expireAll();
   }
 
-  openSender(connection: DriverConnection, exchange: string, onWritable: () => void): Promise<Sender> {
+  openSender(connection: DriverConnection, { exchange, target }: Lane, onWritable: () => void): Promise<Sender> {
+    if (target)
+      return connection.openSender({ exchange, stream: target.stream, producer: target.producer, onWritable });
     return (
       this.options.openSender?.(connection, exchange, onWritable) ?? connection.openSender({ exchange, onWritable })
     );
@@ -135,7 +139,7 @@ export class Outbox {
 
   onIdle(lane: Lane): void {
     if (lane.sender === undefined) {
-      if (this.#lanes.get(lane.exchange) === lane) this.#lanes.delete(lane.exchange);
+      if (this.#lanes.get(lane.key) === lane) this.#lanes.delete(lane.key);
       this.#standing.delete(lane);
       this.onVacated();
     } else if (this.#standing.size > 0) {

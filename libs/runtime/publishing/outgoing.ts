@@ -3,6 +3,7 @@ import type { AmqpError } from '../../core/errors.js';
 import type { OutboundMessage, OutboundProperties } from '../../core/message.js';
 import { Expiring } from '../support/deadlines.js';
 import type { Lane } from './lane.js';
+import type { StreamTarget } from './stream-targets.js';
 
 export interface SendListener {
   /** Called exactly once, perhaps from within the call that sent the message. No error means confirmed. */
@@ -23,6 +24,9 @@ export class Outgoing extends Expiring implements OutboundMessage, OutcomeSink {
   interruptions = 0;
   /** Stops listening to the caller's signal. */
   unlisten: (() => void) | undefined;
+  target: StreamTarget | undefined;
+  publishingId: bigint | undefined;
+  partitionKey: string | undefined;
 
   constructor(
     readonly exchange: string,

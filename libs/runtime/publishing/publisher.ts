@@ -1,11 +1,13 @@
-import { asAmqpError, messageOf, type AmqpError, type AmqpErrorCode } from '../../core/errors.js';
+import type { Driver } from '../../core/driver.js';
+import { AmqpError, asAmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
 import type { Environment } from '../environment.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { Monitor } from '../support/monitor.js';
 import { DEFAULT_TIMEOUT_MS, type Composer } from './composer.js';
-import { refused } from './failures.js';
+import { refused, troubleOf } from './failures.js';
 import type { Outbox } from './outbox.js';
 import { destinationOf, Outgoing, type SendListener } from './outgoing.js';
+import { StreamTargets } from './stream-targets.js';
 
 /** The broker has taken responsibility for the message. */
 export interface PublishConfirm {
@@ -61,11 +63,13 @@ export class Publisher {
   /** Notified as messages leave the buffer. */
   readonly departures = new Monitor();
   readonly #resend: boolean;
+  readonly #targets = new StreamTargets();
 
   constructor(
     readonly outbox: Outbox,
     private readonly composer: Composer,
     private readonly env: Environment,
+    private readonly driver: Driver,
   ) {
     this.#resend = env.options.resendUnconfirmed ?? true;
   }
@@ -87,6 +91,7 @@ export class Publisher {
       const transformer = this.env.transformers.forPublish(exchange, routingKey);
       const body = this.composer.bodyOf(exchange, routingKey, payload, properties, transformer);
       message = new Outgoing(exchange, routingKey, body, properties, options.mandatory ?? true, this.#resend, publish);
+      this.#aim(message, options);
     } catch (error) {
       const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
       return publish.fail(refused(destination, asAmqpError(error, 'INVALID_MESSAGE')));
@@ -95,11 +100,41 @@ export class Publisher {
     if (publish.crowdedOut) listener.onWaiting?.(this.#sendWhenThereIsRoom(publish, message, options));
   }
 
+  /** Waits for a connection as long as a publish would. */
+  async lastPublishingId(stream: string, producer: string): Promise<bigint> {
+    if (!this.driver.streamsOnly) throw this.#needsStreamDriver('lastPublishingId()');
+    const { line, changes } = this.outbox;
+    const timeoutMs = this.env.options.defaults?.publish?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    await changes.until(() => line.connection !== undefined || line.link.ended, timeoutMs);
+    const id = await line.connection?.lastPublishingId?.(stream, producer);
+    if (id !== undefined) return id;
+    const message = `Can't read the last publishing id of '${producer}'${troubleOf(line.link)}`;
+    throw new AmqpError(line.link.ended ? 'CLOSED' : 'TIMEOUT', message, { cause: line.link.error });
+  }
+
   /** For a failure that no caller looked at. */
   readonly reportUnobserved = (error: unknown): void => {
     this.counts.unobserved++;
     this.env.log.error('unobserved publish failures', `A publish failed, and nothing awaited it: ${messageOf(error)}`);
   };
+
+  #aim(message: Outgoing, { producer, publishingId, partitionKey, messageId }: PublishOptions): void {
+    if (!this.driver.streamsOnly) {
+      if ((producer ?? publishingId ?? partitionKey) === undefined) return;
+      throw this.#needsStreamDriver('producer, publishingId and partitionKey');
+    }
+    if (publishingId !== undefined && producer === undefined) {
+      throw new AmqpError('INVALID_MESSAGE', 'publishingId needs a producer');
+    }
+    if (message.exchange === '') message.target = this.#targets.of(message.routingKey, producer);
+    message.publishingId = publishingId;
+    // Each partition deduplicates by itself, so a replay must reach the same one, which a random message id wouldn't.
+    message.partitionKey = partitionKey ?? messageId ?? publishingId?.toString();
+  }
+
+  #needsStreamDriver(what: string): AmqpError {
+    return new AmqpError('UNSUPPORTED', `The ${this.driver.name} driver has no ${what}; use driver: rabbitStream()`);
+  }
 
   async #sendWhenThereIsRoom(publish: Publish, message: Outgoing, options: PublishOptions): Promise<void> {
     const { held } = this.outbox;

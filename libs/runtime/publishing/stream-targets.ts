@@ -1,0 +1,74 @@
+import type { Sender } from '../../core/driver.js';
+import { AmqpError } from '../../core/errors.js';
+import type { Outgoing } from './outgoing.js';
+
+/** Past this, the oldest is forgotten. A producer that comes back then goes on from the broker's last id. */
+const MAX_TARGETS = 10_000;
+
+const higher = (one: bigint, other: bigint) => (one > other ? one : other);
+
+/**
+ * A producer's publishing ids on one stream. The broker confirms and drops any id at or below the highest that it has,
+ * even one that it never saw, so a new message must never go out with such an id.
+ */
+export class PublishingIds {
+  /** The highest that the broker has or may yet get, from anyone. Our own numbering goes on from it. */
+  #taken = 0n;
+  /** The highest from this process that the broker has, or will have unless the sender dies. */
+  #sent = 0n;
+  #confirmed = 0n;
+
+  /** What an earlier sender failed to store may be published again under the same id. */
+  onOpened({ highestStoredId = 0n }: Sender): void {
+    this.#taken = higher(this.#taken, highestStoredId);
+    if (this.#sent > highestStoredId) this.#sent = higher(this.#confirmed, highestStoredId);
+  }
+
+  /** Numbers the message, or checks the caller's number. A resend keeps its id. Throws `INVALID_MESSAGE`. */
+  stamp(message: Outgoing): void {
+    const id = (message.publishingId ??= this.#taken + 1n);
+    const repeatsTheLatest = id === this.#sent && id > this.#confirmed;
+    if (id > this.#sent || repeatsTheLatest || message.interruptions > 0) return;
+    throw new AmqpError(
+      'INVALID_MESSAGE',
+      `publishingId is ${id}, but this producer has sent ${this.#sent} already, so the broker would drop the message. Ids must rise`,
+    );
+  }
+
+  onSent({ publishingId = 0n }: Outgoing): void {
+    this.#taken = higher(this.#taken, publishingId);
+    this.#sent = higher(this.#sent, publishingId);
+  }
+
+  onConfirmed({ publishingId = 0n }: Outgoing): void {
+    this.#confirmed = higher(this.#confirmed, publishingId);
+  }
+}
+
+/** A stream and the producer that writes to it, on a driver that has a sender for each such pair. */
+export interface StreamTarget {
+  /** Tells its lane from all others. */
+  readonly key: string;
+  readonly stream: string;
+  readonly producer: string | undefined;
+  readonly ids: PublishingIds | undefined;
+}
+
+/** Outlives lanes and connections, as a producer's ids must. */
+export class StreamTargets {
+  readonly #targets = new Map<string, StreamTarget>();
+  #latest: StreamTarget | undefined;
+
+  of(stream: string, producer: string | undefined): StreamTarget {
+    const latest = this.#latest;
+    if (latest?.stream === stream && latest.producer === producer) return latest;
+    const key = `\0${stream.length}:${stream}${producer ?? ''}`;
+    let target = this.#targets.get(key);
+    if (target === undefined) {
+      if (this.#targets.size >= MAX_TARGETS) this.#targets.delete(this.#targets.keys().next().value as string);
+      target = { key, stream, producer, ids: producer === undefined ? undefined : new PublishingIds() };
+      this.#targets.set(key, target);
+    }
+    return (this.#latest = target);
+  }
+}

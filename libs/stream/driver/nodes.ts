@@ -1,0 +1,130 @@
+import type { ConnectOptions } from '../../core/connect-options.js';
+import { withVhost } from '../../core/url.js';
+import { AmqpError, messageOf, wrapError } from '../../core/errors.js';
+import { deadline } from '../../wire/deadline.js';
+import { dial } from '../../wire/dial.js';
+import type { NodeAddress } from '../protocol/handshake.js';
+import { Session } from '../protocol/session.js';
+import { type AddressResolver, asAdvertised } from './options.js';
+
+/** A balancer that picks one of five nodes at random misses a given one this often once in 800 times. */
+const MAX_ATTEMPTS = 30;
+
+type Kind = 'publishers' | 'subscriptions';
+
+export function openSession(options: ConnectOptions): Promise<Session> {
+  return dial(options, (transport) => new Session(transport, options));
+}
+
+const nameOf = ({ host, port }: NodeAddress) => `${host}:${port}`;
+
+function isOn(session: Session, nodes: readonly NodeAddress[]): boolean {
+  return nodes.some((node) => nameOf(node) === nameOf(session.handshake.node));
+}
+
+/** The sessions behind one driver connection: that to the URL's node, and more as streams need. All end with the first. */
+export class Nodes {
+  readonly #sessions = new Set<Session>();
+  readonly #dialing = new Map<string, Promise<void>>();
+  readonly #ending = new AbortController();
+  #password: string;
+
+  constructor(
+    readonly entry: Session,
+    private readonly resolveAddress: AddressResolver,
+  ) {
+    this.#password = entry.options.password;
+    this.#sessions.add(entry);
+    entry.onEnding = (error) => {
+      this.#ending.abort();
+      // One that is closing has a deadline of its own, and messages to get out.
+      for (const session of this.#sessions) if (session.open) session.end(error);
+    };
+  }
+
+  /** Calls `use` with a session that is on one of `nodes`, and has room for one more of that kind. */
+  async on<T>(nodes: readonly NodeAddress[], kind: Kind, use: (session: Session) => Promise<T>): Promise<T> {
+    for (;;) {
+      if (!this.entry.open) throw (await this.entry.closed) ?? new AmqpError('CLOSED', 'The connection was closed');
+      for (const session of this.#sessions) {
+        if (session.open && !session[kind].full && isOn(session, nodes)) return use(session);
+      }
+      const key = nodes.map(nameOf).sort().join();
+      const dialing = this.#dialing.get(key) ?? this.#reachAny(nodes).finally(() => this.#dialing.delete(key));
+      this.#dialing.set(key, dialing);
+      await dialing;
+    }
+  }
+
+  async refreshCredentials(password: string): Promise<void> {
+    const refresh = ({ handshake }: Session) => handshake.logIn(password, 'refresh the credentials');
+    await refresh(this.entry);
+    this.#password = password;
+    await Promise.all([...this.#sessions].filter((session) => session !== this.entry).map(refresh));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#sessions].map((session) => session.close()));
+  }
+
+  destroy(): void {
+    for (const session of this.#sessions) session.end(undefined);
+  }
+
+  /** Starts at a random one, which spreads readers over the replicas. */
+  async #reachAny(nodes: readonly NodeAddress[]): Promise<void> {
+    const first = Math.floor(Math.random() * nodes.length);
+    let failure: unknown;
+    for (const node of [...nodes.slice(first), ...nodes.slice(0, first)]) {
+      try {
+        return await this.#reach(node, nodes);
+      } catch (error) {
+        failure = error;
+      }
+    }
+    if (!this.entry.open) return;
+    const message =
+      `Cannot reach the node that calls itself ${nodes.map(nameOf).join(' or ')}: ${messageOf(failure)}. ` +
+      "Set the broker's stream.advertised_host, or give rabbitStream() an addressResolver";
+    throw wrapError('CONNECT_FAILED', message, failure);
+  }
+
+  async #reach(node: NodeAddress, acceptable: readonly NodeAddress[]): Promise<void> {
+    const { options } = this.entry;
+    for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+      const { host, port } = await this.#addressOf(node);
+      const endpoint = withVhost({ ...options.endpoint, host, port }, options.endpoint.vhost);
+      const session = await openSession({
+        ...options,
+        endpoint,
+        password: this.#password,
+        signal: this.#ending.signal,
+      });
+      if (this.entry.open && isOn(session, acceptable)) {
+        this.#sessions.add(session);
+        return void session.closed.then(() => this.#sessions.delete(session));
+      }
+      await session.close();
+    }
+    throw new AmqpError('CONNECT_FAILED', `other nodes answered ${MAX_ATTEMPTS} times`);
+  }
+
+  async #addressOf(node: NodeAddress): Promise<NodeAddress> {
+    const { endpoint, connectTimeoutMs } = this.entry.options;
+    const entry = { host: endpoint.host, port: endpoint.port };
+    // A second session to the entry node goes the way that is known to work.
+    if (isOn(this.entry, [node]) && this.resolveAddress === asAdvertised) return entry;
+    let cancel: (() => void) | undefined;
+    const late = new Promise<never>((_, reject) => {
+      const problem = `addressResolver gave no answer within ${connectTimeoutMs} ms`;
+      cancel = deadline(connectTimeoutMs, () => reject(new AmqpError('CONNECT_FAILED', problem)));
+    });
+    try {
+      const address = await Promise.race([this.resolveAddress(node, entry), late]);
+      if (typeof address?.host === 'string' && Number.isInteger(address.port)) return address;
+      throw new AmqpError('CONFIG_INVALID', 'addressResolver must give { host, port }');
+    } finally {
+      cancel?.();
+    }
+  }
+}
