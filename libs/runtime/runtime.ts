@@ -222,7 +222,7 @@ export class Runtime {
     const copying = consumers.filter(
       ({ active, plan }) => active && plan.slice.queues.some(({ role }) => role === 'side'),
     );
-    if (this.#mayCopy || copying.length === 0 || this.supervisor.connection === undefined) return;
+    if (this.#mayCopy || copying.length === 0 || this.supervisor.connection?.topology === undefined) return;
     await this.#copier.checkPermission(copying.map((consumer) => consumer.label).join(', '));
     this.#mayCopy = true;
   }

@@ -5,6 +5,7 @@ import { AmqpModule, AmqpSubscribe } from 'nestjs-amqp-kit';
 import { freePort } from '../../scripts/broker/ports.mjs';
 import { compileApp, startApp } from '../support/app.js';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { handlers } from '../support/inbox.js';
 import { useObserver } from '../support/observer.js';
 import { until } from '../support/wait.js';
@@ -57,7 +58,9 @@ describeBroker('a boot that cannot work', () => {
   ])('names a wrong %s without waiting for the timeout', async (_, options, expected) => {
     const { app, logs } = await compileApp({ ...options, startup: PATIENT });
     const error = await failureOf(app.init());
-    expect(error).toMatchObject(expected);
+    // AMQP 1.0 has no reply codes.
+    const { replyCode: _replyCode, ...withoutReplyCode } = expected;
+    expect(error).toMatchObject(OVER_AMQP10 ? withoutReplyCode : expected);
     expect(error.message).toContain(new URL(brokerUrl).hostname);
     expect(printed(error, logs)).not.toContain(SECRET);
   });

@@ -1,5 +1,6 @@
 import { NO_RETRIES, startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { latch, range } from '../support/handlers.js';
 import { handlers, inbox } from '../support/inbox.js';
 import { useObserver } from '../support/observer.js';
@@ -81,7 +82,10 @@ describeBroker('the flow of messages through a handler', () => {
     expect(await got.received(4)).toEqual(range(4));
     await observer.channel.cancel(consumerTag);
 
-    const exclusive = await consume({ exclusive: true }, got.add);
+    const opening = consume({ exclusive: true }, got.add);
+    // AMQP 1.0 has no exclusive consumers.
+    if (OVER_AMQP10) return expect(opening).rejects.toMatchObject({ code: 'UNSUPPORTED' });
+    const exclusive = await opening;
     expect(await observer.accepts((spare) => spare.consume(exclusive.queue, () => undefined))).toBe(false);
   });
 

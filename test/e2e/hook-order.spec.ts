@@ -5,6 +5,7 @@ import { Test } from '@nestjs/testing';
 import { AmqpConnection, AmqpModule, AmqpPublisher, AmqpSubscribe } from 'nestjs-amqp-kit';
 import { brokerOptions, closedAfterTest, NO_RETRIES } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { latch } from '../support/handlers.js';
 import { inbox } from '../support/inbox.js';
 import { useObserver } from '../support/observer.js';
@@ -82,10 +83,13 @@ describeBroker('the order of hooks', () => {
     class Root {}
 
     const app = await start(Root);
-    expect(Object.keys(app.get(AmqpConnection).stats().subscriptions)).toEqual(['Worker.run']);
+    const connection = app.get(AmqpConnection);
+    expect(Object.keys(connection.stats().subscriptions)).toEqual(['Worker.run']);
     await events.received(7);
     const closing = app.close();
-    await until(async () => (await observer.consumers(work)) === 0, 'the drain');
+    // A 1.0 link stays attached, without credit, for as long as it holds a message, so only the app can tell.
+    const stopped = () => connection.subscription('Worker.run').state === 'stopped';
+    await until(OVER_AMQP10 ? stopped : async () => (await observer.consumers(work)) === 0, 'the drain');
     finish.open();
     await closing;
 

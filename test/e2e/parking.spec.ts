@@ -1,4 +1,6 @@
+import { itOver091 } from '../support/app.js';
 import { brokerUrl, describeBroker, retryDelays, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { alwaysFails, startJobs } from '../support/handlers.js';
 import { shortString, useWitness } from '../support/witness.js';
 
@@ -9,7 +11,8 @@ describeBroker('the copies of a failed message', () => {
   const witness = useWitness();
   const retry = { delaysMs: retryDelays(10) };
 
-  it('keep the body, every property and every header type through a retry, parking and a replay', async () => {
+  // RabbitMQ's conversion to 1.0 drops the tables and arrays, changes other types, and crashes on the decimal.
+  itOver091('keep the body, every property and every header type through a retry, parking and a replay', async () => {
     const [exchange, queue] = ['orders', 'jobs'].map(uniqueName);
     const values = {
       b: 'ff',
@@ -97,7 +100,8 @@ describeBroker('the copies of a failed message', () => {
     expect(await jobs.deadLetters.list(queue)).toMatchObject([{ payload: { id: 1 }, headers: { tenant: 'a' } }]);
   });
 
-  it.each([
+  // Over 1.0, headers need not fit a frame.
+  itOver091.each([
     ['cut the error to fit', 800, { reason: 'failed', error: 'é'.repeat(100), routingKey: 'order.7' }],
     ['keep only the route where no record fits', 160, { reason: undefined, routingKey: 'order.7', attempts: 2 }],
     ['add nothing where nothing fits', 0, { reason: undefined, exchange: '', attempts: 0 }],
@@ -150,25 +154,34 @@ describeBroker('the copies of a failed message', () => {
     }
   });
 
-  it('are given up if they can never fit a frame, and the original is held without holding up the shutdown', async () => {
-    const queue = uniqueName('jobs');
-    const jobs = await startJobs({ queue, retry }, (payload) => payload === 'big' && alwaysFails(), { frameMax: 8192 });
+  // Over 1.0, headers need not fit a frame.
+  itOver091(
+    'are given up if they can never fit a frame, and the original is held without holding up the shutdown',
+    async () => {
+      const queue = uniqueName('jobs');
+      const jobs = await startJobs({ queue, retry }, (payload) => payload === 'big' && alwaysFails(), {
+        frameMax: 8192,
+      });
 
-    await witness.send('', queue, ['big'], { headers: { big: 'x'.repeat(9000) } });
-    await jobs.logged(`can't park a message, so it stays unacked`);
-    await witness.send('', queue, ['small']);
-    await jobs.reaches('handled', 1);
-    await jobs.app.close();
+      await witness.send('', queue, ['big'], { headers: { big: 'x'.repeat(9000) } });
+      await jobs.logged(`can't park a message, so it stays unacked`);
+      await witness.send('', queue, ['small']);
+      await jobs.reaches('handled', 1);
+      await jobs.app.close();
 
-    expect(jobs.logs.filter(({ message }) => message.includes('shutdownTimeoutMs'))).toEqual([]);
-    expect((await witness.take(queue)).content.toString()).toBe('"big"');
-  });
+      expect(jobs.logs.filter(({ message }) => message.includes('shutdownTimeoutMs'))).toEqual([]);
+      expect((await witness.take(queue)).content.toString()).toBe('"big"');
+    },
+  );
 
   it('carry unreadable headers as bytes', async () => {
     const queue = uniqueName('jobs');
     const jobs = await startJobs({ queue }, undefined, { limits: { maxNesting: 4 } });
 
-    await witness.send('', queue, ['a'], { headers: { a: { b: { c: { d: { e: 'deep down' } } } } } });
+    // RabbitMQ's conversion to 1.0 keeps a table only under a name that starts with `x-`.
+    await witness.send('', queue, ['a'], {
+      headers: { [OVER_AMQP10 ? 'x-a' : 'a']: { b: { c: { d: { e: 'deep down' } } } } },
+    });
     await jobs.reaches('parked', 1);
 
     const [letter] = await jobs.deadLetters.list(queue);

@@ -2,6 +2,7 @@ import { catchError, defer, firstValueFrom, forkJoin, map, of, retry, timeout, T
 import { freePort } from '../../scripts/broker/ports.mjs';
 import { startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { useObserver } from '../support/observer.js';
 import { until } from '../support/wait.js';
 
@@ -130,7 +131,8 @@ describeBroker('AmqpPublisher', () => {
       expect((await observer.take(queue)).properties).toEqual({
         ...same,
         appId: 'shop',
-        deliveryMode: 1,
+        // RabbitMQ converts a 1.0 message that isn't durable into one without a delivery mode, which means the same.
+        deliveryMode: OVER_AMQP10 ? undefined : 1,
         expiration: '60000',
         timestamp: 5,
         headers: { a: 1, b: 2 },
@@ -164,7 +166,8 @@ describeBroker('AmqpPublisher', () => {
           { timeoutMs: 0 },
           { headers: { a: NaN } },
           { headers: { CC: 'one' } },
-          { headers: { a: 'x'.repeat(200_000) } },
+          // Over 1.0, headers need not fit a frame, but only the broker's largest message.
+          { headers: { a: 'x'.repeat(OVER_AMQP10 ? 2 ** 24 : 200_000) } },
           { headers: circular },
         ].map((options) => [exchange, 'key', 1, options]),
       ];

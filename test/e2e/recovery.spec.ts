@@ -1,3 +1,4 @@
+import { itOver091 } from '../support/app.js';
 import { describeBroker, retryDelays, uniqueName } from '../support/broker.js';
 import { alwaysFails, latch, startJobs } from '../support/handlers.js';
 import { until } from '../support/wait.js';
@@ -74,7 +75,8 @@ describeBroker('recovery', () => {
     await until(() => jobs.calls.some(({ payload }) => payload === 'last'), 'the message');
   });
 
-  it('blames a handler that holds the event loop for missed heartbeats, and recovers', async () => {
+  // Over 1.0 the broker keeps to its own idle timeout, which is a minute, whatever the client asks for.
+  itOver091('blames a handler that holds the event loop for missed heartbeats, and recovers', async () => {
     const route = names();
     const stallOnce = (_, { redelivered }) =>
       redelivered || Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 4000);

@@ -4,6 +4,7 @@ import { PatternTrie } from '../../libs/runtime/routing/pattern-trie.js';
 import { align, parsePattern, wordsOf } from '../../libs/runtime/routing/pattern.js';
 import { NO_RETRIES, startApp } from '../support/app.js';
 import { describeBroker, retryDelays, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { handlers, inbox } from '../support/inbox.js';
 import { useObserver } from '../support/observer.js';
 
@@ -144,7 +145,8 @@ describeBroker('routing', () => {
         routingKey: 'truck.7.gps.raw.eu',
         params: { id: '7', region: 'eu' },
         attempt: 2,
-        redelivered: false,
+        // Over 1.0, RabbitMQ doesn't tell a dead-lettered message from a redelivered one.
+        redelivered: OVER_AMQP10,
         body: Buffer.from('{"id":1}'),
         properties: { appId: 'device' },
       },

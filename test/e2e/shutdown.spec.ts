@@ -3,6 +3,7 @@ import { Injectable, Module } from '@nestjs/common';
 import { AmqpPublisher, AmqpSubscribe } from 'nestjs-amqp-kit';
 import { compileApp, startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { alwaysFails, latch, range, startJobs } from '../support/handlers.js';
 import { until } from '../support/wait.js';
 import { useProxy, useWitness } from '../support/witness.js';
@@ -23,6 +24,9 @@ describeBroker('shutting down', () => {
   const proxy = useProxy();
   const handler = (options = {}) => ({ queue: uniqueName('jobs'), retry: false, ...options });
   const consumersOf = async (queue) => (await witness.channel.checkQueue(queue)).consumerCount;
+  /** A 1.0 link stays attached, without credit, for as long as it holds a message, so only the app can tell. */
+  const hasStopped = async (connection, queue) =>
+    OVER_AMQP10 ? connection.stats().subscriptions['Jobs.run'].state === 'stopped' : (await consumersOf(queue)) === 0;
 
   it('lets running handlers finish and publish before their dependencies go, and hands back the rest', async () => {
     const [queue, results] = ['jobs', 'results'].map(uniqueName);
@@ -57,7 +61,7 @@ describeBroker('shutting down', () => {
     await until(() => connection.stats().subscriptions['Jobs.run'].inFlight === 2, 'two handlers');
 
     const closing = app.close();
-    await until(async () => (await consumersOf(queue)) === 0, 'the consumer to stop');
+    await until(() => hasStopped(connection, queue), 'the consumer to stop');
     await witness.holds(queue, 8);
     open();
     await closing;
@@ -74,7 +78,7 @@ describeBroker('shutting down', () => {
     await jobs.reaches('inFlight', 1);
 
     const closing = jobs.app.close();
-    await until(async () => (await consumersOf(options.queue)) === 0, 'the consumer to stop');
+    await until(() => hasStopped(jobs.connection, options.queue), 'the consumer to stop');
     open();
     await closing;
 

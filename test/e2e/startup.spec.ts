@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import { compileApp, startApp } from '../support/app.js';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { jobsProvider, startJobs } from '../support/handlers.js';
 import { until } from '../support/wait.js';
 import { useProxy, useWitness } from '../support/witness.js';
@@ -70,7 +71,8 @@ describeBroker('starting', () => {
 
     const error = await app.init().catch((thrown) => thrown);
 
-    expect(error).toMatchObject({ code, replyCode, retryable: false });
+    // AMQP 1.0 has no reply codes.
+    expect(error).toMatchObject({ code, ...(!OVER_AMQP10 && { replyCode }), retryable: false });
     expect(inspect([error, logs], { depth: 9 })).not.toContain('s3cret');
   });
 

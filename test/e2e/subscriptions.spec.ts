@@ -1,5 +1,6 @@
 import { NO_RETRIES, startApp } from '../support/app.js';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
+import { OVER_AMQP10 } from '../support/driver.js';
 import { FaultProxy } from '../support/fault-proxy.js';
 import { latch } from '../support/handlers.js';
 import { handlers, inbox, isUnroutable } from '../support/inbox.js';
@@ -114,7 +115,11 @@ describeBroker('subscriptions at run time', () => {
 
     await connection.subscription('Handlers.other').pause();
     await until(async () => (await observer.waiting(queue)) === 2, 'the hand-back');
-    expect([connection.subscription('Handlers.on').state, await observer.consumers(queue)]).toEqual(['paused', 0]);
+    // A 1.0 link stays attached, without credit, for as long as it holds a message.
+    expect([connection.subscription('Handlers.on').state, await observer.consumers(queue)]).toEqual([
+      'paused',
+      OVER_AMQP10 ? 1 : 0,
+    ]);
     expect(health.check('amqp').amqp.status).toBe('up');
 
     finish.open();

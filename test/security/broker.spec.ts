@@ -4,6 +4,7 @@ import { TokenIssuer } from '../support/oauth2.js';
 import { startBroker } from '../support/private-broker.js';
 import { CertificateAuthority, tls } from '../support/tls.js';
 import { alarmTests } from './alarms.js';
+import { amqp10Tests } from './amqp10.js';
 import { loginTests } from './logins.js';
 import { permissionTests } from './permissions.js';
 import { refusalTests } from './refusals.js';
@@ -30,3 +31,6 @@ describe('OAuth2 tokens', () => tokenTests(scene, issuer));
 describe('permissions', () => permissionTests(scene));
 describe(`the broker's own rules`, () => refusalTests(scene));
 describe('a memory alarm', () => alarmTests(scene));
+(process.env.RABBITMQ_VERSION?.startsWith('3.') ? describe.skip : describe)('AMQP 1.0', () =>
+  amqp10Tests(scene, authority, issuer),
+);

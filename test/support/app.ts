@@ -48,6 +48,9 @@ export function brokerOptions(options: Partial<AmqpModuleOptions> = {}): AmqpMod
   return { url: brokerUrl, ...(OVER_AMQP10 && { driver }), ...options };
 }
 
+/** `it`, for what can't hold over AMQP 1.0. Say why at the test. */
+export const itOver091 = OVER_AMQP10 ? it.skip : it;
+
 /** For tests that aren't about side queues: a failure parks at once, in a queue that is quick to declare. */
 export const NO_RETRIES = { defaults: { retry: false }, sideQueues: { type: 'classic' } } as const;
 

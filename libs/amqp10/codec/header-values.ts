@@ -8,8 +8,8 @@ import { type Described, isTagged, scalar, type Scalar, textOf, type Uniform, ty
 
 const INT64_END = 2n ** 63n;
 const MAX_DATE_MS = 8.64e15;
-/** Bounds a table that holds the same large part many times over. */
-const MAX_ITEMS = 1_000_000;
+/** Bounds a table that holds the same large part many times over. Every 128 bytes of a text count as an item. */
+const MAX_ITEMS = 100_000;
 
 /** IEEE 754's decimal64 with a small coefficient: a sign bit, a biased exponent of 10 bits, and 53 bits of digits. */
 const DECIMAL_BIAS = 398;
@@ -32,7 +32,7 @@ function fromNested(nested: unknown[] | Record<string, unknown>, nesting: number
   if (nesting < 1) throw new Unencodable('is nested deeper than limits.maxNesting, or contains itself');
   const convert = (step: string | number, item: unknown) => {
     try {
-      if ((budget.items -= 1 + (typeof item === 'string' || isUint8Array(item) ? item.length >> 4 : 0)) < 0) {
+      if ((budget.items -= 1 + (typeof item === 'string' || isUint8Array(item) ? item.length >> 7 : 0)) < 0) {
         throw new Unencodable('is far too large for a header');
       }
       return fromHeaderValue(item, nesting - 1, budget);

@@ -17,6 +17,9 @@ export interface MessageFormat {
   readonly limits: Readonly<Limits>;
 }
 
+/** A data section's descriptor, constructor and size. */
+const DATA_PREFIX_BYTES = 8;
+
 /** Reading is synchronous and calls no one, so one reader serves all. */
 const reader = new ByteReader();
 
@@ -51,6 +54,20 @@ export function readBody(bytes: Buffer, nesting: number): Buffer {
   return parts === undefined ? (first ?? NO_BYTES) : Buffer.concat(parts);
 }
 
+/** The size limit that a message breaks, if any. Costs a comparison for all but large messages. */
+export function exceededLimit(bytes: Buffer, limits: Readonly<Limits>): keyof Limits | undefined {
+  if (bytes.length <= limits.maxHeaderBytes && bytes.length <= limits.maxInboundBodyBytes) return undefined;
+  let bodyStart = 0;
+  try {
+    reader.over(bytes, 0, bytes.length);
+    for (; readDescriptor(reader) < Section.data; bodyStart = reader.offset) read.skipValue(reader);
+  } catch {
+    // What makes no sense counts as the body.
+  }
+  if (bodyStart > limits.maxHeaderBytes) return 'maxHeaderBytes';
+  return bytes.length - bodyStart - DATA_PREFIX_BYTES > limits.maxInboundBodyBytes ? 'maxInboundBodyBytes' : undefined;
+}
+
 function readData(): Buffer {
   const code = reader.uint8();
   if (code === Code.null) return NO_BYTES;
@@ -63,6 +80,12 @@ function valueBody(value: Value): Buffer {
   if (value === null) return NO_BYTES;
   return isUint8Array(value) ? (value as Buffer) : Buffer.from(textOf(value) ?? toJson(toHeaderValue(value, false)));
 }
+
+/** Annotations that RabbitMQ gives to 0-9-1 consumers under other names. */
+const RENAMED = new Map([
+  [CC_ANNOTATION, 'CC'],
+  ['x-opt-deaths', 'x-death'],
+]);
 
 const isText = (code: number) => (code | WIDE) === Code.string || (code | WIDE) === Code.symbol;
 
@@ -94,7 +117,7 @@ export class Metadata {
       } catch (error) {
         this.defect ??= unreadable('headers are', error);
         left = skipSection(bytes, start);
-        if (reader.offset <= format.limits.maxHeaderBytes) (unread ??= []).push(bytes.subarray(start, reader.offset));
+        (unread ??= []).push(bytes.subarray(start, reader.offset));
       }
     }
     if (exact && unread) this.properties.headers = { [UNREADABLE_HEADERS]: Buffer.concat(unread) };
@@ -113,7 +136,6 @@ export class Metadata {
     if (section < Section.header || section > Section.footer)
       throw malformed(`no section has the descriptor ${section}`);
     const count = isList ? read.enterList(reader) : read.enterMap(reader);
-    if (reader.end > this.#format.limits.maxHeaderBytes) throw malformed('they are larger than limits.maxHeaderBytes');
     if (section === Section.header) this.#readHeader();
     else if (section === Section.properties) this.#readProperties();
     else if (section !== Section.deliveryAnnotations) this.#readHeaders(count, section === Section.messageAnnotations);
@@ -172,10 +194,12 @@ export class Metadata {
       let name = isText(code) ? readRepeated(code) : nameOf(read.readEncoded(reader, code, 0));
       if (annotations) {
         if (this.#readOwnAnnotation(name)) continue;
-        if (name === CC_ANNOTATION && conventions.rabbitMq) name = 'CC';
+        if (conventions.rabbitMq) name = RENAMED.get(name) ?? name;
       }
       const value = toHeaderValue(read.readValue(reader, limits.maxNesting - 1), this.#exact);
-      setField((properties.headers ??= {}), name, value);
+      // The broker's own record comes first, and a publisher's stale one behind it.
+      if (name !== 'x-death' || properties.headers?.[name] === undefined)
+        setField((properties.headers ??= {}), name, value);
     }
   }
 

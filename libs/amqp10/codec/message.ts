@@ -1,11 +1,10 @@
 /** The message format by itself, for AMQP 1.0 transfers and for the records of a stream alike. */
-import { AmqpError } from '../../core/errors.js';
+import type { AmqpError } from '../../core/errors.js';
 import type { InboundMessage, MessageProperties, OutboundProperties } from '../../core/message.js';
-import { NO_BYTES } from '../../wire/bytes.js';
 import { type MessageFormat, Metadata, readBody, unreadable } from './message-reader.js';
 
 export { type Conventions, RABBITMQ, STANDARD } from './conventions.js';
-export type { MessageFormat } from './message-reader.js';
+export { exceededLimit, type MessageFormat } from './message-reader.js';
 export { MessageWriter, type Route } from './message-writer.js';
 
 /** What the messages of one queue or stream have in common. */
@@ -24,11 +23,9 @@ export class EncodedMessage implements InboundMessage {
   #bodyDefect: AmqpError | undefined = undefined;
   #decoded: Metadata | undefined = undefined;
 
-  /** `cutShort` says that `bytes` are only the start of a message that was over the limits. */
-  constructor(bytes: Buffer, source: MessageSource, cutShort = false) {
+  constructor(bytes: Buffer, source: MessageSource) {
     this.#bytes = bytes;
     this.#source = source;
-    if (cutShort) this.#body = this.#leaveBodyOut();
   }
 
   get body(): Buffer {
@@ -70,22 +67,11 @@ export class EncodedMessage implements InboundMessage {
 
   /** Where the sections make no sense, the body is all of them, so that a parked copy loses nothing. */
   #readBody(): Buffer {
-    const { maxNesting, maxInboundBodyBytes } = this.#source.limits;
     try {
-      const body = readBody(this.#bytes, maxNesting);
-      return body.length > maxInboundBodyBytes ? this.#leaveBodyOut() : body;
+      return readBody(this.#bytes, this.#source.limits.maxNesting);
     } catch (error) {
       this.#bodyDefect = unreadable('body is', error);
       return this.#bytes;
     }
-  }
-
-  #leaveBodyOut(): Buffer {
-    const limit = this.#source.limits.maxInboundBodyBytes;
-    this.#bodyDefect = new AmqpError(
-      'INVALID_MESSAGE',
-      `The body is over limits.maxInboundBodyBytes, which is ${limit}`,
-    );
-    return NO_BYTES;
   }
 }

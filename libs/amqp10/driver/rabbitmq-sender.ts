@@ -9,6 +9,8 @@ import type { Sending } from './base-connection.js';
 import { exchangeAddress } from './rabbitmq-topology.js';
 
 const MAX_KEY_BYTES = 255;
+/** No address has the empty name, and no queue has this one, so it too makes a message unroutable. */
+const NO_QUEUE = '\n';
 const MAX_CACHED_ROUTES = 1024;
 
 /** A link's address holds one routing key, so this link has none, and each message brings its own in `to`. */
@@ -53,7 +55,9 @@ export class RabbitMqSender implements Sending {
     }
     const keySegment = key === '' ? '' : `/${escapeSegment(key)}`;
     const route = {
-      to: Buffer.from(this.#exchange === '' ? queueAddress(key) : exchangeAddress(this.#exchange) + keySegment),
+      to: Buffer.from(
+        this.#exchange === '' ? queueAddress(key || NO_QUEUE) : exchangeAddress(this.#exchange) + keySegment,
+      ),
     };
     if (this.#routes.size === MAX_CACHED_ROUTES) this.#routes.clear();
     this.#routes.set(key, route);

@@ -17,8 +17,8 @@ class LinkDelivery extends EncodedMessage implements Delivery {
   /** The link that brought it, until it is settled. */
   #link: ReceiverLink | undefined;
 
-  constructor(bytes: Buffer, source: MessageSource, cutShort: boolean, link: ReceiverLink, id: number) {
-    super(bytes, source, cutShort);
+  constructor(bytes: Buffer, source: MessageSource, link: ReceiverLink, id: number) {
+    super(bytes, source);
     this.#link = link;
     this.#id = id;
   }
@@ -59,7 +59,7 @@ export async function openReceiver(
   const Received = stream === undefined ? LinkDelivery : StreamDelivery;
   const link: ReceiverLink = new ReceiverLink(session, {
     attachment,
-    onMessage: (bytes, id, cutShort) => onDelivery(new Received(bytes, source, cutShort, link, id)),
+    onMessage: (bytes, id) => onDelivery(new Received(bytes, source, link, id)),
   });
   const lacking = shortfall(attachment, await link.opened);
   if (lacking !== undefined) {
@@ -92,7 +92,7 @@ export async function openReplyLink(
       sndSettleMode: SettleMode.settled,
       source: { kind: 'source', dynamic: true, expiryPolicy: 'link-detach', timeout: 0, capabilities: [capability] },
     },
-    onMessage: (bytes, _id, cutShort) => onReply(new EncodedMessage(bytes, source, cutShort)),
+    onMessage: (bytes) => onReply(new EncodedMessage(bytes, source)),
   });
   const address = (await link.opened).source?.address;
   if (address === undefined) {
@@ -125,7 +125,7 @@ export class LinkBrowser implements Browser {
   private constructor(session: Session, address: string, source: MessageSource) {
     this.#link = new ReceiverLink(session, {
       attachment: { source: { kind: 'source', address } },
-      onMessage: (bytes, id, cutShort) => this.#answer?.(new LinkDelivery(bytes, source, cutShort, this.#link, id)),
+      onMessage: (bytes, id) => this.#answer?.(new LinkDelivery(bytes, source, this.#link, id)),
       onDrained: () => this.#answer?.(undefined),
     });
     this.closed = this.#link.closed;

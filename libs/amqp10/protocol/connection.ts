@@ -186,7 +186,7 @@ export class Connection implements Protocol, Context, FrameHandler {
   }
 
   onLost(error: AmqpError): void {
-    if (!this.#keptWaiting || error.cause !== undefined) return this.#end(error);
+    if (!this.#keptWaiting) return this.#end(error);
     const message =
       `The broker at ${this.#label} took the credentials and then hung up without a word. That is how RabbitMQ ` +
       `refuses access to vhost '${this.#vhost}': it is missing or down, or the user has no permissions on it`;

@@ -1,6 +1,9 @@
+import { AmqpError } from '../../core/errors.js';
+import type { Limits } from '../../core/message.js';
 import { type ByteReader, malformed } from '../../wire/byte-reader.js';
 import type { Composite } from '../codec/composite-table.js';
 import { type PlainOutcome, type Transfer, writeDisposition } from '../codec/frames.js';
+import { exceededLimit } from '../codec/message.js';
 import { type Attachment, Link, SettleMode } from './link.js';
 import type { Session } from './session.js';
 
@@ -9,8 +12,8 @@ const SETTLED = -1;
 
 export interface ReceiverLinkOptions {
   readonly attachment: Attachment;
-  /** The bytes are the callee's. `cutShort`: they are only the start of a message that was over the limits. */
-  readonly onMessage: (bytes: Buffer, deliveryId: number, cutShort: boolean) => void;
+  /** The bytes are the callee's. */
+  readonly onMessage: (bytes: Buffer, deliveryId: number) => void;
   /** After `pull`: the source had no message. */
   readonly onDrained?: () => void;
 }
@@ -101,7 +104,7 @@ export class ReceiverLink extends Link {
       this.#partial = undefined;
       if (!this.#presettled) this.#held--;
     } else if (partial === undefined && !transfer.more) {
-      this.#deliver(payload.bytes(payload.remaining), deliveryId, false);
+      this.#deliver(payload.bytes(payload.remaining), deliveryId);
     } else {
       this.#assemble((this.#partial ??= { parts: [], deliveryId, size: 0 }), deliveryId, payload, transfer.more);
     }
@@ -117,30 +120,32 @@ export class ReceiverLink extends Link {
     return settled ? SETTLED : deliveryId;
   }
 
-  /** Past the limit, a message's frames are counted and dropped. Its first ones stay for the properties. */
   #assemble(partial: Assembly, deliveryId: number, payload: ByteReader, more: boolean): void {
     partial.deliveryId = deliveryId;
     partial.size += payload.remaining;
-    const cutShort = partial.size > this.#maxMessageBytes;
-    if (payload.remaining > 0 && (!cutShort || partial.parts.length === 0))
-      partial.parts.push(payload.bytes(payload.remaining));
+    if (partial.size > this.#maxMessageBytes) return this.#refuse('maxInboundBodyBytes');
+    if (payload.remaining > 0) partial.parts.push(payload.bytes(payload.remaining));
     if (more) return;
     this.#partial = undefined;
-    const bytes = Buffer.concat(partial.parts);
-    this.#deliver(
-      cutShort ? Buffer.from(bytes.subarray(0, this.session.context.limits.maxHeaderBytes)) : bytes,
-      deliveryId,
-      cutShort,
-    );
+    this.#deliver(Buffer.concat(partial.parts), deliveryId);
   }
 
-  #deliver(bytes: Buffer, deliveryId: number, cutShort: boolean): void {
+  /** Any settlement could lose a message that we can't take in, so the link ends and the broker keeps it. */
+  #refuse(limit: keyof Limits): void {
+    const problem = `A message went past limits.${limit}, which is ${this.session.context.limits[limit]}`;
+    this.#writeRun();
+    this.fail(new AmqpError('INVALID_MESSAGE', `${problem}. It stays with the broker; raise the limit, or remove it`));
+  }
+
+  #deliver(bytes: Buffer, deliveryId: number): void {
+    const limit = exceededLimit(bytes, this.session.context.limits);
+    if (limit !== undefined) return this.#refuse(limit);
     if (this.#presettled && deliveryId !== SETTLED) {
       // A broker may ignore our wish to get messages settled.
       this.#held++;
       this.settle(deliveryId, 'accepted');
     }
-    if (!this.#stopped) this.#options.onMessage(bytes, deliveryId, cutShort);
+    if (!this.#stopped) this.#options.onMessage(bytes, deliveryId);
   }
 
   /** Section 2.6.7: a sender that drains gives credit up by advancing its delivery count. */

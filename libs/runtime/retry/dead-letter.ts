@@ -63,7 +63,11 @@ export const deadLetterFilter = either<DeadLetterFilter>((value) =>
 export function readDeadLetter(message: InboundMessage, queue: string, bodies: Bodies): DeadLetter {
   const { body, properties } = message;
   const headers = properties.headers ?? {};
-  const textOf = (name: string) => (typeof headers[name] === 'string' ? headers[name] : undefined);
+  // RabbitMQ gives a long text that was sent over AMQP 0-9-1 to a 1.0 reader as bytes.
+  const textOf = (name: string) => {
+    const value = headers[name];
+    return typeof value === 'string' || Buffer.isBuffer(value) ? value.toString() : undefined;
+  };
   const failedAt = Date.parse(textOf(HEADER.failedAt) ?? '');
   let payload: unknown;
   try {

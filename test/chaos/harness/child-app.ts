@@ -14,7 +14,7 @@ import {
   type Driver,
   type SubscribeOptions,
 } from 'nestjs-amqp-kit';
-import { driver } from './driver.js';
+import { driver } from '../../support/driver.js';
 
 export interface ChildSettings {
   module: AmqpModuleOptions;

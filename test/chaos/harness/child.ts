@@ -32,7 +32,7 @@ function compile(): void {
   const libraries = readdirSync(join(ROOT, 'libs'), { recursive: true, encoding: 'utf8' })
     .filter((file) => /(?<!\.spec)\.ts$/.test(file))
     .map((file) => join('libs', file));
-  for (const file of [...libraries, `${MAIN}.ts`, 'test/chaos/harness/driver.ts']) {
+  for (const file of [...libraries, `${MAIN}.ts`, 'test/support/driver.ts']) {
     write(file.replace(/ts$/, 'js'), transformFileSync(join(ROOT, file), SWC).code);
   }
   write('node_modules/nestjs-amqp-kit.js', `module.exports = require('../libs/nest/index.js');`);
@@ -52,7 +52,7 @@ export class Child {
     if (!compiled) compile();
     writeFileSync(this.#journal, '');
     this.#process = fork(join(folder, `${MAIN}.js`), [JSON.stringify(settings), this.#journal], {
-      env: { NODE_PATH: join(ROOT, 'node_modules') },
+      env: { NODE_PATH: join(ROOT, 'node_modules'), TEST_DRIVER: process.env.TEST_DRIVER },
       execArgv: [],
     });
     afterScenario(() => this.#process.kill('SIGKILL'));

@@ -6,7 +6,7 @@ import { startApp } from '../../support/app.js';
 import { FaultProxy } from '../../support/fault-proxy.js';
 import { startBroker, type PrivateBroker } from '../../support/private-broker.js';
 import { until } from '../../support/wait.js';
-import { driver } from './driver.js';
+import { driver } from '../../support/driver.js';
 import { Ledger, type Numbered } from './ledger.js';
 
 export const BROKER_MAX_BODY_BYTES = 1024 * 1024;

@@ -3,7 +3,7 @@ import { AmqpConnection } from 'nestjs-amqp-kit';
 import { startApp } from '../../support/app.js';
 import type { ChildSettings } from '../harness/child-app.js';
 import { Child } from '../harness/child.js';
-import { driver } from '../harness/driver.js';
+import { driver } from '../../support/driver.js';
 import { MIN_MESSAGES } from '../harness/ledger.js';
 import { report } from '../harness/report.js';
 import {
