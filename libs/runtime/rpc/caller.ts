@@ -11,9 +11,10 @@ import { RPC_HEADER } from './format.js';
 
 /** The properties that a call sets itself. */
 const OWN_OPTIONS = ['correlationId', 'replyTo', 'expiration', 'mandatory'] as const;
+const STREAM_OPTIONS = ['producer', 'publishingId', 'partitionKey'] as const;
 
 /** A request isn't persistent unless `persistent` says so: its caller wouldn't outlive a broker's restart. */
-export type RequestOptions = Omit<PublishOptions, (typeof OWN_OPTIONS)[number]>;
+export type RequestOptions = Omit<PublishOptions, (typeof OWN_OPTIONS | typeof STREAM_OPTIONS)[number]>;
 
 /** Hears any number of values (one, unless it asked for a stream) and then the end, or an error. */
 export interface ReplyObserver {
@@ -110,6 +111,8 @@ export class Caller {
       const options = this.composer.optionsFor(exchange, routingKey, given);
       const own = given && OWN_OPTIONS.find((name) => (given as PublishOptions)[name] !== undefined);
       if (own) throw new AmqpError('INVALID_MESSAGE', `a request sets its own ${own}`);
+      const foreign = given && STREAM_OPTIONS.find((name) => options[name] !== undefined);
+      if (foreign) throw new AmqpError('UNSUPPORTED', `${foreign} is for streams, not for requests`);
       const properties = this.composer.propertiesOf(options, false);
       if (stream) (properties.headers ??= {})[RPC_HEADER.stream] = true;
       else if (properties.headers) properties.headers[RPC_HEADER.stream] = undefined;
