@@ -5,6 +5,8 @@ import { until } from '../support/wait.js';
 import { amqpError, queueSpec, type Scene } from './scene.js';
 
 export function connectionRules(scene: Scene): void {
+  const { it } = scene;
+
   /** A connection with a sender and a receiver on it. */
   async function inUse(options = scene.network.options()) {
     const connection = await scene.connect(options);

@@ -1,6 +1,7 @@
 import type { ConnectionSettings, ConnectOptions } from '../../libs/core/connect-options.js';
 import type { Driver, TopologyAdmin } from '../../libs/core/driver.js';
 import type { OutboundProperties } from '../../libs/core/message.js';
+import type { Exemptions } from './exemptions.js';
 
 /** The optional members of the seam, then what only some protocols or brokers have. */
 export type Feature =
@@ -22,6 +23,7 @@ export interface Harness {
   readonly fatalMessages: Readonly<Record<string, { routingKey?: string; properties?: OutboundProperties }>>;
   /** What the driver gives as the reason for every alarm, where the protocol carries none. */
   readonly alarmReason?: string;
+  readonly exemptions?: Exemptions;
   /** A fresh path to the broker, for one test. */
   openNetwork(): Promise<Network>;
   /** Sets up and inspects the broker, beside the network and unharmed by its faults. */

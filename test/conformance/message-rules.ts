@@ -5,6 +5,8 @@ import { UNREADABLE_HEADERS, type MessageProperties, type OutboundMessage } from
 import { amqpError, type Scene } from './scene.js';
 
 export function messageRules(scene: Scene): void {
+  const { it } = scene;
+
   /** Sends the messages straight to a new queue and receives them, over a connection with these settings. */
   async function carry(messages: Partial<OutboundMessage>[], settings?: ConnectionSettings) {
     const queue = await scene.queue();

@@ -9,12 +9,13 @@ import type { Harness, Network } from './harness.js';
 export function throughProxy(
   driver: Driver,
   alarmFrame: (reason: string | undefined) => Buffer,
+  target = brokerUrl,
 ): Pick<Harness, 'driver' | 'openNetwork' | 'openAdmin'> {
   const optionsFor = (url: string, settings: ConnectionSettings = {}) =>
     resolveConnectOptions(url, settings, driver.schemes)[0];
 
   async function openNetwork(): Promise<Network> {
-    const proxy = await FaultProxy.start(brokerUrl);
+    const proxy = await FaultProxy.start(target);
     return {
       options: (settings) => optionsFor(proxy.url, settings),
       get attempts() {
@@ -35,7 +36,7 @@ export function throughProxy(
     driver,
     openNetwork,
     async openAdmin() {
-      const connection = await driver.connect(optionsFor(brokerUrl), { onBlocked: () => undefined });
+      const connection = await driver.connect(optionsFor(target), { onBlocked: () => undefined });
       return { topology: connection.topology!, close: () => connection.close() };
     },
   };

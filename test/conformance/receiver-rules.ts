@@ -4,6 +4,8 @@ import { until } from '../support/wait.js';
 import { amqpError, bodiesOf, numbered, QUORUM, type Scene } from './scene.js';
 
 export function receiverRules(scene: Scene): void {
+  const { it } = scene;
+
   /** A receiver that holds `count` unsettled messages, which are all that its queue had. */
   async function holding(count: number, args = {}) {
     const queue = await scene.filledQueue(numbered(count), args);

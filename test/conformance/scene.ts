@@ -14,6 +14,7 @@ import type { InboundMessage, OutboundMessage } from '../../libs/core/message.js
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../libs/core/topology.js';
 import { uniqueName } from '../support/broker.js';
 import { until } from '../support/wait.js';
+import { exempting } from './exemptions.js';
 import type { Feature, Harness, Network } from './harness.js';
 
 export const QUORUM = { 'x-queue-type': 'quorum' };
@@ -64,6 +65,8 @@ export class Send implements OutcomeSink {
 
 /** One test's broker, network and connections. After each test it checks the rules that hold for every `send`. */
 export class Scene {
+  /** Defines a rule. */
+  readonly it: jest.It;
   network!: Network;
   /** Sends in the order in which their outcomes came. */
   reported: Send[] = [];
@@ -74,6 +77,7 @@ export class Scene {
   private sends: Send[] = [];
 
   constructor(readonly harness: Harness) {
+    this.it = exempting(harness.exemptions);
     beforeAll(async () => {
       this.admin = await harness.openAdmin();
     });

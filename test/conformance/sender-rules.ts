@@ -7,6 +7,8 @@ import { amqpError, bindingSpec, bodiesOf, exchangeSpec, numbered, QUORUM, throw
 const BODY_LIMIT = 1024;
 
 export function senderRules(scene: Scene): void {
+  const { it } = scene;
+
   it('opens writable, and without a reply address unless asked', async () => {
     const { writable, replyTo } = await scene.sender(await scene.connect());
 

@@ -8,8 +8,7 @@ import { senderRules } from './sender-rules.js';
 import { topologyRules } from './topology-rules.js';
 
 /** Holds a driver to the rules in libs/core/driver.ts. Call it inside a `describe`. */
-export function conformanceSuite(harness: Harness): void {
-  const scene = new Scene(harness);
+export function conformanceSuite(harness: Harness, scene = new Scene(harness)): void {
   describe('a connection', () => connectionRules(scene));
   describe('a sender', () => senderRules(scene));
   describe('a receiver', () => receiverRules(scene));

@@ -4,6 +4,8 @@ import { until } from '../support/wait.js';
 import { amqpError, bindingSpec, bodiesOf, exchangeSpec, numbered, queueSpec, type Scene } from './scene.js';
 
 export function topologyRules(scene: Scene): void {
+  const { it } = scene;
+
   let connection: DriverConnection;
   let admin: TopologyAdmin;
 

@@ -11,13 +11,16 @@ const CALL_TIMEOUT_MS = 30_000;
 interface Pending {
   readonly name: CallName;
   readonly action: string;
-  readonly cancelDeadline: Cancel;
+  readonly cancelDeadline: Cancel | undefined;
   resolve(answer: unknown): void;
   reject(error: AmqpError): void;
 }
 
 /** A connection's requests that await their response. */
 export class Calls {
+  /** False during the handshake, which has one deadline as a whole. */
+  timed = false;
+
   readonly #pending = new Map<number, Pending>();
   #correlation = 0;
   #ended: AmqpError | undefined;
@@ -39,9 +42,8 @@ export class Calls {
       return Promise.reject(refusal('CONFIG_INVALID', `Cannot ${action}`, error));
     }
     return new Promise((resolve, reject) => {
-      const cancelDeadline = this.transport.deadline(CALL_TIMEOUT_MS, () =>
-        this.onUnanswered(`a request to ${action} had no answer within ${CALL_TIMEOUT_MS} ms`),
-      );
+      const expire = () => this.onUnanswered(`a request to ${action} had no answer within ${CALL_TIMEOUT_MS} ms`);
+      const cancelDeadline = this.timed ? this.transport.deadline(CALL_TIMEOUT_MS, expire) : undefined;
       this.#pending.set(correlation, { name, action, cancelDeadline, resolve, reject });
       this.transport.writer().bytes(frame);
     });
@@ -58,7 +60,7 @@ export class Calls {
     const code = coded ? reader.uint16() : Code.ok;
     if (code === Code.ok) pending.resolve(answer.read(reader));
     else pending.reject(responseError(code, pending.action));
-    pending.cancelDeadline();
+    pending.cancelDeadline?.();
     this.#pending.delete(correlation);
   }
 
@@ -66,7 +68,7 @@ export class Calls {
   end(error: AmqpError): void {
     this.#ended = error;
     for (const pending of this.#pending.values()) {
-      pending.cancelDeadline();
+      pending.cancelDeadline?.();
       pending.reject(error);
     }
     this.#pending.clear();

@@ -48,6 +48,7 @@ export class Session implements Protocol, Resource {
       this.handshake.run().then(resolve, (error: AmqpError) => this.end(error));
     }).then(() => {
       if (this.#state === 'opening') this.#state = 'open';
+      this.calls.timed = true;
       this.#parser.maxFrameBytes = MAX_CHUNK_BYTES;
     });
   }

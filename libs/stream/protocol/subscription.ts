@@ -64,11 +64,15 @@ export class Subscription extends Link implements Receiver {
     return this.attach(this.session.calls.make('subscribe', request, `read stream '${stream}'`));
   }
 
-  /** It stays subscribed until it closes: a standby must not start before what is held has finished and is stored. */
-  stop(): Promise<void> {
-    this.#stopped = true;
-    this.#chunks.length = 0;
-    return Promise.resolve();
+  /**
+   * It stays subscribed until it closes: a standby must not start before what is held has finished and is stored. The
+   * round trip lets in what the broker had sent by now, as a cancel does in the other protocols.
+   */
+  async stop(): Promise<void> {
+    if (this.#stopped) return;
+    await this.session.calls.make('metadata', { streams: [] }, 'stop reading').catch(() => undefined);
+    this.onFlush();
+    this.onEnd();
   }
 
   onChunk(bytes: Buffer): void {
@@ -124,7 +128,8 @@ export class Subscription extends Link implements Receiver {
   }
 
   protected onEnd(): void {
-    void this.stop();
+    this.#stopped = true;
+    this.#chunks.length = 0;
   }
 
   get #flowing(): boolean {
