@@ -37,6 +37,8 @@ export type OutboundProperties = {
 export interface OutboundMessage {
   /** A string is sent as UTF-8, which saves the caller a buffer. */
   readonly body: Uint8Array | string;
+  /** The body's size, where the caller has counted a string's bytes already. */
+  readonly bodyBytes?: number;
   readonly properties: OutboundProperties;
   /** Whether reaching no queue is reported as unroutable rather than confirmed. */
   readonly mandatory: boolean;

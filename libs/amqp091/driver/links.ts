@@ -41,7 +41,8 @@ export class ChannelSender extends ResourceOf<ProtocolChannel> implements Sender
   }
 
   send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
-    this.inner.publish(this.exchange, routingKey, message.body, message.properties, message.mandatory, sink);
+    const { body, properties, mandatory, bodyBytes } = message;
+    this.inner.publish(this.exchange, routingKey, body, properties, mandatory, sink, bodyBytes);
   }
 }
 

@@ -87,9 +87,10 @@ export class ProtocolChannel {
     properties: WritableProperties,
     mandatory: boolean,
     sink: OutcomeSink,
+    bodyBytes?: number,
   ): void {
     if (this.#state !== 'open') throw this.closedError();
-    this.#publisher.publish(exchange, routingKey, body, properties, mandatory, sink);
+    this.#publisher.publish(exchange, routingKey, body, properties, mandatory, sink, bodyBytes);
   }
 
   async selectConfirms(): Promise<void> {

@@ -2,6 +2,7 @@ import type { Outcome, OutcomeSink } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import { malformed } from '../../wire/byte-reader.js';
+import { SequenceMap } from '../../wire/sequence-map.js';
 import type { Counters } from './context.js';
 import { type BrokerReply, replyError } from './replies.js';
 import { CERTAIN, rateAgainst, type Sent } from './return-match.js';
@@ -18,9 +19,9 @@ export class Confirms {
   lastTag = 0;
 
   readonly #counters: Counters;
-  readonly #sinks = new Map<number, OutcomeSink>();
+  readonly #sinks = new SequenceMap<OutcomeSink>();
   /** The mandatory ones among them. */
-  readonly #returnable = new Map<number, Sent>();
+  readonly #returnable = new SequenceMap<Sent>();
   /** Every tag up to here is settled. */
   #settledUpTo = 0;
   /** Returns come in publish order, so none is due for a tag up to here. */
@@ -35,8 +36,8 @@ export class Confirms {
   }
 
   add(sink: OutcomeSink, returnable: Sent | undefined): void {
-    this.#sinks.set(++this.lastTag, sink);
-    if (returnable !== undefined) this.#returnable.set(this.lastTag, returnable);
+    this.#sinks.add(++this.lastTag, sink);
+    if (returnable !== undefined) this.#returnable.add(this.lastTag, returnable);
   }
 
   onAck(tag: number, multiple: boolean): void {
@@ -92,13 +93,12 @@ export class Confirms {
 
   #settle(tag: number, outcome: Outcome, cause: AmqpError | undefined): boolean {
     const sinks = this.#sinks;
-    const sink = sinks.get(tag);
+    const sink = sinks.take(tag);
     if (sink === undefined) return false;
-    sinks.delete(tag);
-    this.#returnable.delete(tag);
+    this.#returnable.take(tag);
     if (tag === this.#settledUpTo + 1) {
       do this.#settledUpTo++;
-      while (this.#settledUpTo < this.lastTag && !sinks.has(this.#settledUpTo + 1));
+      while (this.#settledUpTo < this.lastTag && sinks.get(this.#settledUpTo + 1) === undefined);
     }
     sink.onOutcome(outcome, cause);
     return true;

@@ -43,12 +43,13 @@ export class Publisher {
     properties: WritableProperties,
     mandatory: boolean,
     sink: OutcomeSink,
+    bodyBytes?: number,
   ): void {
     const writer = this.#context.transport.writer();
     const start = writer.length;
     let size: number;
     try {
-      size = this.#measure(body);
+      size = this.#measure(body, bodyBytes);
       writePublish(writer, this.#channel, exchange, routingKey, mandatory);
       this.#writeHeader(writer, size, properties);
     } catch (error) {
@@ -60,9 +61,9 @@ export class Publisher {
     this.#context.counters.published++;
   }
 
-  #measure(body: Body): number {
+  #measure(body: Body, known: number | undefined): number {
     if (typeof body !== 'string' && !isUint8Array(body)) throw new Unencodable('must be a string or bytes', 'body');
-    const size = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+    const size = typeof body === 'string' ? (known ?? Buffer.byteLength(body)) : body.length;
     const limit = this.#context.limits.maxOutboundBodyBytes;
     if (size > limit) throw new Unencodable(`is ${size} bytes, and limits.maxOutboundBodyBytes is ${limit}`, 'body');
     return size;

@@ -1,6 +1,7 @@
 import type { Delivery, Receiver, Verdict } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
 import { Monitor } from '../support/monitor.js';
+import type { LazyAcks } from './lazy-acks.js';
 
 /**
  * With this many settlements on their way to a quorum queue, RabbitMQ holds further ones back until one is committed,
@@ -46,6 +47,8 @@ export class Intake {
     readonly stream: StreamDuties | undefined,
     /** False where the driver has no topology: what fails is then retried in place, and rejected in the end. */
     readonly hasSideQueues: boolean,
+    /** For a queue that takes only requests. */
+    private readonly lazyAcks: LazyAcks | undefined,
   ) {}
 
   /** Nothing runs, and nothing is left to settle. */
@@ -56,7 +59,10 @@ export class Intake {
   settle(delivery: Delivery, verdict: Verdict): boolean {
     const leftToClose = verdict === 'release' && this.keepsOrder && !this.accepting;
     if (this.stream && this.open && verdict === 'accept') this.stream.finish(delivery);
-    const written = this.open && (leftToClose || delivery.settle(verdict));
+    // A redelivered request may be a suspect, whose ack must have left before the next one runs.
+    const lazy = verdict === 'accept' && this.accepting && !delivery.redelivered ? this.lazyAcks : undefined;
+    lazy?.add(delivery);
+    const written = this.open && (leftToClose || lazy !== undefined || delivery.settle(verdict));
     this.#settled++;
     this.progress.notify();
     return written;
@@ -78,6 +84,7 @@ export class Intake {
   }
 
   stop(): void {
+    this.lazyAcks?.flush();
     this.accepting = false;
     this.stopped = true;
     this.progress.notify();

@@ -12,6 +12,7 @@ import { BeyondEnd } from '../streams/partition.js';
 import { StreamReader } from '../streams/reader.js';
 import { Dispatcher } from './dispatcher.js';
 import { Intake } from './intake.js';
+import { LazyAcks } from './lazy-acks.js';
 import { Quarantine } from './quarantine.js';
 
 export type SubscriptionState = 'starting' | 'consuming' | 'recovering' | 'paused' | 'disabled' | 'stopped';
@@ -152,7 +153,8 @@ export class QueueConsumer implements Duty {
     if (!hasTopology) refuseSideQueues(this.plan);
     const reader = this.#reader;
     const duties = reader && { finish: reader.finish, halt: (error: AmqpError) => this.#halt(error) };
-    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan), duties, hasTopology);
+    const lazyAcks = this.plan.handlers.every((handler) => handler.answerFailure) ? new LazyAcks(prefetch) : undefined;
+    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan), duties, hasTopology, lazyAcks);
     const quarantine = new Quarantine(this.plan, intake, this.#lastQuarantine, (delivery, sequence, ruling) =>
       this.dispatcher.dispatch(delivery, intake, sequence, ruling),
     );

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { AmqpError } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import { isRecord, MAX_TIMER_MS, suggest } from '../../core/schema.js';
@@ -6,6 +5,7 @@ import { FILTER_HEADER } from '../../core/stream.js';
 import { transform, type Transformer } from '../bodies/transformers.js';
 import type { Environment } from '../environment.js';
 import type { PublishOptions } from '../options/publish-options.js';
+import { newMessageId } from './message-id.js';
 
 export const DEFAULT_TIMEOUT_MS = 15_000;
 
@@ -48,6 +48,7 @@ const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknow
 /** Builds a message's properties and body from what a caller gave. Everything here throws `INVALID_MESSAGE`. */
 export class Composer {
   readonly #defaults: PublishOptions;
+  #date = new Date();
 
   constructor(
     private readonly env: Environment,
@@ -85,8 +86,8 @@ export class Composer {
       correlationId: options.correlationId,
       replyTo: options.replyTo,
       expiration: options.expiration?.toString(),
-      messageId: options.messageId ?? randomUUID(),
-      timestamp: options.timestamp ?? new Date(),
+      messageId: options.messageId ?? newMessageId(),
+      timestamp: options.timestamp ?? this.#now(),
       type: options.type,
       userId: options.userId,
       appId: options.appId,
@@ -118,6 +119,12 @@ export class Composer {
       throw invalid(`the body has ${bytes} bytes, above limits.maxOutboundBodyBytes (${this.maxBodyBytes})`);
     }
     return body;
+  }
+
+  /** Messages of one millisecond share a `Date`, which is slow to make. */
+  #now(): Date {
+    const now = Date.now();
+    return this.#date.getTime() === now ? this.#date : (this.#date = new Date(now));
   }
 }
 

@@ -189,8 +189,7 @@ export class Outbox {
   }
 }
 
-function sizeOf({ body, properties: { headers } }: Outgoing): number {
-  const bodyBytes = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+function sizeOf({ bodyBytes, properties: { headers } }: Outgoing): number {
   return headers === undefined ? bodyBytes : bodyBytes + roughSizeOf(headers, 4);
 }
 

@@ -14,6 +14,7 @@ export interface SendListener {
 
 /** One message from its publish to its outcome. It is also what the driver reports to, so a send allocates nothing more. */
 export class Outgoing extends Expiring implements OutboundMessage, OutcomeSink {
+  readonly bodyBytes: number;
   /** What it counts for in the buffer. */
   size = 0;
   /** Its place among all that its outbox has taken. */
@@ -39,6 +40,7 @@ export class Outgoing extends Expiring implements OutboundMessage, OutcomeSink {
     readonly listener: SendListener,
   ) {
     super();
+    this.bodyBytes = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
   }
 
   /** How errors name where it goes. */
