@@ -20,8 +20,9 @@ export class Listener {
   readonly #sockets = new Set<Socket>();
   #server: any;
 
-  async start(): Promise<void> {
+  async start(moreMechanisms = {}): Promise<void> {
     const container = this.#container;
+    Object.assign(container.sasl_server_mechanisms, moreMechanisms);
     container.sasl_server_mechanisms.enable_anonymous();
     container.sasl_server_mechanisms.enable_plain((_user, password) => password === 'guest');
     container.on('connection_open', ({ connection }) => this.opens.push(connection.remote.open));
