@@ -10,12 +10,7 @@ import { AmqpError } from '../../core/errors.js';
 import type { Conventions, MessageSource } from '../codec/message.js';
 import type { Connection } from '../protocol/connection.js';
 import { openReplyLink } from './receiving.js';
-
-/** A sender that can be ended with a reason. */
-export interface Sending extends Omit<Sender, 'replyTo'> {
-  replyTo: string | undefined;
-  fail(error: AmqpError): void;
-}
+import type { Sending } from './sending.js';
 
 /** What both dialects do alike. */
 export abstract class BaseConnection implements DriverConnection {

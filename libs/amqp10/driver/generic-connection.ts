@@ -5,10 +5,11 @@ import type { Fields } from '../codec/composite-table.js';
 import { STANDARD } from '../codec/message.js';
 import { described, scalar } from '../codec/types.js';
 import type { Connection } from '../protocol/connection.js';
-import { BaseConnection, refuseExclusive, type Sending } from './base-connection.js';
+import { BaseConnection, refuseExclusive } from './base-connection.js';
 import { AddressSender, QueueSender } from './generic-sender.js';
 import type { Amqp10Address, Amqp10Node, Amqp10Options, Amqp10Source } from './options.js';
 import { openReceiver } from './receiving.js';
+import type { Sending } from './sending.js';
 
 /** From the registry of filters at amqp.org: `apache.org:no-local-filter:list` and `apache.org:selector-filter:string`. */
 const NO_LOCAL = scalar('ulong', 0x468c_0000_0003);

@@ -5,7 +5,7 @@ import type { Composite } from '../codec/composite-table.js';
 import { STANDARD } from '../codec/message.js';
 import type { Connection } from '../protocol/connection.js';
 import { SenderLink } from '../protocol/sender-link.js';
-import type { Sending } from './base-connection.js';
+import { LinkSender, type Sending } from './sending.js';
 
 /** Past this many links, idle ones are closed. Replies go to ever new addresses. */
 const KEPT_LINKS = 64;
@@ -13,35 +13,18 @@ const KEPT_LINKS = 64;
 const MAX_BACKLOG = 256;
 
 /** To one exchange's address, with the routing key as each message's subject. */
-export class AddressSender implements Sending {
-  readonly link: SenderLink;
-  readonly closed: Promise<AmqpError | undefined>;
-  replyTo: string | undefined;
-
+export class AddressSender extends LinkSender {
   readonly #route: { to: string | undefined; exchange: string; subject: string };
 
   constructor(connection: Connection, exchange: string, target: Composite<'target'>, onWritable: () => void) {
     const onChange = () => this.writable && onWritable();
-    this.link = new SenderLink(connection.session(), { attachment: { target }, conventions: STANDARD, onChange });
-    this.closed = this.link.closed;
+    super(new SenderLink(connection.session(), { attachment: { target }, conventions: STANDARD, onChange }));
     this.#route = { to: target.address, exchange, subject: '' };
-  }
-
-  get writable(): boolean {
-    return this.link.writable;
   }
 
   send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
     this.#route.subject = routingKey;
     this.link.send(message, this.#route, sink);
-  }
-
-  close(): Promise<void> {
-    return this.link.close();
-  }
-
-  fail(error: AmqpError): void {
-    this.link.fail(error);
   }
 }
 

@@ -5,8 +5,8 @@ import { escapeSegment, queueAddress } from '../codec/conventions.js';
 import { RABBITMQ, type Route } from '../codec/message.js';
 import { SenderLink } from '../protocol/sender-link.js';
 import type { Session } from '../protocol/session.js';
-import type { Sending } from './base-connection.js';
 import { exchangeAddress } from './rabbitmq-topology.js';
+import { LinkSender } from './sending.js';
 
 const MAX_KEY_BYTES = 255;
 /** No address has the empty name, and no queue has this one, so it too makes a message unroutable. */
@@ -14,38 +14,23 @@ const NO_QUEUE = '\n';
 const MAX_CACHED_ROUTES = 1024;
 
 /** A link's address holds one routing key, so this link has none, and each message brings its own in `to`. */
-export class RabbitMqSender implements Sending {
-  readonly link: SenderLink;
-  readonly closed: Promise<AmqpError | undefined>;
-  replyTo: string | undefined;
-
+export class RabbitMqSender extends LinkSender {
   readonly #exchange: string;
   readonly #routes = new Map<string, Route>();
 
   constructor(session: Session, { exchange }: SenderOptions, onChange: () => void) {
-    this.link = new SenderLink(session, {
-      attachment: { target: { kind: 'target' } },
-      conventions: RABBITMQ,
-      onChange,
-    });
-    this.closed = this.link.closed;
+    super(
+      new SenderLink(session, {
+        attachment: { target: { kind: 'target' } },
+        conventions: RABBITMQ,
+        onChange,
+      }),
+    );
     this.#exchange = exchange;
-  }
-
-  get writable(): boolean {
-    return this.link.writable;
   }
 
   send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
     this.link.send(message, this.#routes.get(routingKey) ?? this.#route(routingKey), sink);
-  }
-
-  close(): Promise<void> {
-    return this.link.close();
-  }
-
-  fail(error: AmqpError): void {
-    this.link.fail(error);
   }
 
   #route(key: string): Route {

@@ -86,13 +86,13 @@ export class ReceiverLink extends Link {
     return true;
   }
 
-  /** Credit is renewed when half is used, which keeps the flows few and the broker busy. */
+  /** Credit is renewed when a quarter is used, which keeps the flows few and the broker busy. */
   flush(): void {
     this.#flushDue = false;
     if (this.state !== 'attached') return;
     this.#writeRun();
     const room = this.#prefetch - this.#held;
-    if (!this.#stopped && room > this.#credit && this.#credit <= this.#prefetch / 2) this.#grant(room);
+    if (!this.#stopped && room > this.#credit && this.#credit <= this.#prefetch * 0.75) this.#grant(room);
   }
 
   override onTransfer(transfer: Transfer, payload: ByteReader): void {
