@@ -11,6 +11,8 @@ const contenders = {
   amqplib: { load: () => import('./amqplib.mjs') },
   'rabbitmq-client': { load: () => import('./rabbitmq-client.mjs') },
   cloudamqp: { load: () => import('./cloudamqp.mjs') },
+  'kit-amqp10': { load: () => import('./kit-amqp10.mjs') },
+  rhea: { load: () => import('./rhea.mjs') },
   'kit-nest': { load: () => import('./kit-nest.mjs') },
   golevelup: { load: () => import('./golevelup.mjs') },
   'built-in': { load: () => import('./built-in.mjs'), envelope: (pattern, data) => ({ pattern, data }) },

@@ -3,8 +3,10 @@ import { lanes } from '../lanes/index.mjs';
 import { format, METRICS, overlap, summarize } from './statistics.mjs';
 
 const HEADINGS = {
+  amqp10: 'AMQP 1.0',
   client: 'The client',
   nest: 'The Nest layer',
+  stream: 'The stream protocol',
   variants: 'The client with other messages, and over TLS',
   scaling: 'The Nest layer at ten times the size',
   memory: 'Memory',
