@@ -18,7 +18,7 @@ export interface AmqpSubscription {
   readonly state: SubscriptionState;
   /** Stops the whole queue's deliveries and hands back what hasn't started. Running handlers finish, and aren't awaited. */
   pause(): Promise<void>;
-  /** Starts a paused or disabled queue, and resolves once it consumes. */
+  /** Starts a paused or disabled queue, and resolves once it consumes or, where order is kept, only waits for running handlers. */
   resume(): Promise<void>;
   /** Removes this handler for good. The queue's other handlers go on, and a durable queue keeps its bindings. */
   cancel(): Promise<void>;
