@@ -8,7 +8,7 @@ import { Nodes } from './nodes.js';
 import { BrokerOffsets, checkName } from './offsets.js';
 import type { StreamSettings } from './options.js';
 import { SuperSender } from './super-sender.js';
-import { StreamTopology, unsupported } from './topology.js';
+import { type OneAtATime, StreamTopology, unsupported } from './topology.js';
 
 /** Asks the URL's node where things are. It writes to a stream on its leader's node, and reads on any that has a copy. */
 export class StreamConnection implements DriverConnection {
@@ -24,9 +24,10 @@ export class StreamConnection implements DriverConnection {
   constructor(
     private readonly entry: Session,
     private readonly settings: StreamSettings,
+    superStreams: OneAtATime,
   ) {
     this.#nodes = new Nodes(entry, settings.resolveAddress);
-    this.topology = new StreamTopology(entry);
+    this.topology = new StreamTopology(entry, superStreams);
     this.offsets = new BrokerOffsets(entry);
     this.closed = entry.closed;
   }

@@ -44,7 +44,7 @@ export class Nodes {
 
   /** Calls `use` with a session that is on one of `nodes`, and has room for one more of that kind. */
   async on<T>(nodes: readonly NodeAddress[], kind: Kind, use: (session: Session) => Promise<T>): Promise<T> {
-    for (;;) {
+    for (let round = 0; round < MAX_ATTEMPTS; round++) {
       if (!this.entry.open) throw (await this.entry.closed) ?? new AmqpError('CLOSED', 'The connection was closed');
       for (const session of this.#sessions) {
         if (session.open && !session[kind].full && isOn(session, nodes)) return use(session);
@@ -54,6 +54,7 @@ export class Nodes {
       this.#dialing.set(key, dialing);
       await dialing;
     }
+    throw new AmqpError('CONNECT_FAILED', `Every new connection to ${nameOf(nodes[0])} ended or filled up at once`);
   }
 
   async refreshCredentials(password: string): Promise<void> {

@@ -25,9 +25,26 @@ export function unsupported(what: string): AmqpError {
   return new AmqpError('UNSUPPORTED', `the stream protocol has no ${what}; use a connection with the default driver`);
 }
 
+/**
+ * When two connections create one super stream in the same instant, the broker undoes the loser's work, and the winner's
+ * exchange with it. The connections of one driver, which boot together, therefore go one after the other.
+ */
+export class OneAtATime {
+  #last: Promise<unknown> = Promise.resolve();
+
+  run(work: () => Promise<void>): Promise<void> {
+    const done = this.#last.then(work);
+    this.#last = done.catch(() => undefined);
+    return done;
+  }
+}
+
 /** Streams and super streams. All else is `UNSUPPORTED`. */
 export class StreamTopology implements TopologyAdmin {
-  constructor(private readonly session: Session) {}
+  constructor(
+    private readonly session: Session,
+    private readonly superStreams: OneAtATime,
+  ) {}
 
   declareExchange = () => Promise.reject(unsupported('exchanges'));
   findExchange = this.declareExchange;
@@ -39,8 +56,9 @@ export class StreamTopology implements TopologyAdmin {
     if (type !== 'stream' || !queue.durable || queue.exclusive || queue.autoDelete) {
       throw unsupported(`queues but durable ones of type: 'stream'`);
     }
-    if (partitions === undefined) await this.#create(queue.name, propertiesOf(rest));
-    else await this.#createSuperStream(queue.name, Number(partitions), propertiesOf(rest));
+    const properties = propertiesOf(rest);
+    if (partitions === undefined) await this.#create(queue.name, properties);
+    else await this.superStreams.run(() => this.#createSuperStream(queue.name, Number(partitions), properties));
     return queue.name;
   }
 
@@ -75,11 +93,17 @@ export class StreamTopology implements TopologyAdmin {
     } catch (error) {
       if (!answeredWith(error, Code.streamExists)) throw error;
       const found = await this.#settledPartitions(stream, count);
+      if (found.length === 0) {
+        const problem = `'${stream}' is no super stream, but its name or that of a partition, such as '${stream}-0', is taken`;
+        throw new AmqpError('TOPOLOGY_MISMATCH', problem, { cause: error });
+      }
       if (found.length !== count || found[0] === stream) {
         const actual = found[0] === stream ? 'is a plain stream' : `has ${found.length} partitions, not ${count}`;
         throw new AmqpError('TOPOLOGY_MISMATCH', `'${stream}' exists, and ${actual}`, { cause: error });
       }
-      await this.#create(found[0], properties);
+      // Unless told otherwise, some versions give the partitions this argument, and then compare it like any other.
+      const balanced = { 'queue-leader-locator': 'balanced', ...properties };
+      await this.#create(found[0], balanced).catch(() => this.#create(found[0], properties));
     }
   }
 
