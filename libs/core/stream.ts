@@ -28,6 +28,7 @@ export interface Turns {
 export interface OffsetStore {
   /** `undefined` or `null` if there is none yet. */
   load(stream: string, consumer: string): StoredOffset | PromiseLike<StoredOffset>;
+  /** `offset` is -1 for a reader that has yet to finish the stream's first message. */
   save(stream: string, consumer: string, offset: bigint): unknown;
 }
 

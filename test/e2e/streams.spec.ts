@@ -230,6 +230,31 @@ describeBroker('streams', () => {
       expect(second.seen()).toEqual([6, 7]);
     });
 
+    it.each([0, 5])(`gets the place where 'next' attached, with %i messages before and none since`, async (before) => {
+      const { read, append } = await streamOf(before);
+      const options = { offsets: memoryStore(), consumer: 'report', saveIntervalMs: 600_000 };
+      const first = await read(options);
+      expect(options.offsets.offset).toBe(BigInt(before - 1));
+      await first.app.close();
+      await append(['missed']);
+      const second = await read(options);
+      await second.sees('missed');
+      expect(second.seen()).toEqual(['missed']);
+    });
+
+    it(`brings a restart back to a stream's very first message if that failed`, async () => {
+      const { read, append } = await streamOf(0);
+      const options = { offsets: memoryStore(), consumer: 'report' };
+      const first = await read(options, () => Promise.reject(new Error('bad reading')), { retry: false });
+      await append([0, 1]);
+      await until(() => first.counts().state === 'stopped', 'the reader to stop');
+      await first.app.close();
+      options.offsets.offset = String(options.offsets.offset);
+      const second = await read(options);
+      await second.sees(1);
+      expect(second.seen()).toEqual([0, 1]);
+    });
+
     it('never gets a place past a message that is still running', async () => {
       const stuck = latch();
       const offsets = memoryStore();

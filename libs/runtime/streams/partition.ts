@@ -12,6 +12,8 @@ const STORE_TIMEOUT_MS = 10_000;
 const BEYOND_END_PATIENCE_MS = 4_000;
 /** How long a start at `'next'` spends on learning where that is. */
 const ANCHOR_PATIENCE_MS = 250;
+/** The place of a reader that began on an empty stream and has finished nothing. */
+const BEFORE_FIRST = -1n;
 const NEVER = new AbortController().signal;
 
 /** A reader's place would skip messages. No attempt can help, and waiting would let the stream grow past it unnoticed. */
@@ -21,7 +23,7 @@ export class BeyondEnd extends AmqpError {}
 export class Partition {
   readonly cursor = new Cursor();
 
-  /** Where the first receiver attached, for as long as nothing has been delivered. */
+  /** The time that an age meant to the first receiver, for as long as nothing has been delivered. */
   #anchor: StreamPosition | undefined;
   #loaded = false;
   #saved: bigint | undefined;
@@ -44,7 +46,12 @@ export class Partition {
       if (this.#saved !== undefined && (done === undefined || this.#saved > done)) done = this.#saved;
     }
     this.cursor.restart(done);
-    if (done === undefined) return this.#anchor ?? this.#firstPosition(connection);
+    if (done === undefined) {
+      const from = this.#anchor ?? (await this.#firstPosition(connection));
+      // Before any delivery, since the first one may crash the process.
+      if (store) await this.save(store);
+      return from;
+    }
     if (done >= 0n) await this.#checkWithin(connection, done);
     return done + 1n;
   }
@@ -53,7 +60,9 @@ export class Partition {
   async save(store: OffsetStore): Promise<void> {
     while (this.#saving) await this.#saving;
     const { done } = this.cursor;
-    if (done === undefined || done < 0n || done === this.#saved) return;
+    if (done === undefined || done === this.#saved) return;
+    // The broker's offsets have no sign.
+    if (done === BEFORE_FIRST && this.options.offsets === 'broker') return;
     this.#saving = this.#ask(() => store.save(this.stream, this.options.consumer ?? '', done))
       .then(
         () => void (this.#saved = done),
@@ -79,7 +88,7 @@ export class Partition {
         });
       },
     );
-    const offset = offsetOf(stored);
+    const offset = stored === BEFORE_FIRST || stored === -1 || stored === '-1' ? BEFORE_FIRST : offsetOf(stored);
     if (offset !== undefined || stored === undefined || stored === null) return offset;
     throw new AmqpError('CONFIG_INVALID', `stream.offsets.load() must give ${subject} as a whole number, or undefined`);
   }
@@ -98,7 +107,8 @@ export class Partition {
     const from = positionOf(this.options.from ?? 'next') ?? 'next';
     if (from === 'next' || from === 'last') {
       const tail = await readTail(connection, this.stream, ANCHOR_PATIENCE_MS, () => from === 'last');
-      this.#anchor = tail === undefined ? 'first' : from === 'last' ? tail.first : tail.last + 1n;
+      // As a place, so that it is stored too: a restart before the first message must not move it either.
+      this.cursor.restart(tail === undefined ? BEFORE_FIRST : from === 'last' ? tail.first - 1n : tail.last);
     } else if (typeof from === 'object' && 'age' in from) {
       this.#anchor = new Date(Math.max(0, Date.now() - millisecondsOf(from.age)));
     }
