@@ -6,6 +6,7 @@ import {
   EventPattern,
   MessagePattern,
   Payload,
+  RmqRecordBuilder,
   RpcException,
   type ClientProxy,
   type RmqContext,
@@ -140,6 +141,23 @@ describeBroker('the transport', () => {
       ]);
     });
 
+    it.each([{}, { wildcards: true }])('may be a record without data, with the options %j', async (options) => {
+      const { client, calls, reaches } = await serve(() => undefined, options);
+      await client.emit('job', new RmqRecordBuilder().setOptions({ priority: 1 }).build());
+      await reaches('handled', 1);
+      expect(calls).toEqual([undefined]);
+    });
+
+    it.each(['topic', 'headers'])(`comes by someone else's binding to a %s exchange`, async (exchangeType) => {
+      const exchange = uniqueName('fleet');
+      const { calls, reaches, queue } = await serve(() => undefined, { exchange, exchangeType });
+      await witness.channel.bindQueue(queue, exchange, 'billing', { team: 'billing' });
+      await witness.send(exchange, 'other', [{ pattern: 'job', data: 'not bound' }]);
+      await witness.send(exchange, 'billing', [{ pattern: 'job', data: 1 }], { headers: { team: 'billing' } });
+      await reaches('handled', 1);
+      expect(calls).toEqual([1]);
+    });
+
     it(`goes to the queue's own dead-letter exchange if it has one`, async () => {
       const graveyard = uniqueName('graveyard');
       await witness.channel.assertQueue(graveyard);
@@ -217,6 +235,15 @@ describeBroker('the transport', () => {
       expect(counts().handled).toBe(2);
       contexts[2].getChannelRef().ackAll();
       await reaches('handled', 3);
+    });
+
+    it('can ack through its AmqpContext instead, and is not warned', async () => {
+      const handle: Handle = (_, context) => context.getAmqpContext().ack();
+      const { client, reaches, counts, logs } = await serve(handle, { ack: 'manual' });
+      await client.emit('job', 1);
+      await reaches('handled', 1);
+      await until(() => counts().inFlight === 0, 'the handler to return');
+      expect(logs.filter(({ message }) => message.includes('without settling'))).toEqual([]);
     });
 
     it('has its answered requests acked even if it forgets', async () => {
@@ -310,6 +337,16 @@ describeBroker('the transport', () => {
       expect([hints(await serve(() => undefined)), hints(await serve(() => undefined, {}, [AmqpModule]))]).toEqual([
         1, 0,
       ]);
+    });
+
+    it('says what it waits for in a hybrid app with AmqpModule that is never initialised', async () => {
+      const { logs, logger } = recordingLogger();
+      const root = moduleOf({ imports: [AmqpModule], controllers: [controllerOf(() => undefined)] });
+      const app = closedAfterTest(await NestFactory.create(root, { logger }));
+      const options = { queue: uniqueName('service'), retry: false, startup: { wait: false, timeoutMs: 20 } } as const;
+      app.connectMicroservice({ strategy: new AmqpServer(transportOptions(options)) });
+      await app.startAllMicroservices();
+      await until(() => logs.some(({ message }) => message.includes('call app.init()')), 'the warning');
     });
 
     it('in a hybrid app with AmqpModule, consumes after every init and drains before any destroy', async () => {

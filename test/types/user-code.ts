@@ -1,9 +1,12 @@
 /** Compiled as a user's strict code would be, and never run. */
-import { Injectable } from '@nestjs/common';
+import { Injectable, type INestApplication } from '@nestjs/common';
+import { ClientsModule, type ClientProxy, type MicroserviceOptions, type RmqOptions } from '@nestjs/microservices';
 import {
+  AmqpClientProxy,
   AmqpContext,
   AmqpModule,
   AmqpPublisher,
+  AmqpServer,
   AmqpSubscribe,
   type AmqpConnection,
   type PublishConfirm,
@@ -84,4 +87,14 @@ export class Orders {
       typeOf(contexts).is<AmqpContext[]>();
     });
   }
+}
+
+export async function migrated(app: INestApplication, { options }: RmqOptions) {
+  app.connectMicroservice<MicroserviceOptions>({ strategy: new AmqpServer(options) });
+  ClientsModule.register([{ name: 'JOBS', customClass: AmqpClientProxy, options }]);
+  ClientsModule.registerAsync([{ name: 'JOBS', useFactory: () => ({ customClass: AmqpClientProxy, options }) }]);
+  const client: ClientProxy = new AmqpClientProxy(options);
+  typeOf(await firstValueFrom(client.send<number>('sum', [1, 2]))).is<number>();
+  // @ts-expect-error -- a misspelt option
+  new AmqpServer({ url: 'amqp://localhost', queu: 'jobs' });
 }

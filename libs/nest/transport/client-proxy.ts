@@ -25,7 +25,7 @@ interface PacketFactory {
  * A `ClientProxy` in the built-in RMQ transport's format; also works as `customClass` in `ClientsModule`.
  * `emit` completes on the broker's confirm, and `send` has a deadline. It connects at its first use.
  */
-export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransportStatus> {
+export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   readonly #settings: TransportSettings;
   /** Empty when it sends straight to the queue. */
   readonly #exchange: string;
@@ -33,7 +33,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransp
   #session: Session;
 
   /** Opens nothing yet. Throws `CONFIG_INVALID`. */
-  constructor(options: AmqpTransportOptions) {
+  constructor(options: AmqpTransportOptions | undefined) {
     super();
     this.#settings = resolveTransport(options, OWNER);
     const { queue, exchange, wildcards } = this.#settings;
@@ -42,6 +42,11 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents, AmqpTransp
     if (byPattern && !this.#exchange)
       throw new AmqpError('CONFIG_INVALID', `Invalid ${OWNER} options: queue needs a name`);
     this.#session = this.#prepare();
+  }
+
+  /** Narrowed here rather than by the base class's type parameter, which would make this no `ClientProxy` to strict code. */
+  override get status(): Observable<AmqpTransportStatus> {
+    return super.status as Observable<AmqpTransportStatus>;
   }
 
   /** Resolves once messages can be sent. Calling it is optional. */

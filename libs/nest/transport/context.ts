@@ -2,6 +2,7 @@
 import { RmqContext } from '@nestjs/microservices';
 import { AmqpError } from '../../core/errors.js';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { JobContext } from '../../runtime/consuming/job.js';
 import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
 
 /** An `RmqContext` that also leads to the attempt, the abort signal and the rest of the message's `AmqpContext`. */
@@ -70,11 +71,13 @@ const NO_RAW_CHANNEL = [
 export class ChannelShim {
   /** Events whose ack is up to their handler, oldest first. */
   readonly #open = new Set<RmqMessage>();
+  #sweepAt = 0;
 
   /** For `allUpTo`, which needs to know the messages before. */
   track(message: RmqMessage): void {
     const { signal } = RmqMessage.contextOf(message);
     if (signal.aborted) return;
+    if (this.#open.size >= this.#sweepAt) this.#sweep();
     this.#open.add(message);
     signal.addEventListener('abort', () => this.#open.delete(message), { once: true });
   }
@@ -84,6 +87,7 @@ export class ChannelShim {
   }
 
   holds(message: RmqMessage): boolean {
+    if (isSettled(message)) this.#open.delete(message);
     return this.#open.has(message);
   }
 
@@ -110,12 +114,22 @@ export class ChannelShim {
     for (const message of this.#open) this.nack(message, false, requeue);
   }
 
+  /** A handler can also settle through its `AmqpContext`, which this channel doesn't see. */
+  #sweep(): void {
+    for (const message of this.#open) if (isSettled(message)) this.#open.delete(message);
+    this.#sweepAt = 2 * this.#open.size;
+  }
+
   #take(message: RmqMessage, allUpTo: boolean): AmqpContext[] {
     const open = allUpTo ? [...this.#open] : [];
     const messages = [...open.slice(0, Math.max(0, open.indexOf(message))), message];
     for (const taken of messages) this.#open.delete(taken);
     return messages.map((taken) => RmqMessage.contextOf(taken));
   }
+}
+
+function isSettled(message: RmqMessage): boolean {
+  return JobContext.isDecided(RmqMessage.contextOf(message));
 }
 
 for (const method of NO_RAW_CHANNEL) {

@@ -1,5 +1,4 @@
 import { EventEmitter } from 'node:events';
-import type { Subject } from 'rxjs';
 import { messageOf, type AmqpError } from '../../core/errors.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { observeStatus } from '../status.js';
@@ -20,7 +19,7 @@ export type AmqpTransportEvents = {
 export class TransportEvents {
   readonly #emitter = new EventEmitter();
 
-  constructor(private readonly status$: Subject<AmqpTransportStatus>) {}
+  constructor(private readonly status$: { next(status: AmqpTransportStatus): void }) {}
 
   on(event: string, listener: (...args: never[]) => unknown): void {
     this.#emitter.on(event, listener as (...args: unknown[]) => void);

@@ -78,11 +78,14 @@ export class InboundReader {
       enveloped: false,
       handler: byKey(),
     });
-    if (pattern === undefined || pattern === null || (data === undefined && id === undefined && !this.deserializer))
-      return bare();
+    if (pattern === undefined || pattern === null) return bare();
 
     const text = typeof pattern === 'string' ? pattern : JSON.stringify(pattern);
     const handler = this.patterns.find(text);
+    // A record without data makes an event that has nothing but its pattern.
+    const isEmptyEvent = () =>
+      handler !== undefined && Object.keys(value as Envelope).length === 1 && (text === routingKey || !byKey());
+    if (data === undefined && id === undefined && !this.deserializer && !isEmptyEvent()) return bare();
     // A device's payload may have fields called `pattern` and `data` of its own.
     if (handler === undefined && context.exchange !== '' && byKey()) return bare();
     if (handler !== undefined && text !== routingKey && this.routedByPattern(context) && handler !== byKey()) {

@@ -4,6 +4,7 @@ import type { AmqpContext } from '../../runtime/consuming/context.js';
 import type { SubscribeOptions } from '../../runtime/options/handler-options.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { align, parsePattern, wordsOf } from '../../runtime/routing/pattern.js';
+import { DEFAULT_STARTUP_TIMEOUT_MS } from '../../runtime/startup.js';
 import { AmqpConnection } from '../connection.js';
 import { AmqpDeadLetters } from '../dead-letters.js';
 import { JOIN, type Guest, type Host } from '../guest.js';
@@ -41,10 +42,10 @@ export class AmqpServer
   #listening: Promise<void> | undefined;
 
   /** Opens nothing yet. Throws `CONFIG_INVALID`. */
-  constructor(options: AmqpTransportOptions) {
+  constructor(options: AmqpTransportOptions | undefined) {
     super();
     this.#settings = resolveTransport(options, OWNER);
-    this.#name = options.name ?? `${OWNER}(${nameOf(this.#settings.queue) ?? 'temporary'})`;
+    this.#name = options?.name ?? `${OWNER}(${nameOf(this.#settings.queue) ?? 'temporary'})`;
     this.#runtime = createRuntime({ ...this.#settings.runtime, name: this.#name }, OWNER);
     this.#connection = new AmqpConnection(this.#runtime);
     this.deadLetters = new AmqpDeadLetters(this.#runtime);
@@ -88,7 +89,10 @@ export class AmqpServer
     letRawErrorsThrough();
     this.#subscribe();
     await runtime.start(compile(runtime, OWNER));
-    if (this.#host) return this.#host.enrol(this.#name, runtime);
+    if (this.#host) {
+      await this.#host.enrol(this.#name, runtime);
+      return this.#warnIfNeverReleased();
+    }
     const limit = 'On a signal, and in a hybrid app, Nest closes this server only after the onModuleDestroy hooks';
     runtime.env.log.warn(
       'the drain',
@@ -97,20 +101,36 @@ export class AmqpServer
     await runtime.consume();
   }
 
+  /** `startAllMicroservices()` runs no lifecycle hook, and some hybrid apps call nothing else. */
+  #warnIfNeverReleased(): void {
+    const { consumers, vitals, env } = this.#runtime;
+    if (consumers.released) return;
+    const check = (): void => {
+      if (consumers.released || vitals.draining) return;
+      const fix = 'With AmqpModule imported it waits for the bootstrap; call app.init() or app.listen()';
+      env.log.warn('the start', `${this.#name} isn't consuming yet. ${fix}`);
+    };
+    setTimeout(check, env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS).unref();
+  }
+
   #subscribe(): void {
     const { queue, exchange, wildcards, consuming, serializer, deserializer } = this.#settings;
     const runtime = this.#runtime;
     const explicitKeys = [consuming.routingKey ?? []].flat();
     const routesByKey = exchange !== undefined && typeOf(exchange) !== 'fanout';
-    const bindsPatterns = routesByKey && (wildcards ?? explicitKeys.length === 0);
+    const bindsPatterns = routesByKey && typeOf(exchange) !== 'headers' && (wildcards ?? explicitKeys.length === 0);
     const keys = [...explicitKeys, ...(bindsPatterns ? this.messageHandlers.keys() : [])].map(String);
 
     const explicit = explicitKeys.map(parsePattern);
-    const routedByPattern = ({ exchange: source, routingKey }: AmqpContext) =>
-      bindsPatterns && source === nameOf(exchange) && !explicit.some((pattern) => align(pattern, wordsOf(routingKey)));
     const patterns = new Patterns(this.messageHandlers, wildcards ?? exchange !== undefined, (pattern) =>
       this.getHandlerByPattern(pattern),
     );
+    // Without `wildcards`, a key that is no pattern came by a binding that someone else made, and names no handler.
+    const routedByPattern = ({ exchange: source, routingKey }: AmqpContext) =>
+      bindsPatterns &&
+      source === nameOf(exchange) &&
+      !explicit.some((pattern) => align(pattern, wordsOf(routingKey))) &&
+      (wildcards === true || patterns.find(routingKey) !== undefined);
     const reader = new InboundReader(patterns, runtime.env.bodies, deserializer, routedByPattern);
     const withHooks = (context: AmqpServerContext, work: () => Promise<void>) => this.#withHooks(context, work);
     const handling = new Handling(this.#name, runtime, reader, withHooks, consuming.ack === 'manual', serializer);

@@ -106,6 +106,10 @@ export class JobContext extends AmqpContext {
     return (context as JobContext).#job.delivery;
   }
 
+  static isDecided(context: AmqpContext): boolean {
+    return (context as JobContext).#job.decided;
+  }
+
   get params(): Readonly<Record<string, string>> {
     return (this.#params ??= this.#job.target?.readParams(this.routingKey) ?? {});
   }
