@@ -13,6 +13,7 @@ export interface Codec {
 const JSON_TYPE = 'application/json';
 const BYTES_TYPE = 'application/octet-stream';
 const JSON_LABEL = readLabel(JSON_TYPE);
+const BYTES_LABEL = readLabel(BYTES_TYPE);
 const NO_LABEL = readLabel();
 const MAX_CACHED_LABELS = 256;
 
@@ -70,6 +71,7 @@ export class Bodies {
   #labelOf({ contentType, contentEncoding }: MessageProperties): Label {
     if (contentEncoding === undefined) {
       if (contentType === JSON_TYPE) return JSON_LABEL;
+      if (contentType === BYTES_TYPE) return BYTES_LABEL;
       if (contentType === undefined) return NO_LABEL;
     }
     const key = `${contentType}\n${contentEncoding}`;
