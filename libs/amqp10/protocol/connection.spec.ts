@@ -324,6 +324,18 @@ describe('a receiving link', () => {
     expect([(await link.closed)?.code, script.sent()]).toMatchObject(['INVALID_MESSAGE', [{ kind: 'detach' }]]);
   });
 
+  it('hands back what was under way when it stopped, and grants no more credit', () => {
+    const script = Script.open();
+    const { link, messages, transfer } = script.receiver(2);
+    script.sent();
+
+    link.stop();
+    transfer(0);
+
+    expect(messages).toEqual([]);
+    expect(script.sent()).toMatchObject([{ linkCredit: 0 }, { first: 0, state: { kind: 'released' } }]);
+  });
+
   it('takes no message beyond its credit', async () => {
     const script = Script.open();
     const { messages, transfer } = script.receiver(1);

@@ -59,7 +59,7 @@ export class ReceiverLink extends Link {
     this.flush();
   }
 
-  /** Takes the credit back. What was already under way is held unseen, and goes back when the link closes. */
+  /** Takes the credit back. What was already under way is handed back unseen, so that others can have it. */
   stop(): void {
     if (this.#stopped) return;
     this.#stopped = true;
@@ -145,7 +145,9 @@ export class ReceiverLink extends Link {
       this.#held++;
       this.settle(deliveryId, 'accepted');
     }
-    if (!this.#stopped) this.#options.onMessage(bytes, deliveryId);
+    // One that came settled can't be handed back.
+    if (this.#stopped && deliveryId !== SETTLED) this.settle(deliveryId, 'released');
+    else this.#options.onMessage(bytes, deliveryId);
   }
 
   /** Section 2.6.7: a sender that drains gives credit up by advancing its delivery count. */

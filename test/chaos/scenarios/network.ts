@@ -1,3 +1,4 @@
+import { OVER_AMQP10 } from '../../support/driver.js';
 import { once } from 'node:events';
 import { until } from '../../support/wait.js';
 import { seededRandom } from '../harness/random.js';
@@ -106,6 +107,8 @@ describe('the network', () => {
     });
 
     expect(proxy.openConnections).toHaveLength(2);
+    // Over 1.0 the broker keeps to its own idle timeout, and would hold the old consumer's messages for over a minute.
+    if (OVER_AMQP10) for (const connection of proxy.connections) if (!connection.open) connection.cut();
     const accounts = await ledger.account({ url, stop: app.stop });
     expect(accounts).toMatchObject({ parked: [], queued: [] });
     report('Network silent both ways, heartbeat 2 s', accounts, `noticed after ${ms(noticedMs)}`);
