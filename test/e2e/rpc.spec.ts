@@ -192,6 +192,16 @@ describeBroker('RPC', () => {
       expect(ended).toBe(true);
     });
 
+    it('fail rather than repeat values when the server loses the request midway', async () => {
+      const server = await serve(() => concat(of(1, 2), NEVER), {}, { url: proxy().url, shutdownTimeoutMs: 50 });
+      const { rpc } = await startApp();
+      const seen: unknown[] = [];
+      const failure = failureOf(rpc.requestStream('', server.queue, {}).forEach((value) => seen.push(value)));
+      await until(() => seen.length === 2, 'the first values');
+      proxy().cut();
+      expect([(await failure).code, seen]).toEqual(['CONNECTION_LOST', [1, 2]]);
+    });
+
     it('time out when the next value is late', async () => {
       const { stream } = await serve(() => concat(of(1), NEVER), {}, { shutdownTimeoutMs: 50 });
       await lastValueFrom(stream({}).pipe(take(1)));

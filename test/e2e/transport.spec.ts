@@ -427,6 +427,25 @@ describeBroker('the transport', () => {
       await expect(lastValueFrom(client.send('ask', 1))).rejects.toMatchObject({ code: 'AUTH_FAILED' });
     });
 
+    it('fails rather than repeat values when a server starts its stream again', async () => {
+      const queue = uniqueName('restarting');
+      const client = newClient({ queue });
+      await client.connect();
+      const seen: unknown[] = [];
+      const failure = client
+        .send('ask', 1)
+        .forEach((value) => seen.push(value))
+        .catch((error) => error);
+      const { replyTo, correlationId } = (await witness.take(queue)).properties;
+      for (const place of [0, 1, 0]) {
+        await witness.send('', replyTo, [{ response: place }], {
+          correlationId,
+          headers: { 'amqp-kit-rpc-stream': place },
+        });
+      }
+      expect([(await failure).code, seen]).toEqual(['CONNECTION_LOST', [0, 1]]);
+    });
+
     it('connects again when it is used after a close', async () => {
       const { client } = await serve((n) => n);
       await client.connect();

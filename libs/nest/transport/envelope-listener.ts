@@ -3,6 +3,7 @@ import { messageOf, wrapError, type AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import type { Bodies } from '../../runtime/bodies/bodies.js';
 import type { Call, CallListener } from '../../runtime/rpc/calls.js';
+import { outOfPlace } from '../../runtime/rpc/format.js';
 import { parseLeniently } from './inbound.js';
 
 const ENVELOPE_KEYS = new Set(['id', 'err', 'response', 'isDisposed', 'status']);
@@ -12,13 +13,17 @@ export class EnvelopeListener implements CallListener {
   /** With a deserializer, which may be asynchronous: the replies so far, so that they stay in order. */
   #reading: Promise<void> | undefined;
 
+  #received = 0;
+
   constructor(
     private readonly bodies: Bodies,
     private readonly deserializer: Deserializer | undefined,
     private readonly deliver: (packet: WritePacket<unknown>) => void,
   ) {}
 
-  onReply({ body, defect }: InboundMessage, call: Call): void {
+  onReply({ body, properties, defect }: InboundMessage, call: Call): void {
+    const broken = outOfPlace(properties.headers, this.#received++, call.message.destination);
+    if (broken) return call.fail(broken);
     const unreadable = (error: unknown) =>
       call.fail(
         wrapError(

@@ -3,6 +3,7 @@ import { isObservable, type Observable } from 'rxjs';
 import { messageOf } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { RPC_HEADER } from '../../runtime/rpc/format.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { payloadOf, serialize } from './records.js';
 
@@ -51,8 +52,10 @@ export class EnvelopeReplies {
         if (held === undefined) return;
         const packet = held;
         held = undefined;
-        sent++;
-        const done = this.#send(request, packet, false).then((ok) => {
+        const taken = !broken && this.#send(request, packet, false, sent++);
+        // No value may follow one that couldn't be encoded.
+        broken ||= taken === false;
+        const done = Promise.resolve(taken).then((ok) => {
           sending.delete(done);
           broken ||= !ok;
           if (!ok) end({});
@@ -91,22 +94,24 @@ export class EnvelopeReplies {
     });
   }
 
-  /** Whether the broker took it. */
-  async #send(request: AmqpContext, packet: ReplyPacket, last: boolean): Promise<boolean> {
+  /** Whether the broker took it. False at once if it can't be encoded. */
+  #send(request: AmqpContext, packet: ReplyPacket, last: boolean, place?: number): Promise<boolean> | false {
     const { composer, replier, env } = this.runtime;
-    let failure: unknown;
+    const failed = (error: unknown): false => {
+      env.log.error(`${this.name}'s replies`, `${this.name} couldn't reply: ${messageOf(error)}`);
+      return false;
+    };
     try {
       const { envelope, options } = serialize(packet, this.serializer);
       const payload = payloadOf(envelope, options);
       const properties: MessageProperties = options
         ? composer.propertiesOf(composer.optionsFor('', '', options), false)
         : {};
-      failure = await replier.send(request, composer.bodyOf('', '', payload, properties, undefined), properties, last);
+      if (place !== undefined) (properties.headers ??= {})[RPC_HEADER.stream] = place;
+      const body = composer.bodyOf('', '', payload, properties, undefined);
+      return replier.send(request, body, properties, last).then((error) => error === undefined || failed(error));
     } catch (error) {
-      failure = error;
+      return failed(error);
     }
-    if (failure !== undefined)
-      env.log.error(`${this.name}'s replies`, `${this.name} couldn't reply: ${messageOf(failure)}`);
-    return failure === undefined;
   }
 }

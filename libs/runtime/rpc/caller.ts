@@ -7,7 +7,7 @@ import { DEFAULT_TIMEOUT_MS, type Composer } from '../publishing/composer.js';
 import { refused } from '../publishing/failures.js';
 import { destinationOf } from '../publishing/outgoing.js';
 import type { Call, CallListener, Calls } from './calls.js';
-import { RPC_HEADER } from './format.js';
+import { outOfPlace, RPC_HEADER } from './format.js';
 
 /** The properties that a call sets itself. */
 const OWN_OPTIONS = ['correlationId', 'replyTo', 'expiration', 'mandatory'] as const;
@@ -37,11 +37,10 @@ class Replies implements CallListener {
   onReply(reply: InboundMessage, call: Call): void {
     const { headers } = reply.properties;
     if (headers?.[RPC_HEADER.error] !== undefined) return call.fail(this.#remoteError(reply, call));
-    const count = headers?.[RPC_HEADER.end];
-    if (count !== undefined && this.stream) {
-      if (count === this.#received) return void (call.end() && this.observer.complete());
-      const problem = `${this.#received} of ${messageOf(count)} replies from ${call.message.destination} arrived`;
-      return call.fail(new AmqpError('CONNECTION_LOST', problem));
+    if (this.stream) {
+      const broken = outOfPlace(headers, this.#received, call.message.destination);
+      if (broken) return call.fail(broken);
+      if (headers?.[RPC_HEADER.end] !== undefined) return void (call.end() && this.observer.complete());
     }
     let value: unknown;
     try {

@@ -1,9 +1,22 @@
+import { AmqpError } from '../../core/errors.js';
+import type { FieldTable } from '../../core/field-value.js';
+
 /** What RPC adds to plain AMQP (`reply-to`, `correlation-id`, a bare body). Part of the stored format, version 1. */
 export const RPC_HEADER = {
   /** On a failed reply: the error in one line. The body holds its content as JSON. */
   error: 'amqp-kit-rpc-error',
-  /** On a request whose caller wants every value of the result. */
+  /** On a request: true if its caller wants every value of the result. On each such value: its place, from 0. */
   stream: 'amqp-kit-rpc-stream',
   /** On the empty message that ends a stream: how many replies came before it. */
   end: 'amqp-kit-rpc-end',
 } as const;
+
+/** A stream starts again from 0 when its server dies and the request is redelivered; its caller must not see values twice. */
+export function outOfPlace(headers: FieldTable | undefined, expected: number, source: string): AmqpError | undefined {
+  const place = headers?.[RPC_HEADER.end] ?? headers?.[RPC_HEADER.stream];
+  if (typeof place !== 'number' || place === expected) return undefined;
+  return new AmqpError(
+    'CONNECTION_LOST',
+    `The replies from ${source} broke off after ${expected}: its server lost the request or a reply`,
+  );
+}

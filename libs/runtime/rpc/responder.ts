@@ -36,7 +36,7 @@ export class Responder {
     const { replyTo, headers } = request.properties;
     if (!replyTo) return invoke(payload, request);
     if (headers?.[RPC_HEADER.stream]) return this.#serveStream(name, invoke, payload, request);
-    const reply = (value: unknown) => this.#reply(request, value, true).then((error) => this.#noteUnsent(name, error));
+    const reply = (value: unknown) => this.#reply(request, value).then((error) => this.#noteUnsent(name, error));
     const result = invoke(payload, request);
     return isThenable(result) ? result.then(reply) : reply(result);
   }
@@ -47,8 +47,8 @@ export class Responder {
     // Throwing from here ends the handler's stream.
     const emit = (value: unknown): void => {
       if (failure) throw failure;
+      void this.#reply(request, value, count).then((error) => (failure ??= error));
       count++;
-      void this.#reply(request, value, false).then((error) => (failure ??= error));
     };
     const only = await invoke(payload, request, emit);
     if (only !== undefined) emit(only);
@@ -56,13 +56,13 @@ export class Responder {
     this.#noteUnsent(name, await this.replier.send(request, '', { headers: { [RPC_HEADER.end]: count } }, true));
   }
 
-  /** Throws if `value` can't be encoded. No value is an empty body with no content type. */
-  #reply(request: AmqpContext, value: unknown, last: boolean): Promise<AmqpError | undefined> {
+  /** Throws if `value` can't be encoded. `place` is for a stream's values. No value is an empty body with no content type. */
+  #reply(request: AmqpContext, value: unknown, place?: number): Promise<AmqpError | undefined> {
     const { queue, exchange, routingKey } = request;
-    const properties: MessageProperties = {};
+    const properties: MessageProperties = place === undefined ? {} : { headers: { [RPC_HEADER.stream]: place } };
     const transformer = this.env.transformers.forDelivery(queue, exchange);
     const body = value === undefined ? '' : this.composer.bodyOf(exchange, routingKey, value, properties, transformer);
-    return this.replier.send(request, body, properties, last);
+    return this.replier.send(request, body, properties, place === undefined);
   }
 
   async #answerFailure(name: string, request: AmqpContext, error: unknown, disclose: Disclose): Promise<void> {
