@@ -3,21 +3,26 @@ import { execFileSync } from 'node:child_process';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { numbered } from '../conformance/scene.js';
+import { bodiesOf, numbered } from '../conformance/scene.js';
 import { connect, contentsOf, firstFlaw, newStream, proxyTo, streamOptions, write } from '../stream/scene.js';
 import { startApp } from '../support/app.js';
 import { type PrivateBroker, startBroker } from '../support/private-broker.js';
 import { STREAMS, streamUrlOf } from '../support/streams.js';
+import { CertificateAuthority, tls } from '../support/tls.js';
 import { until } from '../support/wait.js';
 
 const MIB = 1024 * 1024;
 const PATIENCE_MS = 180_000;
 
+const authority = new CertificateAuthority();
 let broker: PrivateBroker;
 let url: string;
 
 beforeAll(async () => {
-  broker = await startBroker(STREAMS);
+  broker = await startBroker(STREAMS, tls(authority), {
+    ports: ['streamTls'],
+    config: (ports) => [`stream.listeners.ssl.1 = 127.0.0.1:${ports.streamTls}`],
+  });
   url = streamUrlOf(broker);
 });
 afterAll(() => broker.close());
@@ -36,6 +41,19 @@ const queueOf = (name: string) => ({ name, type: 'stream' as const });
 
   expect(listeners).toContain(`127.0.0.1:${broker.ports.stream}`);
   expect(listeners.filter((address) => !address.startsWith('127.0.0.1:'))).toEqual([]);
+});
+
+it("logs in with a client certificate on the broker's TLS listener, and writes and reads there", async () => {
+  await broker.ctl('add_user', 'truck', 'unused');
+  await broker.ctl('set_permissions', 'truck', '.*', '.*', '.*');
+  const { cert, key } = authority.issue('truck');
+  const settings = { mechanism: 'EXTERNAL', tls: { ca: authority.root.cert, cert, key } } as const;
+  const connection = await connect(`rabbitmq-stream+tls://localhost:${broker.ports.streamTls}`, {}, settings);
+  const stream = await newStream(connection);
+
+  await write(connection, stream, numbered(100));
+
+  expect(bodiesOf(await contentsOf(connection, stream))).toEqual(numbered(100));
 });
 
 it('stores 100,000 messages once each and in order, and a reader skips none, over cuts and a SIGKILL', async () => {

@@ -101,7 +101,7 @@ describeStreams('a stream shared with other clients', () => {
     expect((await firstVia(reader)).properties).toMatchObject({ ...rest, headers });
   });
 
-  // The peer writes their names as strings, not symbols, and RabbitMQ then fails to convert the message for 0-9-1.
+  // The peer writes their names as strings, not symbols. With one, its message never reaches a 0-9-1 reader.
   it('exchanges annotations with the peer as x- headers', async () => {
     const annotations = { 'x-note': 'hi' };
     await write(drivers.stream, stream, [{ properties: { headers: annotations } }]);
