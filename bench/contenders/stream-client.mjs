@@ -1,0 +1,37 @@
+import { randomUUID } from 'node:crypto';
+import { connect, Offset } from 'rabbitmq-stream-js-client';
+
+const contentType = 'application/octet-stream';
+
+/** `same` is what the module fills in on every message. */
+const OPTIONS = {
+  none: () => undefined,
+  contentType: () => ({ messageProperties: { contentType } }),
+  same: () => ({ messageProperties: { contentType, messageId: randomUUID(), creationTime: new Date() } }),
+};
+
+export function connectTo(url) {
+  const { hostname, port, username, password } = new URL(url);
+  return connect({ hostname, port: Number(port), username, password, vhost: '/' });
+}
+
+export async function open(job, onMessage) {
+  const { queue: stream } = job;
+  const client = await connectTo(job.url);
+  if (onMessage) await client.declareConsumer({ stream, offset: Offset.first() }, ({ content }) => onMessage(content));
+  const publisher = job.confirm ? await client.declarePublisher({ stream }) : undefined;
+  const optionsOf = OPTIONS[job.properties ?? 'none'];
+  // Confirms come in the order sent, which spares it a map by publishing id.
+  const waiting = [];
+  publisher?.on('publish_confirm', (code, ids) => {
+    if (code !== null) throw new Error(`A publish failed with code ${code}.`);
+    for (const done of waiting.splice(0, ids.length)) done();
+  });
+  return {
+    confirm(_key, body, done, fail) {
+      waiting.push(done);
+      publisher.send(body, optionsOf()).catch(fail);
+    },
+    close: () => client.close(),
+  };
+}
