@@ -1,5 +1,5 @@
-import { OVER_AMQP10 } from '../../support/driver.js';
 import { once } from 'node:events';
+import { OVER_AMQP10 } from '../../support/driver.js';
 import { until } from '../../support/wait.js';
 import { seededRandom } from '../harness/random.js';
 import { ms, report, spread } from '../harness/report.js';
