@@ -11,7 +11,7 @@ const client = (name, title, kind, job, times) => ({
   title,
   contenders: clients,
   job,
-  seconds: 1.8,
+  seconds: 3.4,
   targets: [againstBestPeer(times), keepsUp],
 });
 
@@ -22,26 +22,26 @@ const nest = (name, title, kind, job, [golevelup, builtIn], ...more) => ({
   title,
   contenders: nestLayers,
   job: { ...job, json: true },
-  seconds: 2.6,
+  seconds: 4.8,
   targets: [againstPeer('golevelup', golevelup), againstPeer('built-in', builtIn), ...more, keepsUp],
 });
 
-const ONE_AT_A_TIME = { window: 1, warmUp: 8000, count: 1600, latency: true };
+const ONE_AT_A_TIME = { window: 1, warmUp: 12_000, count: 2400, latency: true };
 const RPC = { warmUp: 5000, latency: true, persistent: false };
 
 export const lanes = [
   client('fire', 'Fire-and-forget', firing, { warmUp: 12_000, count: 28_000 }, 4),
   client('confirm', 'Confirm, window 500', confirming, { warmUp: 12_000, count: 22_000 }, 3),
   client('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, 1.1),
-  client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 10_000, count: 18_000 }, 1.8),
-  nest('confirm', 'Confirm, window 500', confirming, { warmUp: 10_000, count: 14_000 }, [2.5, 4.5]),
+  client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, 1.8),
+  nest('confirm', 'Confirm, window 500', confirming, { warmUp: 25_000, count: 25_000 }, [2.5, 4.5]),
   nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
-  nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 10_000, count: 16_000 }, [1.7, 4.5]),
+  nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),
   nest(
     'rpc-1',
     'RPC, 1 in flight',
     requesting,
-    { ...RPC, window: 1, count: 1400 },
+    { ...RPC, window: 1, warmUp: 12_000, count: 2000 },
     [1.7, 2],
     againstPeer('golevelup', 1 / 0.8, 'p50Us'),
   ),

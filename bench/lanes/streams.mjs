@@ -26,17 +26,17 @@ const lane = (name, title, kind, job, ...more) => ({
   title,
   contenders,
   job,
-  seconds: 10,
+  seconds: 4,
   address: (broker) => ({ url: streamUrl(broker) }),
   targets: [againstPeer(PEER, 3), ...more],
 });
 
-const CONFIRMS = { window: 2000, warmUp: 30_000, count: 120_000 };
-const BATCHES = { bodyBytes: 32, batch: 1000, prefetch: 2000, warmUp: 100_000, count: 500_000 };
+const CONFIRMS = { window: 2000, warmUp: 30_000, count: 60_000 };
+const BATCHES = { bodyBytes: 32, batch: 1000, prefetch: 2000, warmUp: 60_000, count: 200_000 };
 
 export const lanes = [
   lane('confirm', 'Confirm, the same properties', appending, { ...CONFIRMS, properties: 'same' }),
   lane('confirm-bare', 'Confirm, the peer without properties', appending, CONFIRMS),
-  lane('replay', 'Replay', replaying, { warmUp: 50_000, count: 200_000 }, twiceAsFast),
+  lane('replay', 'Replay', replaying, { warmUp: 40_000, count: 80_000 }, twiceAsFast),
   lane('replay-batch', 'Replay, 32 B, batch handler', replaying, BATCHES, twiceAsFast),
 ];

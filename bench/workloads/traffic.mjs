@@ -71,7 +71,7 @@ export async function consumeBacklog(open, job, onReceived) {
 
 async function measureCalls(job, call, check) {
   // One at a time, there would be too few calls for the JIT. So a narrow lane does most of its warm-up wide.
-  const wide = job.window === 1 ? Math.floor(job.warmUp * 0.93) : 0;
+  const wide = job.window === 1 ? Math.floor(job.warmUp * 0.88) : 0;
   await keepInFlight({ ...job, count: wide, window: WARM_UP_WINDOW }, call, check);
   await keepInFlight({ ...job, count: job.warmUp - wide }, call, check);
   const stop = startMeter(job);

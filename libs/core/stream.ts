@@ -1,4 +1,5 @@
 /** What reading a stream adds to the seam. */
+import { AmqpError } from './errors.js';
 
 /** Where to start. An offset is inclusive, and a driver delivers nothing below it. `'last'` is the last chunk. */
 export type StreamPosition = 'first' | 'last' | 'next' | bigint | Date | { readonly age: string };
@@ -34,3 +35,22 @@ export interface OffsetStore {
 
 /** Databases give 64-bit integers in all of these forms. */
 export type StoredOffset = bigint | number | string | null | undefined;
+
+const DAY_SECONDS = 86_400;
+/** RabbitMQ's own units for an age. */
+const UNIT_SECONDS: Partial<Record<string, number>> = {
+  s: 1,
+  m: 60,
+  h: 3_600,
+  D: DAY_SECONDS,
+  M: 30 * DAY_SECONDS,
+  Y: 365 * DAY_SECONDS,
+};
+
+/** The time that lies an age such as `'1h'` back, by this machine's clock. Throws `CONFIG_INVALID`. */
+export function startOfAge(age: string): Date {
+  const [, amount, unit] = /^(\d+)(\w)$/.exec(age) ?? [];
+  const seconds = UNIT_SECONDS[unit];
+  if (seconds === undefined) throw new AmqpError('CONFIG_INVALID', `'${age}' is no age, such as '1h' or '7D'`);
+  return new Date(Math.max(0, Date.now() - Number(amount) * seconds * 1000));
+}

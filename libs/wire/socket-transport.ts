@@ -4,6 +4,7 @@ import type { ByteWriter } from './byte-writer.js';
 import { deadline } from './deadline.js';
 import { Heartbeat } from './heartbeat.js';
 import { Outbox } from './outbox.js';
+import { ReadPacer } from './read-pacer.js';
 import type { Protocol, Transport } from './transport.js';
 
 const KEEPALIVE_DELAY_MS = 30_000;
@@ -17,14 +18,16 @@ export class SocketTransport<P extends Protocol> implements Transport {
   readonly #socket: Socket;
   readonly #label: string;
   readonly #outbox: Outbox;
+  readonly #pacer: ReadPacer;
   #heartbeat: Heartbeat | undefined;
   #ended = false;
 
   constructor(socket: Socket, label: string, start: (transport: Transport) => P) {
     this.#socket = socket;
     this.#label = label;
+    this.#pacer = new ReadPacer(socket);
     this.#outbox = new Outbox(socket, {
-      onFlush: () => this.#ended || this.protocol.onFlush(),
+      onFlush: () => this.#ended || this.#endTurn(),
       onDrain: () => this.#ended || this.protocol.onDrain(),
     });
     socket.on('error', (error) => this.#lose(error.message.trim(), error));
@@ -48,6 +51,7 @@ export class SocketTransport<P extends Protocol> implements Transport {
   receive(buffer: Buffer, length: number): void {
     if (this.#ended) return;
     this.bytesRead += length;
+    this.#pacer.bytes += length;
     if (this.#heartbeat !== undefined) this.#heartbeat.heard = true;
     this.protocol.onData(buffer, length);
   }
@@ -62,6 +66,10 @@ export class SocketTransport<P extends Protocol> implements Transport {
 
   requestFlush(): void {
     this.#outbox.requestFlush();
+  }
+
+  countBulk(): void {
+    if (this.#pacer.messages++ === 0) this.#outbox.requestFlush();
   }
 
   startHeartbeats(intervalMs: number, beat: Uint8Array): void {
@@ -81,8 +89,14 @@ export class SocketTransport<P extends Protocol> implements Transport {
     if (this.#ended) return;
     this.#ended = true;
     this.#heartbeat?.stop();
+    this.#pacer.stop();
     this.#outbox.flush();
     this.#socket.destroy();
+  }
+
+  #endTurn(): void {
+    this.#pacer.endTurn();
+    this.protocol.onFlush();
   }
 
   #lose(reason: string, cause?: Error): void {

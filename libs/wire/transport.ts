@@ -17,6 +17,8 @@ export interface Transport {
   commit(): void;
   /** Asks for `onFlush` in this turn of the event loop. */
   requestFlush(): void;
+  /** A message came for a consumer with a `WIDE_WINDOW`. When many do, reads are gathered for a millisecond. */
+  countBulk?(): void;
   /** Sends `beat` at half the interval, and gives up on a peer that is silent for two. 0 turns on TCP keepalive instead. */
   startHeartbeats(intervalMs: number, beat: Uint8Array): void;
   /** Calls `onExpiry` after `ms`, once the input that has arrived by then has been read. */

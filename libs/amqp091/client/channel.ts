@@ -123,7 +123,7 @@ export class Channel {
 
   /** Limits the unsettled deliveries of each consumer started from now on. 0 is no limit. */
   async qos(prefetch: number, options: { global?: boolean } = {}): Promise<void> {
-    await this.#channel.call('basic.qos', { prefetchCount: prefetch, global: options.global });
+    await this.#channel.qos({ prefetchCount: prefetch, global: options.global });
   }
 
   /** Hands all unsettled deliveries back to their queues. Those in hand can no longer be settled. */

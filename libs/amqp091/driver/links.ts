@@ -58,7 +58,7 @@ function streamArguments({ from, filter }: StreamOptions): FieldTable {
 export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Receiver {
   static async start(channel: ProtocolChannel, options: ReceiverOptions): Promise<Receiver> {
     const { queue, prefetch, exclusive, priority, consumerTag, stream, onDelivery } = options;
-    await channel.call('basic.qos', { prefetchCount: prefetch });
+    await channel.qos({ prefetchCount: prefetch });
     const tag = await channel.consume(
       { queue, noAck: false, onDelivery, onEnd: failOnError(channel) },
       { consumerTag, exclusive, arguments: { 'x-priority': priority, ...(stream && streamArguments(stream)) } },

@@ -93,6 +93,11 @@ export class ProtocolChannel {
     this.#publisher.publish(exchange, routingKey, body, properties, mandatory, sink, bodyBytes);
   }
 
+  async qos(args: Partial<Args<'basic.qos'>>): Promise<void> {
+    await this.call('basic.qos', args);
+    this.inbox.prefetch = args.prefetchCount ?? 0;
+  }
+
   async selectConfirms(): Promise<void> {
     const onSend = () => (this.#publisher.confirms ??= new Confirms(this.#context.counters));
     await this.call('confirm.select', {}, { onSend });

@@ -1,5 +1,6 @@
 import { AmqpError, wrapError } from '../../core/errors.js';
 import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import { WIDE_WINDOW } from '../../wire/read-pacer.js';
 import type { Method } from '../codec/method-table.js';
 import { Assembler } from './assembler.js';
 import type { Context } from './context.js';
@@ -34,6 +35,8 @@ export class Inbox {
   recovering = false;
   /** The channel is about to close, which hands back whatever arrives from now on. */
   closing = false;
+  /** The latest `basic.qos`; 0 is no limit. */
+  prefetch = 0;
 
   readonly #context: Context;
   readonly #owner: InboxOwner;
@@ -142,6 +145,7 @@ export class Inbox {
         return this.#owner.fail(new AmqpError('INVALID_MESSAGE', text));
       }
       if (this.closing && message.consumerTag !== '') return;
+      if (this.prefetch >= WIDE_WINDOW) this.#context.transport.countBulk?.();
     }
     this.#context.counters.delivered++;
     recipient.onDelivery(message);

@@ -1,6 +1,7 @@
 import { AmqpError } from '../../core/errors.js';
 import type { Limits } from '../../core/message.js';
 import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import { WIDE_WINDOW } from '../../wire/read-pacer.js';
 import type { Composite } from '../codec/composite-table.js';
 import { type PlainOutcome, type Transfer, writeDisposition } from '../codec/frames.js';
 import { exceededLimit } from '../codec/message.js';
@@ -115,6 +116,7 @@ export class ReceiverLink extends Link {
     if (this.#credit <= 0 && !this.#stopped) throw malformed('a message came without credit');
     this.#deliveryCount = (this.#deliveryCount + 1) >>> 0;
     this.#credit--;
+    if (this.#prefetch >= WIDE_WINDOW && !this.#presettled) this.session.context.transport.countBulk?.();
     if (!this.#presettled) this.#held++;
     this.#flushLater();
     return settled ? SETTLED : deliveryId;

@@ -15,6 +15,8 @@ const BYTES_TYPE = 'application/octet-stream';
 const JSON_LABEL = readLabel(JSON_TYPE);
 const BYTES_LABEL = readLabel(BYTES_TYPE);
 const NO_LABEL = readLabel();
+/** The first bytes of JSON, of white space, and of byte order marks. */
+const JSON_STARTS = new Set(Buffer.from('{["-0123456789tfn \t\r\n\xef\xfe\xff', 'latin1'));
 const MAX_CACHED_LABELS = 256;
 
 /** Turns payloads into bodies and back, by content type. */
@@ -117,7 +119,8 @@ function serialize(payload: unknown, label: Label): string {
 function deserialize(bytes: Buffer, label: Label): unknown {
   if (label.kind === 'json') return JSON.parse(withoutTerminator(decodeText(bytes, label.charset)));
   if (label.kind === 'text') return decodeText(bytes, label.charset);
-  if (label.kind === 'other') return bytes;
+  // Spares binary bodies the cost of a parse that fails.
+  if (label.kind === 'other' || (label.charset === undefined && !JSON_STARTS.has(bytes[0]))) return bytes;
   try {
     return JSON.parse(decodeText(bytes, label.charset));
   } catch {

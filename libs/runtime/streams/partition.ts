@@ -1,6 +1,6 @@
 import type { DriverConnection } from '../../core/driver.js';
 import { AmqpError, messageOf } from '../../core/errors.js';
-import type { OffsetStore, StreamPosition } from '../../core/stream.js';
+import { startOfAge, type OffsetStore, type StreamPosition } from '../../core/stream.js';
 import { offsetOf, positionOf, type StreamReadOptions } from '../options/stream-options.js';
 import type { Log } from '../support/log.js';
 import { within } from '../support/promises.js';
@@ -110,7 +110,7 @@ export class Partition {
       // As a place, so that it is stored too: a restart before the first message must not move it either.
       this.cursor.restart(tail === undefined ? BEFORE_FIRST : from === 'last' ? tail.first - 1n : tail.last);
     } else if (typeof from === 'object' && 'age' in from) {
-      this.#anchor = new Date(Math.max(0, Date.now() - millisecondsOf(from.age)));
+      this.#anchor = startOfAge(from.age);
     }
     return from;
   }
@@ -129,20 +129,4 @@ export class Partition {
       `${this.owner} stopped: ${problem}. ${fix} resume the subscription or restart`,
     );
   }
-}
-
-const SECOND_MS = 1_000;
-const DAY_MS = 86_400 * SECOND_MS;
-/** As RabbitMQ counts them. */
-const UNIT_MS: Readonly<Record<string, number>> = {
-  Y: 365 * DAY_MS,
-  M: 30 * DAY_MS,
-  D: DAY_MS,
-  h: 3_600 * SECOND_MS,
-  m: 60 * SECOND_MS,
-  s: SECOND_MS,
-};
-
-function millisecondsOf(age: string): number {
-  return Number(age.slice(0, -1)) * UNIT_MS[age.slice(-1)];
 }
