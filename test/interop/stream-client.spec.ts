@@ -98,7 +98,10 @@ describeStreams('a stream shared with other clients', () => {
     await write(drivers[writer], stream, [{ properties: { ...rest, headers: { ...small, ...plain } } }]);
 
     const headers = { int8: -5, uint8: 200, int16: -300, float: 0.5, ...plain };
-    expect((await firstVia(reader)).properties).toMatchObject({ ...rest, headers });
+    // Records are stored in RabbitMQ 4's form on every broker. Only 4 turns an address back into a name for 0-9-1.
+    const replyTo =
+      reader === '0-9-1' && process.env.RABBITMQ_VERSION?.startsWith('3.') ? '/queues/replies' : 'replies';
+    expect((await firstVia(reader)).properties).toMatchObject({ ...rest, replyTo, headers });
   });
 
   // The peer writes their names as strings, not symbols. With one, its message never reaches a 0-9-1 reader.
