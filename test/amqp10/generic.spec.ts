@@ -95,6 +95,28 @@ describe('the generic dialect, against a listener built on rhea', () => {
     ]);
   });
 
+  it(`takes another client's message to a topic as having come through that exchange`, async () => {
+    listener.create('orders');
+    const address = () => ({ address: 'orders', capabilities: ['topic'] });
+    const options = { exchange: 'orders', routingKey: 'order.{id}', queue: 'billing' };
+    const jobs = await startJobs(options, undefined, root({ address }, { topology: { mode: 'skip' } }));
+
+    listener.put('orders', { to: 'orders', subject: 'order.7', body: '1' });
+    await jobs.reaches('handled', 1);
+
+    expect(jobs.calls[0].context).toMatchObject({ exchange: 'orders', routingKey: 'order.7' });
+  });
+
+  it('fails a publish alone, whatever reason the broker gives for refusing its address', async () => {
+    listener.refusal = 'amqp:resource-limit-exceeded';
+    const { publisher } = await startApp(root());
+
+    const results = await Promise.allSettled(['crowded', 'jobs'].map((queue) => publisher.sendToQueue(queue, 1)));
+
+    expect(results).toMatchObject([{ reason: { code: 'NACKED' } }, { status: 'fulfilled' }]);
+    expect(listener.queues.get('jobs')).toHaveLength(1);
+  });
+
   it('answers requests at a dynamic address, which the hook never sees', async () => {
     @Injectable()
     class Quotes {

@@ -14,6 +14,8 @@ export class Listener {
   readonly detaches: any[] = [];
   /** Whether its attach echoes filters and durability. */
   obliging = true;
+  /** What it says to a link to an address that it lacks. */
+  refusal = 'amqp:not-found';
 
   readonly #container = rhea.create_container();
   readonly #consumers = new Map<Sender, string>();
@@ -68,7 +70,7 @@ export class Listener {
 
   #admit(link: any, address: string): boolean {
     this.attaches.push(link.remote.attach);
-    if (!this.queues.has(address)) link.close({ condition: 'amqp:not-found', description: `no node ${address}` });
+    if (!this.queues.has(address)) link.close({ condition: this.refusal, description: `no node ${address}` });
     return this.queues.has(address);
   }
 

@@ -5,8 +5,13 @@ import { Code, described, scalar, type TypeName, type Uniform, type Value, WIDE 
 /** By the upper four bits of a format code, section 1.2. From 0xa on, the width is that of a size. */
 const WIDTHS = [-1, -1, -1, -1, 0, 1, 2, 4, 8, 16, 1, 4, 1, 4, 1, 4];
 
-/** An array's elements may take no bytes at all, so only this ties their count to the input. */
-const MAX_EMPTY_ELEMENTS = 0xff;
+/**
+ * An array's elements may take no bytes at all, so only this ties their count to the input. The larger the input, the
+ * more arrays it can hold, and the fewer such elements each may have.
+ */
+function maxEmptyElements({ buffer }: ByteReader): number {
+  return Math.max(4, Math.min(0xff, 2 ** 20 / buffer.length));
+}
 
 const TYPE_NAMES = new Map(
   Object.entries(Code).map(([encoding, code]): [number, TypeName] => {
@@ -37,7 +42,7 @@ export function skipValue(reader: ByteReader): void {
 function enter(reader: ByteReader, code: number): number {
   const start = reader.skip(readSize(reader, code));
   const count = readSize(reader.over(reader.buffer, start, reader.offset), code);
-  if (count > reader.remaining + (code >= Code.array8 ? MAX_EMPTY_ELEMENTS : 0)) {
+  if (count > reader.remaining + (code >= Code.array8 ? maxEmptyElements(reader) : 0)) {
     throw malformed(`${count} items cannot fit ${reader.remaining} bytes`);
   }
   if ((code | WIDE) === Code.map && count % 2 !== 0) throw malformed('a map has a key without a value');

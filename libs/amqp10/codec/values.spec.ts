@@ -79,6 +79,18 @@ describe('a value', () => {
     expect(() => decode(hex(digits))).toThrow(PROTOCOL_ERROR);
   });
 
+  it('is refused when many small arrays claim millions of elements that take no bytes', () => {
+    const arraysOfEmptyLists = (count: number) => {
+      const head = hex('f0 00000000 00000000 e0');
+      head.writeUInt32BE(5 + 3 * count, 1);
+      head.writeUInt32BE(count, 5);
+      return Buffer.concat([head, Buffer.alloc(3 * count, hex('02 ff 45'))]);
+    };
+
+    expect(decode(arraysOfEmptyLists(2))).toMatchObject({ value: Array(2).fill({ value: Array(255).fill([]) }) });
+    expect(() => decode(arraysOfEmptyLists(10_000))).toThrow(PROTOCOL_ERROR);
+  });
+
   it('may nest up to the limit, and no chain of descriptors overflows the stack', () => {
     const nested = (depth: number): Value => (depth === 0 ? 1 : [nested(depth - 1)]);
 

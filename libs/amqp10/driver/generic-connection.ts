@@ -55,7 +55,9 @@ export class GenericConnection extends BaseConnection {
         outcomes: ['accepted', 'rejected', 'released', 'modified'].map((outcome) => `amqp:${outcome}:list`),
       },
     } as const;
-    return openReceiver(this.connection.session(), attachment, this.sourceOf(queue, node.address), options);
+    // A message to a topic has come through an exchange, even though the subscription reads from that same address.
+    const ownAddress = node.capabilities?.includes('topic') ? undefined : node.address;
+    return openReceiver(this.connection.session(), attachment, this.sourceOf(queue, ownAddress), options);
   }
 
   /** A request's `replyTo` is an address already. */

@@ -26,6 +26,8 @@ export abstract class Link {
 
   protected state: State = 'attaching';
   protected closeRequested = false;
+  /** The broker answered this very link's attach with a detach, so nothing that waited for it was sent. */
+  protected refused = false;
   protected remote: Composite<'attach'> | undefined;
   protected failure: AmqpError | undefined;
 
@@ -106,7 +108,8 @@ export abstract class Link {
   }
 
   onDetach({ error, closed }: Composite<'detach'>): void {
-    const lead = `The broker ${this.state === 'attaching' ? 'refused' : 'detached'} the link`;
+    this.refused = this.state === 'attaching';
+    const lead = `The broker ${this.refused ? 'refused' : 'detached'} the link`;
     const answered = this.state === 'detaching' && error === undefined;
     this.detach(closed);
     this.sever(answered ? undefined : conditionError(lead, error, 'CLOSED'))();

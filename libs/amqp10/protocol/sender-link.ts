@@ -229,7 +229,7 @@ export class SenderLink extends Link {
   protected onEnded(cause: AmqpError): void {
     const sent = [...this.#unsettled.values()];
     const unsent = this.#backlog.splice(0).filter(({ deliveryId }) => deliveryId === undefined);
-    const refused = this.remote === undefined && (cause.code === 'NOT_FOUND' || cause.code === 'ACCESS_REFUSED');
+    const { refused } = this;
     this.#unsettled.clear();
     if (!refused && sent.length + unsent.length > 0) this.#options.onInterrupted?.(cause);
     for (const sink of sent) sink.onOutcome('unknown', cause);

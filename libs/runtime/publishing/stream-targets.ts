@@ -17,6 +17,8 @@ export class PublishingIds {
   /** The highest from this process that the broker has, or will have unless the sender dies. */
   #sent = 0n;
   #confirmed = 0n;
+  /** The message that took `#sent`. Its id may be used again only once its publish has failed. */
+  #latest: Outgoing | undefined;
 
   /** What an earlier sender failed to store may be published again under the same id. */
   onOpened({ highestStoredId = 0n }: Sender): void {
@@ -27,7 +29,7 @@ export class PublishingIds {
   /** Numbers the message, or checks the caller's number. A resend keeps its id. Throws `INVALID_MESSAGE`. */
   stamp(message: Outgoing): void {
     const id = (message.publishingId ??= this.#taken + 1n);
-    const repeatsTheLatest = id === this.#sent && id > this.#confirmed;
+    const repeatsTheLatest = id === this.#sent && id > this.#confirmed && this.#latest?.state === 'settled';
     if (id > this.#sent || repeatsTheLatest || message.interruptions > 0) return;
     throw new AmqpError(
       'INVALID_MESSAGE',
@@ -35,13 +37,18 @@ export class PublishingIds {
     );
   }
 
-  onSent({ publishingId = 0n }: Outgoing): void {
+  onSent(message: Outgoing): void {
+    const { publishingId = 0n } = message;
+    if (publishingId >= this.#sent) this.#latest = message;
     this.#taken = higher(this.#taken, publishingId);
     this.#sent = higher(this.#sent, publishingId);
   }
 
-  onConfirmed({ publishingId = 0n }: Outgoing): void {
-    this.#confirmed = higher(this.#confirmed, publishingId);
+  /** A confirm that comes after the deadline reaches no caller, who is still entitled to try that id again. */
+  onConfirmed(message: Outgoing): void {
+    if (message.state === 'settled') return;
+    this.#confirmed = higher(this.#confirmed, message.publishingId ?? 0n);
+    if (message === this.#latest) this.#latest = undefined;
   }
 }
 

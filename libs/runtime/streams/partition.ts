@@ -26,6 +26,7 @@ export class Partition {
   /** The time that an age meant to the first receiver, for as long as nothing has been delivered. */
   #anchor: StreamPosition | undefined;
   #loaded = false;
+  #attaches = 0;
   #saved: bigint | undefined;
   #saving: Promise<void> | undefined;
 
@@ -38,16 +39,22 @@ export class Partition {
 
   /** Where a new receiver starts. Throws `BeyondEnd`. */
   async attach(connection: DriverConnection, store: OffsetStore | undefined): Promise<StreamPosition> {
+    const attempt = ++this.#attaches;
+    /** A slow attach may outlive its receiver, and must not move the place of the one that came after. */
+    const stillCurrent = <T>(result: T): T => {
+      if (attempt === this.#attaches) return result;
+      throw new AmqpError('CLOSED', `A later receiver has taken over stream '${this.stream}'`);
+    };
     let { done } = this.cursor;
     // With turns, another reader has moved the offset meanwhile.
     if (store && (!this.#loaded || this.options.singleActive)) {
-      this.#saved = await this.#load(store);
+      this.#saved = stillCurrent(await this.#load(store));
       this.#loaded = true;
       if (this.#saved !== undefined && (done === undefined || this.#saved > done)) done = this.#saved;
     }
     this.cursor.restart(done);
     if (done === undefined) {
-      const from = this.#anchor ?? (await this.#firstPosition(connection));
+      const from = this.#anchor ?? (await this.#firstPosition(connection, stillCurrent));
       // Before any delivery, since the first one may crash the process.
       if (store) await this.save(store);
       return from;
@@ -103,10 +110,10 @@ export class Partition {
   }
 
   /** Positions that move with time are pinned here, or a reconnect would skip what came meanwhile. */
-  async #firstPosition(connection: DriverConnection): Promise<StreamPosition> {
+  async #firstPosition(connection: DriverConnection, stillCurrent: <T>(result: T) => T): Promise<StreamPosition> {
     const from = positionOf(this.options.from ?? 'next') ?? 'next';
     if (from === 'next' || from === 'last') {
-      const tail = await readTail(connection, this.stream, ANCHOR_PATIENCE_MS, () => from === 'last');
+      const tail = stillCurrent(await readTail(connection, this.stream, ANCHOR_PATIENCE_MS, () => from === 'last'));
       // As a place, so that it is stored too: a restart before the first message must not move it either.
       this.cursor.restart(tail === undefined ? BEFORE_FIRST : from === 'last' ? tail.first - 1n : tail.last);
     } else if (typeof from === 'object' && 'age' in from) {

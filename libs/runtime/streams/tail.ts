@@ -39,6 +39,9 @@ export async function readTail(
   // Stopping is a round trip, so what was only slow still comes, and silence that was the network's shows.
   await receiver.stop();
   await receiver.close();
+  // The receiver may have had a connection of its own, to a replica's node.
+  const error = await receiver.closed;
+  if (error) throw error;
   if (!connection.open)
     throw new AmqpError('CONNECTION_LOST', `The connection ended while finding the end of stream '${queue}'`);
   return tail;

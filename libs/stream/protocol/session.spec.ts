@@ -264,6 +264,22 @@ describe('a subscription', () => {
     expect(offsets()).toEqual([6, 20]);
   });
 
+  it('answers before it unsubscribes and never after, when its id may be another one’s', async () => {
+    let find!: (place: bigint) => void;
+    const turns = { group: 'g', onTurn: () => new Promise<bigint>((done) => (find = done)), onLeave: async () => {} };
+    const { subscription, receive, turn, complete, sentWith } = await subscribed({ turns });
+    const answers = () => sentWith(0x801a).map((one) => one.subarray(10));
+    receive(consumerUpdate(1));
+    await turn();
+
+    await complete(subscription.close());
+    expect(answers()).toEqual([u16(0)]);
+
+    find(6n);
+    await turn();
+    expect(answers()).toEqual([u16(0)]);
+  });
+
   it('ends with the error that kept it from finding its place', async () => {
     const failure = new AmqpError('TIMEOUT', 'the store is down');
     const turns = { group: 'g', onTurn: () => Promise.reject(failure), onLeave: async () => {} };

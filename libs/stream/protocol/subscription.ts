@@ -45,6 +45,8 @@ export class Subscription extends Link implements Receiver {
   #scheduled = false;
   /** Changes of turn take effect one after the other. */
   #updates = Promise.resolve();
+  /** The broker applies an answer to whichever subscription has the id by then, so none may come after the end. */
+  readonly #unanswered = new Set<{ readonly correlation: number }>();
 
   constructor(session: Session, options: SubscriptionOptions) {
     const from = options.turns ? 'next' : offsetSpecOf(options.from);
@@ -109,6 +111,9 @@ export class Subscription extends Link implements Receiver {
 
   onUpdate(correlation: number, active: boolean): void {
     const { turns } = this.#options;
+    const update = { correlation };
+    this.#unanswered.add(update);
+    if (this.ended) return this.#answer(update, 'none');
     this.#updates = this.#updates.then(async () => {
       let from: OffsetSpec = 'none';
       try {
@@ -117,7 +122,7 @@ export class Subscription extends Link implements Receiver {
       } catch (error) {
         this.end(asAmqpError(error, 'PRECONDITION_FAILED'));
       }
-      this.session.notify('consumerUpdated', { correlation, code: Code.ok, from });
+      this.#answer(update, from);
       this.#grantCredit();
     });
   }
@@ -130,6 +135,11 @@ export class Subscription extends Link implements Receiver {
   protected onEnd(): void {
     this.#stopped = true;
     this.#chunks.length = 0;
+    if (this.ended) for (const update of this.#unanswered) this.#answer(update, 'none');
+  }
+
+  #answer(update: { readonly correlation: number }, from: OffsetSpec): void {
+    if (this.#unanswered.delete(update)) this.session.notify('consumerUpdated', { ...update, code: Code.ok, from });
   }
 
   get #flowing(): boolean {
