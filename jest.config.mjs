@@ -12,14 +12,13 @@ const swc = {
 
 const sources = {
   '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
-  '^nestjs-amqp-kit/amqp10$': '<rootDir>/libs/amqp10/index.ts',
+  '^nestjs-amqp-kit/(amqp10|otel|stream|testing)$': '<rootDir>/libs/$1/index.ts',
   '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
-  '^nestjs-amqp-kit/stream$': '<rootDir>/libs/stream/index.ts',
   '^(\\.{1,2}/.*)\\.js$': '$1',
 };
 
 const base = {
-  roots: ['<rootDir>/libs', '<rootDir>/test'],
+  roots: ['<rootDir>/apps', '<rootDir>/libs', '<rootDir>/test'],
   testMatch: ['**/*.spec.ts'],
   transform: { '\\.(ts|mjs)$': ['@swc/jest', swc] },
   moduleNameMapper: sources,
