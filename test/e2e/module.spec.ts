@@ -10,7 +10,7 @@ import {
 } from 'nestjs-amqp-kit';
 import { brokerOptions, compileApp, NO_RETRIES, startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
-import { handlers, inbox, isUnroutable } from '../support/inbox.js';
+import { handlers, inbox } from '../support/inbox.js';
 import { useObserver } from '../support/observer.js';
 import { until } from '../support/wait.js';
 
@@ -126,8 +126,9 @@ describeBroker('AmqpModule', () => {
 
     const { queue } = first.connection.subscription('Handlers.on');
     await first.app.close();
-    // The broker nacks a message that it routes to a queue which it is just deleting.
-    await until(() => isUnroutable(second.publisher.sendToQueue(queue, 1)), 'the first queue to go');
+    // A queue's process ends before its record and bindings go, and in between the broker nacks what it routes there.
+    // Only the record tells: over AMQP 1.0, a message that the dying process took comes back as unroutable too.
+    await until(async () => !(await observer.hasQueue(queue)), 'the first queue to go');
     await second.publisher.publish(exchange, 'a', 2);
     expect((await got.received(3))[2]).toBe(second.connection.subscription('Handlers.on').queue);
   });
