@@ -38,7 +38,7 @@ const withOwnBrokers = (folder) => ({
 
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|proton|security)/'] },
+  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|proton|security)/'] },
   nest12: {
     testMatch: ['libs/{nest,testing}/**/*', 'test/e2e/**/*', 'test/interop/**/nest*', 'test/support/nest-major'].map(
       (files) => `<rootDir>/${files}.spec.ts`,
@@ -49,6 +49,7 @@ const suites = {
     transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
   },
   chaos: withOwnBrokers('chaos'),
+  cli: withOwnBrokers('cli'),
   proton: { testMatch: ['<rootDir>/test/proton/**/*.spec.ts'] },
   security: withOwnBrokers('security'),
 };
