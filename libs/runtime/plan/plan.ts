@@ -1,10 +1,11 @@
 /** What decorators and options compile into: the wanted state, which the supervisor then keeps true. */
 import type { FieldTable } from '../../core/field-value.js';
+import type { StandardSchema } from '../../core/standard-schema.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import type { AmqpContext } from '../consuming/context.js';
 import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
 import type { StreamReadOptions } from '../options/stream-options.js';
-import type { TopologyOptions } from '../options/topology-options.js';
+import type { ExchangeOptions, TopologyOptions } from '../options/topology-options.js';
 
 /**
  * Runs a handler. A batch handler gets two arrays. It may return a thenable.
@@ -15,6 +16,14 @@ export type Invoke = (
   context: AmqpContext | AmqpContext[],
   emit?: (value: unknown) => void,
 ) => unknown;
+
+/** What `defineMessage` was given. A schema's input is what travels, and its output what the receiver gets. */
+export interface Contract {
+  readonly exchange: string | ExchangeOptions;
+  readonly routingKey: string;
+  readonly schema: StandardSchema;
+  readonly reply?: StandardSchema | undefined;
+}
 
 /** A handler as discovery or `subscribe()` hands it over. */
 export interface HandlerSource {
@@ -29,6 +38,8 @@ export interface HandlerSource {
   readonly answerFailure?: (context: AmqpContext, error: unknown) => Promise<void>;
   /** For a handler that decodes and dispatches by itself: it gets every message of its queue, with the bytes as payload. */
   readonly raw?: boolean;
+  /** For a handler that was made from a contract. `invoke` checks against it already. */
+  readonly contract?: Contract;
 }
 
 export interface TopologySource {
