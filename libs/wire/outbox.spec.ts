@@ -28,7 +28,7 @@ function setUp({ stalled = false } = {}) {
     await nextTurn();
     await nextTurn();
   };
-  return { outbox, events, writes, send, release };
+  return { outbox, events, writes, send, release, finishOneWrite: () => pending?.() };
 }
 
 describe('Outbox', () => {
@@ -76,6 +76,21 @@ describe('Outbox', () => {
     expect(Buffer.concat(writes).equals(Buffer.concat(batches))).toBe(true);
     expect([outbox.congested, outbox.bufferedBytes]).toEqual([false, 0]);
     expect(events.onDrain).toHaveBeenCalledTimes(1);
+  });
+
+  it('uses a chunk again once it is written, while those behind it still wait', async () => {
+    const { outbox, writes, send, release, finishOneWrite } = setUp({ stalled: true });
+    const batches = Array.from({ length: 40 }, (_, index) => Buffer.alloc(BATCH_BYTES, index));
+    const chunks = new Set();
+    batches.forEach((batch, index) => {
+      chunks.add(outbox.writer().buffer);
+      send(batch);
+      if (index >= 2) finishOneWrite();
+    });
+    await release();
+
+    expect(Buffer.concat(writes).equals(Buffer.concat(batches))).toBe(true);
+    expect(chunks.size).toBeLessThanOrEqual(7);
   });
 
   it('holds no buffer while it is idle', async () => {

@@ -1,18 +1,12 @@
 import type { Writable } from 'node:stream';
 import { ByteWriter } from './byte-writer.js';
 import { NO_BYTES } from './bytes.js';
+import { CHUNK_BYTES, returnChunk, takeChunk } from './chunk-pool.js';
 
 /** A batch of this size leaves at once, so that the peer can work while the rest is encoded. */
 export const BATCH_BYTES = 64 * 1024;
 /** With this much waiting, senders are asked to pause. */
 export const HIGH_WATER_BYTES = 256 * 1024;
-
-/** Room for a batch that is nearly full, and one more frame of 128 KiB. */
-const CHUNK_BYTES = 200 * 1024;
-const MAX_SPARE_CHUNKS = 4;
-
-/** Chunks are borrowed for a batch and shared by all connections, so that an idle one holds none. */
-const spareChunks: Buffer[] = [];
 
 export interface OutboxEvents {
   onFlush(): void;
@@ -26,8 +20,9 @@ export class Outbox {
   readonly #socket: Writable;
   readonly #events: OutboxEvents;
   readonly #writer = new ByteWriter();
-  /** Chunks that the socket may still be reading. */
-  readonly #lent: Buffer[] = [];
+  /** Chunks that the socket may still be reading, each with the value that `#handedOver` had after it. */
+  readonly #lent: { readonly chunk: Buffer; readonly upTo: number }[] = [];
+  #handedOver = 0;
   #scheduled = false;
 
   constructor(socket: Writable, events: OutboxEvents) {
@@ -42,7 +37,7 @@ export class Outbox {
   writer(): ByteWriter {
     const writer = this.#writer;
     if (writer.buffer === NO_BYTES) {
-      writer.buffer = spareChunks.pop() ?? Buffer.allocUnsafeSlow(CHUNK_BYTES);
+      writer.buffer = takeChunk();
       this.requestFlush();
     }
     return writer;
@@ -64,10 +59,11 @@ export class Outbox {
     const writer = this.#writer;
     const chunk = writer.buffer;
     if (writer.length > 0 && !this.#socket.destroyed) this.#socket.write(writer.written(), this.#onWritten);
+    this.#handedOver += writer.length;
     writer.buffer = NO_BYTES;
     writer.length = 0;
-    if (chunk.length === CHUNK_BYTES && this.#lent.length < MAX_SPARE_CHUNKS) this.#lent.push(chunk);
-    if (this.#socket.writableLength === 0) this.#reclaim();
+    if (chunk.length === CHUNK_BYTES) this.#lent.push({ chunk, upTo: this.#handedOver });
+    this.#reclaim();
   }
 
   readonly #endTurn = (): void => {
@@ -78,8 +74,8 @@ export class Outbox {
   };
 
   readonly #onWritten = (): void => {
-    if (this.#socket.writableLength > 0 || this.#socket.destroyed) return;
     this.#reclaim();
+    if (this.#socket.writableLength > 0 || this.#socket.destroyed) return;
     if (this.#writer.buffer !== NO_BYTES) this.requestFlush();
     if (this.congested) {
       this.congested = false;
@@ -88,8 +84,9 @@ export class Outbox {
   };
 
   #reclaim(): void {
-    for (let chunk = this.#lent.pop(); chunk !== undefined; chunk = this.#lent.pop()) {
-      if (spareChunks.length < MAX_SPARE_CHUNKS) spareChunks.push(chunk);
-    }
+    const lent = this.#lent;
+    if (lent.length === 0 || this.#socket.destroyed) return;
+    const written = this.#handedOver - this.#socket.writableLength;
+    while (lent.length > 0 && lent[0].upTo <= written) returnChunk(lent.shift()!.chunk);
   }
 }
