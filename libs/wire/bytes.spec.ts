@@ -57,6 +57,12 @@ describe('internText', () => {
       seeded(),
     );
   });
+
+  it('gives what decoding gives whatever was guessed', () => {
+    const read = (input, guess) => new ByteReader(input).repeatedUtf8(input.length, guess);
+    expect(['ab', 'ax', 'a', 'abc'].map((guess) => read(Buffer.from('ab'), guess))).toEqual(['ab', 'ab', 'ab', 'ab']);
+    expect([read(Buffer.of(0xe9), 'é'), read(Buffer.from('é'), 'Ã©')]).toEqual(['\ufffd', 'é']);
+  });
 });
 
 describe('allocate', () => {

@@ -19,11 +19,16 @@ export function internText(buffer: Buffer, start: number, end: number): string {
   if (bits > 0x7f) return buffer.toString('utf8', start, end);
 
   const slot = (hash ^ (hash >>> 15)) & (SLOTS - 1);
-  const known = texts[slot];
-  if (known.length === size) {
-    let index = 0;
-    while (index < size && known.charCodeAt(index) === buffer[start + index]) index++;
-    if (index === size) return known;
+  if (!isAsciiOf(texts[slot], buffer, start, size)) texts[slot] = buffer.toString('latin1', start, end);
+  return texts[slot];
+}
+
+/** Whether `size` bytes from `start` are ASCII and spell `text`. */
+export function isAsciiOf(text: string, buffer: Buffer, start: number, size: number): boolean {
+  if (text.length !== size) return false;
+  for (let index = 0; index < size; index++) {
+    const byte = buffer[start + index];
+    if (byte > 0x7f || byte !== text.charCodeAt(index)) return false;
   }
-  return (texts[slot] = buffer.toString('latin1', start, end));
+  return true;
 }

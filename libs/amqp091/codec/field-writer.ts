@@ -33,7 +33,9 @@ function writeText(writer: ByteWriter, value: unknown, path?: string): number {
 
 /** From a `Date`, or from seconds. */
 export function writeTimestamp(writer: ByteWriter, value: unknown, path?: string): void {
-  const seconds = typeof value === 'object' && isDate(value) ? Math.floor(value.getTime() / 1000) : value;
+  // `isDate` knows the dates of other realms too, but is a call into C++.
+  const isInstant = value instanceof Date || (typeof value === 'object' && isDate(value));
+  const seconds = isInstant ? Math.floor(value.getTime() / 1000) : value;
   if (!isWhole(seconds) || seconds < 0 || (!Number.isSafeInteger(seconds) && seconds >= UINT64_END)) {
     throw new Unencodable('must be a valid date, or whole seconds, from 1970 on', path);
   }

@@ -62,12 +62,15 @@ function writeSettlement(writer: ByteWriter, channel: number, id: number, tag: n
   endFrame(writer, start);
 }
 
+/** Deliveries come in runs for one consumer. */
+let latest: Args<'basic.deliver'> | undefined;
+
 export function readDeliver(reader: ByteReader): Args<'basic.deliver'> {
-  return {
-    consumerTag: readName(reader),
+  return (latest = {
+    consumerTag: readName(reader, latest?.consumerTag),
     deliveryTag: reader.uint64(),
     redelivered: (reader.uint8() & 1) !== 0,
-    exchange: readName(reader),
+    exchange: readName(reader, latest?.exchange),
     routingKey: readName(reader),
-  };
+  });
 }

@@ -10,6 +10,8 @@ export class Settlements {
   readonly #channel: number;
   /** Tags arrive in rising order and a set keeps that order, so the first is the oldest. */
   readonly #unsettled = new Set<number>();
+  /** The newest tag, or 0. It joins the set only if it is unsettled when the next comes: an emptied set is built anew. */
+  #newest = 0;
   #acked: number[] = [];
   /** In transaction mode: what a rollback would make unsettled again. */
   #uncommitted: number[] | undefined;
@@ -25,11 +27,12 @@ export class Settlements {
 
   /** Oldest first. */
   unsettledTags(): number[] {
-    return [...this.#unsettled];
+    return this.#newest === 0 ? [...this.#unsettled] : [...this.#unsettled, this.#newest];
   }
 
   expect(tag: number): void {
-    this.#unsettled.add(tag);
+    if (this.#newest !== 0) this.#unsettled.add(this.#newest);
+    this.#newest = tag;
   }
 
   ack(tag: number): boolean {
@@ -71,6 +74,7 @@ export class Settlements {
   /** The broker has taken everything back. */
   forgetAll(): void {
     this.#unsettled.clear();
+    this.#newest = 0;
     this.#acked = [];
   }
 
@@ -89,7 +93,8 @@ export class Settlements {
   }
 
   #take(tag: number): boolean {
-    if (!this.#unsettled.delete(tag)) return false;
+    if (tag === this.#newest && tag !== 0) this.#newest = 0;
+    else if (!this.#unsettled.delete(tag)) return false;
     this.#uncommitted?.push(tag);
     return true;
   }
@@ -104,6 +109,6 @@ export class Settlements {
   }
 
   #oldestUnsettled(): number {
-    return this.#unsettled.values().next().value ?? Infinity;
+    return this.#unsettled.values().next().value ?? (this.#newest || Infinity);
   }
 }
