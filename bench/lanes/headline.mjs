@@ -30,10 +30,11 @@ const ONE_AT_A_TIME = { window: 1, warmUp: 12_000, count: 2400, latency: true };
 const RPC = { warmUp: 5000, latency: true, persistent: false };
 
 export const lanes = [
-  client('fire', 'Fire-and-forget', firing, { warmUp: 12_000, count: 28_000 }, 4),
+  client('fire', 'Fire-and-forget', firing, { warmUp: 24_000, count: 40_000 }, 4),
   client('confirm', 'Confirm, window 500', confirming, { warmUp: 12_000, count: 22_000 }, 3),
   client('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, 1.1),
-  client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, 1.8),
+  // Node's own code for a turn of the event loop is compiled only after a few thousand turns.
+  client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 66_000, count: 22_000 }, 1.8),
   nest('confirm', 'Confirm, window 500', confirming, { warmUp: 25_000, count: 25_000 }, [2.5, 4.5]),
   nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
   nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),

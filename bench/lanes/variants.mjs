@@ -22,10 +22,12 @@ export const bothWays = (name, title, job) => [
 
 export const SMALL = { warmUp: 7000, count: 11_000 };
 const large = (bodyBytes, window) => ({ bodyBytes, window, prefetch: window, frameMax: 131_072 });
+const HUGE = large(8 * 1024 * 1024, 2);
 
 export const lanes = [
   ...bothWays('64k', '64 KiB', { ...large(64 * 1024, 50), warmUp: 600, count: 1500 }),
-  ...bothWays('8m', '8 MiB', { ...large(8 * 1024 * 1024, 2), warmUp: 4, count: 12 }),
+  variant('8m-confirm', '8 MiB, confirm', confirming, { ...HUGE, warmUp: 60, count: 24 }),
+  variant('8m-consume', '8 MiB, consume', consuming, { ...HUGE, warmUp: 4, count: 12 }),
   ...bothWays('headers', 'Ten headers', { ...SMALL, headers: 10 }),
   variant('keys-confirm', '10,000 keys, confirm', confirming, {
     warmUp: 10_000,

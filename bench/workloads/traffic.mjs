@@ -4,6 +4,7 @@ import { checkerOf, keysOf, payloadOf } from '../messages.mjs';
 import { latencyOf, startMeter } from './meter.mjs';
 
 const WARM_UP_WINDOW = 100;
+const WARM_UP_ROUNDS = 4;
 
 export const firing = { workload: fire, fixture: collectingQueue };
 export const confirming = { workload: confirm, fixture: collectingQueue };
@@ -21,7 +22,12 @@ async function fire(open, job) {
     }
     await contender.barrier();
   };
-  await send(job.warmUp);
+  // In rounds, since code that is compiled before the first barrier is thrown away when it meets one.
+  for (let round = 0, left = job.warmUp; round < WARM_UP_ROUNDS; round++) {
+    const count = Math.ceil(left / (WARM_UP_ROUNDS - round));
+    await send(count);
+    left -= count;
+  }
   const stop = startMeter(job);
   await send(job.count);
   const figures = stop();
