@@ -141,14 +141,38 @@ describeBroker('recovery', () => {
     await jobs.reaches('handled', 1);
   });
 
-  it('restores a deleted exchange by itself for an app that only consumes', async () => {
-    const route = names();
-    const jobs = await startJobs(route, undefined, { ...QUICK, topology: { repairIntervalMs: 50 } });
+  /**
+   * The test says when the interval has passed. A bind that crosses the exchange's deletion can leave RabbitMQ 4.2 with a
+   * binding that routes nothing, and that binding again doesn't mend.
+   */
+  async function startAndLoseExchange(route) {
+    const repairIntervalMs = 654_321;
+    const intervals = jest.spyOn(globalThis, 'setInterval');
+    const jobs = await startJobs(route, undefined, { ...QUICK, topology: { repairIntervalMs } });
+    const [onInterval] = intervals.mock.calls.find(([, ms]) => ms === repairIntervalMs);
+    intervals.mockRestore();
 
     await witness.channel.deleteExchange(route.exchange);
     await witness.channel.assertExchange(route.exchange, 'topic');
-
+    onInterval();
     await until(async () => (await witness.send(route.exchange, 'a', [1]), jobs.calls.length > 0), 'the binding');
+    return jobs;
+  }
+
+  it('restores a deleted exchange by itself for an app that only consumes', async () => {
+    const jobs = await startAndLoseExchange(names());
+
+    expect(jobs.calls[0].payload).toBe(1);
+  });
+
+  it('declares an exchange again for a publish, however recent the last routine repair', async () => {
+    const route = names();
+    const jobs = await startAndLoseExchange(route);
+
+    await witness.channel.deleteExchange(route.exchange);
+    await jobs.publisher.publish(route.exchange, 'a', 2);
+
+    await until(() => jobs.calls.some(({ payload }) => payload === 2), 'the message');
   });
 
   it('declares deleted side queues again when a message needs them', async () => {

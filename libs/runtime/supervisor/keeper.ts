@@ -43,7 +43,8 @@ export class Keeper {
   #triedOn: DriverConnection | undefined;
   #ended = false;
   #setback = false;
-  #repair: Repair | undefined;
+  /** Apart, since the routine one must not stand in for one that a failure asks for. */
+  readonly #repairs: Partial<Record<'all' | 'routes', Repair>> = {};
   readonly #backoff: Backoff;
 
   constructor(
@@ -101,7 +102,7 @@ export class Keeper {
   repair(scope: 'all' | 'routes'): Promise<unknown> {
     const { declared } = this;
     if (!this.current || !declared || this.#over || !this.duty.active) return Promise.resolve();
-    const last = this.#repair;
+    const last = this.#repairs[scope];
     if (last && (last.running || performance.now() - last.at < MIN_REPAIR_GAP_MS)) return last.done;
 
     const work =
@@ -112,7 +113,7 @@ export class Keeper {
           });
     const done = work.catch(() => this.refresh()).finally(() => (repair.running = false));
     const repair: Repair = { at: performance.now(), done, running: true };
-    this.#repair = repair;
+    this.#repairs[scope] = repair;
     return done;
   }
 
