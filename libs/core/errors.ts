@@ -89,6 +89,18 @@ export function asAmqpError(error: unknown, code: AmqpErrorCode): AmqpError {
   return error instanceof AmqpError ? error : new AmqpError(code, messageOf(error), { cause: error });
 }
 
+export function hasCode(error: unknown, ...codes: AmqpErrorCode[]): error is AmqpError {
+  return error instanceof AmqpError && codes.includes(error.code);
+}
+
+/** For `catch`: turns one error code into a value. */
+export function onCode<T>(code: AmqpErrorCode, value: T): (error: unknown) => T {
+  return (error) => {
+    if (hasCode(error, code)) return value;
+    throw error;
+  };
+}
+
 /** The text of anything that can be thrown. Never throws itself. */
 export function messageOf(error: unknown): string {
   try {

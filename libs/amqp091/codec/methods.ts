@@ -2,6 +2,7 @@
 import { DEFAULT_LIMITS } from '../../core/message.js';
 import { type ByteReader, malformed } from '../../wire/byte-reader.js';
 import { ByteWriter } from '../../wire/byte-writer.js';
+import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 import { readName, readTable } from './field-reader.js';
 import { writeLongString, writeShortString, writeTable } from './field-writer.js';
 import { beginFrame, endFrame, METHOD_FRAME } from './frames.js';
@@ -14,7 +15,6 @@ import {
   type MethodName,
   METHODS,
 } from './method-table.js';
-import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 
 /** A user's `limits.maxNesting` is about messages: a low one must not make the broker's own tables unreadable. */
 const NESTING = DEFAULT_LIMITS.maxNesting;

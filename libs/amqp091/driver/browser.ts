@@ -1,5 +1,6 @@
 import type { Browser, Delivery } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
+import { cameBackToQuorumQueue } from '../../wire/rabbitmq.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import { ResourceOf, throwRootCause } from './resource.js';
 
@@ -15,14 +16,17 @@ const BATCH_WAIT_MS = 1000;
  */
 export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Browser {
   readonly #queue: string;
+  /** Asking for the queue's count without the permission would close the channel. */
+  readonly #mayCount: boolean;
   /** Whether the queue may hold more messages that came back earlier. */
   #amongReturned = false;
   #latestGet: Promise<unknown> | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor(channel: ProtocolChannel, queue: string) {
+  constructor(channel: ProtocolChannel, queue: string, mayCount: boolean) {
     super(channel);
     this.#queue = queue;
+    this.#mayCount = mayCount;
   }
 
   next(): Promise<Delivery | undefined> {
@@ -38,7 +42,7 @@ export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Brows
 
   async #take(): Promise<Delivery | undefined> {
     const delivery = await this.inner.get(this.#queue, false);
-    this.#amongReturned = delivery !== undefined && delivery.redelivered && isFromQuorumQueue(delivery);
+    this.#amongReturned = delivery !== undefined && cameBackToQuorumQueue(delivery);
     return delivery;
   }
 
@@ -55,9 +59,11 @@ export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Brows
     const { settlements } = this.inner.inbox;
     if (settlements.unsettledTags().length === 0) return;
     // Ours would land behind those left from an earlier, longer listing, unless those go round with them.
-    for (let left = await this.#countReady(); this.#amongReturned && left > 0; left--) await this.#take();
+    let left = this.#mayCount ? await this.#countReady() : Infinity;
+    while (this.#amongReturned && left-- > 0) await this.#take();
 
     const tags = settlements.unsettledTags();
+    if (!this.#mayCount) return tags.forEach((tag) => settlements.nack(tag, true));
     let ready = await this.#countReady();
     // The first goes alone, behind any acks that the channel is still holding back.
     for (let size = 1; tags.length > 0; size = HAND_BACK_BATCH) {
@@ -81,8 +87,4 @@ export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Brows
   async #countReady(): Promise<number> {
     return (await this.inner.call('queue.declare', { queue: this.#queue, passive: true })).messageCount;
   }
-}
-
-function isFromQuorumQueue({ properties: { headers } }: Delivery): boolean {
-  return headers?.['x-delivery-count'] !== undefined || headers?.['x-acquired-count'] !== undefined;
 }

@@ -1,4 +1,5 @@
 import type { Browser, DriverConnection, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
+import { AmqpError, onCode } from '../../core/errors.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import type { Session } from '../protocol/session.js';
 import { ChannelBrowser } from './browser.js';
@@ -20,14 +21,16 @@ export class Amqp091Connection extends ResourceOf<Session> implements DriverConn
   }
 
   openReceiver(options: ReceiverOptions): Promise<Receiver> {
-    return this.#onNewChannel((channel) => ChannelReceiver.start(channel, options));
+    return this.#onNewChannel((channel) =>
+      ChannelReceiver.start(channel, options, this.inner.serverProperties.product),
+    );
   }
 
-  openBrowser(queue: string): Promise<Browser> {
-    return this.#onNewChannel(async (channel) => {
-      await channel.call('queue.declare', { queue, passive: true });
-      return new ChannelBrowser(channel, queue);
-    });
+  /** RabbitMQ 4.2.6 and 4.3.0 let only a user who may configure a queue look at it, though reading it takes less. */
+  async openBrowser(queue: string): Promise<Browser> {
+    const found = await this.topology.findQueue(queue).catch(onCode('ACCESS_REFUSED', 'hidden'));
+    if (found === undefined) throw new AmqpError('NOT_FOUND', `There is no queue '${queue}'`);
+    return this.#onNewChannel((channel) => Promise.resolve(new ChannelBrowser(channel, queue, found !== 'hidden')));
   }
 
   refreshCredentials(password: string): Promise<void> {

@@ -1,12 +1,11 @@
 /** Senders and receivers. Each has a channel to itself, so that its end disturbs no other. */
 import type { OutcomeSink, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
-import type { FieldTable } from '../../core/field-value.js';
-import type { StreamOptions } from '../../core/stream.js';
 import type { OutboundMessage } from '../../core/message.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import { DIRECT_REPLY_TO } from '../protocol/publisher.js';
 import { ResourceOf } from './resource.js';
+import { streamArguments } from './stream-arguments.js';
 
 /** A consumer that the broker cancels takes its channel along, which hands back what is unsettled. */
 function failOnError(channel: ProtocolChannel): (error: AmqpError | undefined) => void {
@@ -46,22 +45,17 @@ export class ChannelSender extends ResourceOf<ProtocolChannel> implements Sender
   }
 }
 
-/** An offset is always sent, since brokers differ in their default. A time is whole seconds here, rounded down. */
-function streamArguments({ from, filter }: StreamOptions): FieldTable {
-  return {
-    'x-stream-offset': typeof from === 'object' && 'age' in from ? from.age : from,
-    'x-stream-filter': filter?.values,
-    'x-stream-match-unfiltered': filter?.matchUnfiltered,
-  };
-}
-
 export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Receiver {
-  static async start(channel: ProtocolChannel, options: ReceiverOptions): Promise<Receiver> {
+  static async start(channel: ProtocolChannel, options: ReceiverOptions, product: unknown): Promise<Receiver> {
     const { queue, prefetch, exclusive, priority, consumerTag, stream, onDelivery } = options;
     await channel.qos({ prefetchCount: prefetch });
     const tag = await channel.consume(
       { queue, noAck: false, onDelivery, onEnd: failOnError(channel) },
-      { consumerTag, exclusive, arguments: { 'x-priority': priority, ...(stream && streamArguments(stream)) } },
+      {
+        consumerTag,
+        exclusive,
+        arguments: { 'x-priority': priority, ...(stream && streamArguments(stream, product)) },
+      },
     );
     return new ChannelReceiver(channel, tag);
   }

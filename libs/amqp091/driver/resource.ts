@@ -1,5 +1,5 @@
 import type { Resource } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, hasCode } from '../../core/errors.js';
 
 interface Closable extends Resource {
   readonly closeRequested: boolean;
@@ -22,8 +22,4 @@ export class ResourceOf<T extends Closable> implements Resource {
 /** A call that came just after the end gives `CLOSED`. The runtime needs to know what the end was. */
 export function throwRootCause(error: unknown): never {
   throw hasCode(error, 'CLOSED') && error.cause instanceof AmqpError ? error.cause : error;
-}
-
-export function hasCode(error: unknown, code: AmqpError['code']): error is AmqpError {
-  return error instanceof AmqpError && error.code === code;
 }

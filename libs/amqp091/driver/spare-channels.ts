@@ -1,6 +1,7 @@
+import { hasCode } from '../../core/errors.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import type { Session } from '../protocol/session.js';
-import { hasCode, throwRootCause } from './resource.js';
+import { throwRootCause } from './resource.js';
 
 const MAX_CHANNELS = 4;
 

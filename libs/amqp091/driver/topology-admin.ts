@@ -1,10 +1,10 @@
 import type { TopologyAdmin } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, hasCode, onCode } from '../../core/errors.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import { BUILT_IN_EXCHANGE_TYPES, exchangeTypeIn } from '../../wire/rabbitmq.js';
 import type { Args, Reply, Request } from '../codec/method-table.js';
+import { LAVINMQ_MISMATCH } from '../protocol/replies.js';
 import type { Session } from '../protocol/session.js';
-import { hasCode } from './resource.js';
 import { SpareChannels } from './spare-channels.js';
 
 export class Amqp091Topology implements TopologyAdmin {
@@ -40,7 +40,7 @@ export class Amqp091Topology implements TopologyAdmin {
   }
 
   async findExchange(name: string): Promise<{ type?: string } | undefined> {
-    const visible = await this.checkExchange(name).catch(undefinedIfMissing);
+    const visible = await this.checkExchange(name).catch(onCode('NOT_FOUND', undefined));
     if (visible === undefined) return undefined;
     const type = BUILT_IN_EXCHANGE_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
     return type === undefined ? {} : { type };
@@ -48,7 +48,9 @@ export class Amqp091Topology implements TopologyAdmin {
 
   async findQueue(name: string): Promise<{ messages: number; consumers: number } | undefined> {
     if (name === '') return undefined;
-    const reply = await this.#call('queue.declare', { queue: name, passive: true }).catch(undefinedIfMissing);
+    const reply = await this.#call('queue.declare', { queue: name, passive: true }).catch(
+      onCode('NOT_FOUND', undefined),
+    );
     return reply && { messages: reply.messageCount, consumers: reply.consumerCount };
   }
 
@@ -60,14 +62,18 @@ export class Amqp091Topology implements TopologyAdmin {
     return (await this.#call('queue.purge', { queue: named(name) })).messageCount;
   }
 
+  /** RabbitMQ's first refusal tells the type. LavinMQ's tells nothing, so there each is tried. */
   async #learnType(exchange: string): Promise<string | undefined> {
-    try {
-      await this.#call('exchange.declare', { exchange, type: 'topic', durable: true });
-      return 'topic';
-    } catch (error) {
-      if (!(error instanceof AmqpError) || (error.replyCode !== 403 && error.replyCode !== 406)) throw error;
-      return exchangeTypeIn(error.replyText);
+    for (const type of ['topic', 'direct', 'fanout', 'headers']) {
+      try {
+        await this.#call('exchange.declare', { exchange, type, durable: true });
+        return type;
+      } catch (error) {
+        if (!(error instanceof AmqpError) || (error.replyCode !== 403 && error.replyCode !== 406)) throw error;
+        if (!error.replyText?.includes(LAVINMQ_MISMATCH)) return exchangeTypeIn(error.replyText);
+      }
     }
+    return undefined;
   }
 
   #call<N extends Request>(name: N, args: Partial<Args<N>>): Promise<Reply<N>> {
@@ -79,9 +85,4 @@ export class Amqp091Topology implements TopologyAdmin {
 function named(queue: string): string {
   if (queue === '') throw new AmqpError('NOT_FOUND', 'No queue has the empty name');
   return queue;
-}
-
-function undefinedIfMissing(error: unknown): undefined {
-  if (!hasCode(error, 'NOT_FOUND')) throw error;
-  return undefined;
 }

@@ -1,9 +1,9 @@
 import { AmqpError } from '../../core/errors.js';
 import { malformed } from '../../wire/byte-reader.js';
 import type { Cancel } from '../../wire/transport.js';
+import { refusal } from '../../wire/unencodable.js';
 import type { Args, MethodName } from '../codec/method-table.js';
 import { encodeMethod } from '../codec/methods.js';
-import { refusal } from '../../wire/unencodable.js';
 import type { Context } from './context.js';
 
 /** For state that must change at the very point in the stream of frames, which a promise is too late for. */

@@ -1,4 +1,5 @@
 import type { Limits } from '../../core/message.js';
+import type { Flushable } from '../../wire/base-protocol.js';
 import type { Transport } from '../../wire/transport.js';
 
 export interface Timeouts {
@@ -32,5 +33,5 @@ export interface Context {
   /** The broker's reason, while it doesn't read from this connection. */
   readonly blockedBy: string | undefined;
   /** Calls `flush` once, just before this turn's write. */
-  flushLater(part: { flush(): void }): void;
+  flushLater(part: Flushable): void;
 }

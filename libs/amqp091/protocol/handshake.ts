@@ -6,10 +6,11 @@ import { isRecord } from '../../core/schema.js';
 import { MIN_FRAME_MAX } from '../../core/url.js';
 import { malformed } from '../../wire/byte-reader.js';
 import { ByteWriter } from '../../wire/byte-writer.js';
+import { isBefore } from '../../wire/rabbitmq.js';
+import { refusal } from '../../wire/unencodable.js';
 import { writeTable } from '../codec/field-writer.js';
 import type { Args, Method } from '../codec/method-table.js';
 import { encodeMethod } from '../codec/methods.js';
-import { refusal } from '../../wire/unencodable.js';
 
 export type Tuning = Args<'connection.tune'>;
 
@@ -130,9 +131,7 @@ export class Handshake {
 
   #isRabbitMq41OrLater(): boolean {
     const { product, version } = this.serverProperties;
-    if (product !== 'RabbitMQ' || typeof version !== 'string') return false;
-    const [major, minor] = version.split('.').map(Number);
-    return major > 4 || (major === 4 && minor >= 1);
+    return product === 'RabbitMQ' && !isBefore(version, 4, 1);
   }
 
   #refuse(code: 'AUTH_FAILED' | 'CONFIG_INVALID', reason: string): AmqpError {

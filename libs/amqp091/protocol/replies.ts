@@ -8,6 +8,8 @@ export interface BrokerReply {
 
 export const GOODBYE: BrokerReply = { replyCode: 200, replyText: 'OK' };
 export const FRAME_ERROR = 501;
+/** LavinMQ's words for a declaration that differs. It names no argument. */
+export const LAVINMQ_MISMATCH = 'declared with other arguments';
 
 const CHANNEL_CODES: Readonly<Record<number, AmqpErrorCode>> = {
   311: 'INVALID_MESSAGE',
@@ -15,6 +17,7 @@ const CHANNEL_CODES: Readonly<Record<number, AmqpErrorCode>> = {
   404: 'NOT_FOUND',
   405: 'RESOURCE_LOCKED',
   406: 'PRECONDITION_FAILED',
+  540: 'UNSUPPORTED',
 };
 
 const CONNECTION_CODES: Readonly<Record<number, AmqpErrorCode>> = {
@@ -33,9 +36,16 @@ export function replyError(code: AmqpErrorCode, lead: string, { replyCode, reply
 }
 
 export function channelError(reply: BrokerReply): AmqpError {
-  const mismatch = reply.replyCode === 406 && /inequivalent arg|declared with other arguments/.test(reply.replyText);
-  const code = mismatch ? 'TOPOLOGY_MISMATCH' : (CHANNEL_CODES[reply.replyCode] ?? 'PROTOCOL_ERROR');
-  return replyError(code, 'The broker closed the channel', reply);
+  return replyError(channelCode(reply), 'The broker closed the channel', reply);
+}
+
+function channelCode({ replyCode, replyText }: BrokerReply): AmqpErrorCode {
+  if (replyCode === 406) {
+    if (replyText.includes('inequivalent arg') || replyText.includes(LAVINMQ_MISMATCH)) return 'TOPOLOGY_MISMATCH';
+    // Where RabbitMQ blocks the connection, LavinMQ refuses. That passes, and is no fault of the message.
+    if (replyText.includes('Server low on disk space')) return 'NACKED';
+  }
+  return CHANNEL_CODES[replyCode] ?? 'PROTOCOL_ERROR';
 }
 
 export function connectionError(label: string, reply: BrokerReply): AmqpError {

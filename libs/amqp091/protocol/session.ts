@@ -2,6 +2,7 @@ import type { ConnectOptions } from '../../core/connect-options.js';
 import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { Limits } from '../../core/message.js';
+import { BaseProtocol } from '../../wire/base-protocol.js';
 import { type ByteReader, malformed } from '../../wire/byte-reader.js';
 import type { Cancel, Protocol, Transport } from '../../wire/transport.js';
 import { type FrameHandler, FrameParser } from '../codec/frame-parser.js';
@@ -29,8 +30,7 @@ export interface SessionOptions {
 type State = 'opening' | 'open' | 'draining' | 'closing' | 'closed';
 
 /** One connection's state: the handshake, channel 0, and the routing of frames to the other channels. */
-export class Session implements Protocol, Context, FrameHandler {
-  readonly transport: Transport;
+export class Session extends BaseProtocol implements Protocol, Context, FrameHandler {
   readonly limits: Readonly<Limits>;
   readonly timeouts: Timeouts;
   readonly counters: Counters = {
@@ -42,9 +42,6 @@ export class Session implements Protocol, Context, FrameHandler {
     acked: 0,
     rejected: 0,
   };
-  readonly opened: Promise<void>;
-  /** Never rejects. `undefined` after `destroy`, and after a requested close that the broker answered. */
-  readonly closed: Promise<AmqpError | undefined>;
   serverProperties: FieldTable = {};
   tuning: Tuning = { channelMax: 0, frameMax: 0, heartbeat: 0 };
   frameMax = Infinity;
@@ -57,25 +54,18 @@ export class Session implements Protocol, Context, FrameHandler {
   readonly #parser: FrameParser;
   readonly #calls: Calls;
   readonly #channels = new Map<number, ProtocolChannel>();
-  readonly #unflushed: { flush(): void }[] = [];
   /** Holds the credentials, so it is dropped as soon as it is done. */
   #handshake: Handshake | undefined;
   #state: State = 'opening';
   #lastNumber = 0;
   #overdueAnswers = 0;
   #failure: AmqpError | undefined;
-  #settleOpened!: (error?: AmqpError) => void;
-  #resolveClosed!: (error: AmqpError | undefined) => void;
   #cancelCloseDeadline: Cancel | undefined;
 
   constructor(transport: Transport, options: ConnectOptions, { timeouts, onBlocked }: SessionOptions) {
-    this.transport = transport;
+    super(transport);
     this.limits = options.limits;
     this.timeouts = timeouts;
-    this.opened = new Promise(
-      (resolve, reject) => (this.#settleOpened = (error) => (error ? reject(error) : resolve())),
-    );
-    this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
     this.#label = options.endpoint.label;
     this.#vhost = options.endpoint.vhost;
     this.#onBlocked = onBlocked;
@@ -114,7 +104,7 @@ export class Session implements Protocol, Context, FrameHandler {
     await this.#calls.call('connection.update-secret', { newSecret: new TextEncoder().encode(secret), reason });
   }
 
-  /** Closes the channels and then the connection, under one deadline. Never rejects. */
+  /** Closes the channels and then the connection, under one deadline. Never rejects; `closed` tells of a missed one. */
   async close(): Promise<void> {
     if (this.#state === 'open') {
       const { closeMs } = this.timeouts;
@@ -134,15 +124,6 @@ export class Session implements Protocol, Context, FrameHandler {
 
   destroy(): void {
     this.#end(undefined);
-  }
-
-  flushLater(part: { flush(): void }): void {
-    this.#unflushed.push(part);
-    this.transport.requestFlush();
-  }
-
-  onFlush(): void {
-    for (let part = this.#unflushed.pop(); part !== undefined; part = this.#unflushed.pop()) part.flush();
   }
 
   /** A channel that fills the socket again goes to the back of the line, so that it can't starve the others. */
@@ -222,7 +203,7 @@ export class Session implements Protocol, Context, FrameHandler {
     this.tuning = handshake.tuning;
     this.frameMax = this.tuning.frameMax || Infinity;
     this.transport.startHeartbeats(this.tuning.heartbeat * 1000, HEARTBEAT);
-    this.#settleOpened();
+    this.settleOpened();
   }
 
   #setBlocked(reason: string | undefined): void {
@@ -268,7 +249,7 @@ export class Session implements Protocol, Context, FrameHandler {
     for (const report of reports) report();
     const cause = error ?? this.#closedError();
     this.#calls.failAll(cause);
-    this.#settleOpened(cause);
-    this.#resolveClosed(error);
+    this.settleOpened(cause);
+    this.resolveClosed(error);
   }
 }

@@ -37,8 +37,8 @@ export class MessageWriter {
   }
 
   /** Throws `Unencodable`, after which the caller must undo what was written. */
-  write(writer: ByteWriter, body: Text, properties: OutboundProperties, route?: Route): void {
-    const size = this.#measure(body);
+  write(writer: ByteWriter, body: Text, properties: OutboundProperties, route?: Route, bodyBytes?: number): void {
+    const size = this.#measure(body, bodyBytes);
     const { headers } = properties;
     if (isSet(headers) && !isRecord(headers)) throw new Unencodable('must be a plain object', 'headers');
     writeHeader(writer, properties);
@@ -51,9 +51,9 @@ export class MessageWriter {
     else writer.bytes(body);
   }
 
-  #measure(body: Text): number {
+  #measure(body: Text, known: number | undefined): number {
     if (typeof body !== 'string' && !isUint8Array(body)) throw new Unencodable('must be a string or bytes', 'body');
-    const size = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+    const size = typeof body === 'string' ? (known ?? Buffer.byteLength(body)) : body.length;
     const limit = this.#limits.maxOutboundBodyBytes;
     if (size > limit) throw new Unencodable(`is ${size} bytes, and limits.maxOutboundBodyBytes is ${limit}`, 'body');
     return size;

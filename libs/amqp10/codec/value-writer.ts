@@ -14,7 +14,7 @@ export function writeUint(writer: ByteWriter, value: number): void {
   writer.uint32(value);
 }
 
-export function writeInt(writer: ByteWriter, value: number): void {
+function writeInt(writer: ByteWriter, value: number): void {
   if (value >= -0x80 && value <= 0x7f) return writer.uint16((Code.smallInt << 8) | (value & 0xff));
   writer.uint8(Code.int);
   writer.uint32(value);

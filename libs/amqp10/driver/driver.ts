@@ -3,6 +3,7 @@ import type { ConnectOptions } from '../../core/connect-options.js';
 import type { ConnectionEvents, Driver, DriverConnection } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import { dial } from '../../wire/dial.js';
+import { isBefore } from '../../wire/rabbitmq.js';
 import { refusal, within } from '../../wire/unencodable.js';
 import type { Fields } from '../codec/composite-table.js';
 import { fromHeaderValue } from '../codec/header-values.js';
@@ -63,9 +64,7 @@ function inDialect(connection: Connection, options: Amqp10Options, events: Conne
   if ((options.dialect ?? (isRabbitMq ? 'rabbitmq' : 'generic')) === 'generic')
     return new GenericConnection(connection, options);
 
-  // A build from source has no version, or 0.0.0, and is taken to be recent.
-  const [major, minor] = (textOf(version) ?? '').split('.').map(Number);
-  if (isRabbitMq && major === 3) {
+  if (isRabbitMq && isBefore(textOf(version), 4)) {
     throw new AmqpError(
       'UNSUPPORTED',
       'AMQP 1.0 needs RabbitMQ 4; leave out the driver option to use the default driver',
@@ -74,5 +73,5 @@ function inDialect(connection: Connection, options: Amqp10Options, events: Conne
   if (options.address !== undefined || options.sources !== undefined) {
     throw new AmqpError('UNSUPPORTED', 'The broker is RabbitMQ, and address and sources belong to the generic dialect');
   }
-  return new RabbitMqConnection(connection, events, major !== 4 || minor >= 2);
+  return new RabbitMqConnection(connection, events, !isBefore(textOf(version), 4, 2));
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { TopologyAdmin } from '../../core/driver.js';
-import { AmqpError, type AmqpErrorCode } from '../../core/errors.js';
+import { AmqpError, type AmqpErrorCode, hasCode, onCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import { BUILT_IN_EXCHANGE_TYPES, exchangeTypeIn } from '../../wire/rabbitmq.js';
@@ -53,12 +53,12 @@ export class RabbitMqTopology implements TopologyAdmin {
   /** Rejects with `NOT_FOUND` if the exchange is missing. Resolves with false if the user may not publish to it. */
   async checkExchange(name: string): Promise<boolean> {
     return (
-      name === '' || this.#management.probe(exchangeAddress(name)).then(() => true, unless('ACCESS_REFUSED', false))
+      name === '' || this.#management.probe(exchangeAddress(name)).then(() => true, onCode('ACCESS_REFUSED', false))
     );
   }
 
   async findExchange(name: string): Promise<{ type?: string } | undefined> {
-    const visible = await this.checkExchange(name).catch(unless('NOT_FOUND', undefined));
+    const visible = await this.checkExchange(name).catch(onCode('NOT_FOUND', undefined));
     if (visible === undefined) return undefined;
     const type = BUILT_IN_EXCHANGE_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
     return type === undefined ? {} : { type };
@@ -66,7 +66,7 @@ export class RabbitMqTopology implements TopologyAdmin {
 
   async findQueue(name: string): Promise<{ messages: number; consumers: number } | undefined> {
     if (name === '') return undefined;
-    const queue = await this.#call('GET', queueAddress(name)).catch(unless('NOT_FOUND', undefined));
+    const queue = await this.#call('GET', queueAddress(name)).catch(onCode('NOT_FOUND', undefined));
     return (
       queue && {
         messages: Number(fieldOf(queue, 'message_count')),
@@ -77,7 +77,7 @@ export class RabbitMqTopology implements TopologyAdmin {
 
   /** `undefined` if the user may not look. */
   async isStream(name: string): Promise<boolean | undefined> {
-    const queue = await this.#call('GET', queueAddress(name)).catch(unless('ACCESS_REFUSED', undefined));
+    const queue = await this.#call('GET', queueAddress(name)).catch(onCode('ACCESS_REFUSED', undefined));
     return queue && fieldOf(queue, 'type') === 'stream';
   }
 
@@ -98,8 +98,8 @@ export class RabbitMqTopology implements TopologyAdmin {
       await this.#call('PUT', exchangeAddress(name), { type: 'topic' });
       return 'topic';
     } catch (error) {
-      if (error instanceof AmqpError && error.code === 'TOPOLOGY_MISMATCH') return exchangeTypeIn(error.replyText);
-      return unless('ACCESS_REFUSED', undefined)(error);
+      if (hasCode(error, 'TOPOLOGY_MISMATCH')) return exchangeTypeIn(error.replyText);
+      return onCode('ACCESS_REFUSED', undefined)(error);
     }
   }
 
@@ -118,14 +118,6 @@ function encode(fields: FieldTable): Value {
 
 function fieldOf({ fields }: Response, name: string): unknown {
   return toHeaderValue(fields.get(name) ?? null, false);
-}
-
-/** For `catch`: turns one error code into a value. */
-function unless<T>(code: AmqpErrorCode, value: T): (error: unknown) => T {
-  return (error) => {
-    if (error instanceof AmqpError && error.code === code) return value;
-    throw error;
-  };
 }
 
 function checked(response: Response): Response {

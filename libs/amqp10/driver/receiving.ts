@@ -2,6 +2,7 @@
 import type { Browser, Delivery, Receiver, ReceiverOptions, Resource, Verdict } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
+import { cameBackToQuorumQueue, deliveryCountOf } from '../../wire/rabbitmq.js';
 import type { Composite } from '../codec/composite-table.js';
 import { EncodedMessage, type MessageSource } from '../codec/message.js';
 import { timedOut } from '../protocol/conditions.js';
@@ -23,11 +24,9 @@ class LinkDelivery extends EncodedMessage implements Delivery {
     this.#id = id;
   }
 
-  /** A quorum queue's annotation counts every hand-out, as its delivery limit does. The header counts only failures. */
+  /** A quorum queue's annotation counts as its delivery limit does. The header counts only failures. */
   get deliveryCount(): number {
-    if (!this.redelivered) return 0;
-    const count = this.properties.headers?.['x-delivery-count'];
-    return typeof count === 'number' && Number.isInteger(count) && count > 0 ? count : this.metadata.deliveryCount;
+    return deliveryCountOf(this) ?? this.metadata.deliveryCount;
   }
 
   settle(verdict: Verdict): boolean {
@@ -160,7 +159,7 @@ export class LinkBrowser implements Browser {
 
   async #close(): Promise<void> {
     try {
-      for (let last = await this.#latest; last !== undefined && last.deliveryCount > 0;) last = await this.#take();
+      for (let last = await this.#latest; last !== undefined && cameBackToQuorumQueue(last);) last = await this.#take();
       for (const delivery of this.#taken) delivery.settle('release');
     } catch {
       // The link has ended, and the broker has taken everything back.

@@ -1,6 +1,7 @@
 import type { ConnectOptions } from '../../core/connect-options.js';
 import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
 import type { Limits } from '../../core/message.js';
+import { BaseProtocol } from '../../wire/base-protocol.js';
 import { type ByteReader, malformed } from '../../wire/byte-reader.js';
 import type { Cancel, Protocol, Transport } from '../../wire/transport.js';
 import type { Composite, Fields } from '../codec/composite-table.js';
@@ -39,11 +40,8 @@ export interface Watcher {
 type State = 'opening' | 'open' | 'draining' | 'closing' | 'closed';
 
 /** One connection's state: the handshake, the idle timeouts, and the routing of frames to sessions. */
-export class Connection implements Protocol, Context, FrameHandler {
+export class Connection extends BaseProtocol implements Protocol, Context, FrameHandler {
   readonly limits: Readonly<Limits>;
-  readonly opened: Promise<void>;
-  /** Never rejects. `undefined` after a requested close, however it went. */
-  readonly closed: Promise<AmqpError | undefined>;
   /** What the broker said of itself. */
   remoteProperties: Fields = {};
   maxFrameBytes = SMALLEST_FRAME;
@@ -58,30 +56,24 @@ export class Connection implements Protocol, Context, FrameHandler {
   readonly #sessions = new Map<number, Session>();
   readonly #incoming = new Map<number, Session>();
   readonly #watchers = new Set<Watcher>();
-  readonly #unflushed: { flush(): void }[] = [];
   /** Holds the credentials, so it is dropped as soon as it is done. */
   #handshake: Handshake | undefined;
   #state: State = 'opening';
   #channels = 0;
   #failure: AmqpError | undefined;
-  #settleOpened!: (error?: AmqpError) => void;
-  #resolveClosed!: (error: AmqpError | undefined) => void;
   #cancelBeat: Cancel | undefined;
   /** Whether our `open` has gone unanswered for `SILENT_REFUSAL_MS`. */
   #keptWaiting = false;
   #cancelDeadline: Cancel | undefined;
 
   constructor(
-    readonly transport: Transport,
+    transport: Transport,
     options: ConnectOptions,
     greeting: Greeting,
     readonly timeouts: Timeouts,
   ) {
+    super(transport);
     this.limits = options.limits;
-    this.opened = new Promise(
-      (resolve, reject) => (this.#settleOpened = (error) => (error ? reject(error) : resolve())),
-    );
-    this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));
     this.#label = options.endpoint.label;
     this.#vhost = options.endpoint.vhost;
     this.#ours = {
@@ -165,15 +157,6 @@ export class Connection implements Protocol, Context, FrameHandler {
     this.transport.commit();
   }
 
-  flushLater(part: { flush(): void }): void {
-    this.#unflushed.push(part);
-    this.transport.requestFlush();
-  }
-
-  onFlush(): void {
-    for (let part = this.#unflushed.pop(); part !== undefined; part = this.#unflushed.pop()) part.flush();
-  }
-
   /** A session that fills the socket again goes to the back of the line, so that it can't starve the others. */
   onDrain(): void {
     for (const session of [...this.#sessions.values()]) {
@@ -253,7 +236,7 @@ export class Connection implements Protocol, Context, FrameHandler {
     const ours = this.#ours.idleTimeOut;
     this.transport.startHeartbeats(ours, frames.EMPTY_FRAME);
     if (idleTimeOut && (ours === 0 || idleTimeOut < ours)) this.#beatEvery(Math.max(idleTimeOut / 2, SHORTEST_BEAT_MS));
-    this.#settleOpened();
+    this.settleOpened();
   }
 
   #beatEvery(ms: number): void {
@@ -288,7 +271,7 @@ export class Connection implements Protocol, Context, FrameHandler {
     this.#incoming.clear();
     for (const report of reports) report();
     for (const watcher of this.#watchers) watcher.onEnd(error);
-    this.#settleOpened(error ?? new AmqpError('CLOSED', 'The connection is closed'));
-    this.#resolveClosed(error);
+    this.settleOpened(error ?? new AmqpError('CLOSED', 'The connection is closed'));
+    this.resolveClosed(error);
   }
 }

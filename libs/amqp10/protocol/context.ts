@@ -1,4 +1,5 @@
 import type { Limits } from '../../core/message.js';
+import type { Flushable } from '../../wire/base-protocol.js';
 import type { Transport } from '../../wire/transport.js';
 import type { Composite } from '../codec/composite-table.js';
 
@@ -17,5 +18,5 @@ export interface Context {
   readonly maxFrameBytes: number;
   write(channel: number, body: Composite): void;
   /** Has `part` flushed before this turn's write leaves. */
-  flushLater(part: { flush(): void }): void;
+  flushLater(part: Flushable): void;
 }

@@ -124,6 +124,9 @@ export abstract class Link {
   /** The broker settled the session's outgoing deliveries from `first` to `last`. */
   onSettled(_first: number, _last: number, _state: DeliveryState | undefined): void {}
 
+  /** The broker has taken back deliveries that it had sent on this session. */
+  onRecalled(): void {}
+
   /** The session's window or the socket may have room again. */
   resume(): void {}
 

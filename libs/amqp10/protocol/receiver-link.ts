@@ -111,6 +111,18 @@ export class ReceiverLink extends Link {
     }
   }
 
+  /**
+   * RabbitMQ's consumer timeout, from 4.3. It sends nothing more until those deliveries are settled, so a handler that
+   * hangs would stop its queue unnoticed.
+   */
+  override onRecalled(): void {
+    if (this.state !== 'attached' || this.#held === 0) return;
+    this.#writeRun();
+    this.fail(
+      new AmqpError('TIMEOUT', 'The broker took back a message that stayed unsettled past its consumer timeout'),
+    );
+  }
+
   #beginDelivery({ deliveryId, settled }: Transfer): number {
     if (deliveryId === undefined) throw malformed("a message's first transfer has no delivery id");
     if (this.#credit <= 0 && !this.#stopped) throw malformed('a message came without credit');

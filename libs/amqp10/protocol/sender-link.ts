@@ -9,6 +9,7 @@ import { type Conventions, MessageWriter, type Route } from '../codec/message.js
 import { type Attachment, Link, SettleMode } from './link.js';
 import { faultOf, reportRefusal, reportState } from './outcomes.js';
 import type { Session } from './session.js';
+import { Unsettled } from './unsettled.js';
 
 /** A longer body is encoded aside, so that it doesn't make the socket's buffers grow. */
 const LONGEST_DIRECT_BODY = 32 * 1024;
@@ -37,8 +38,7 @@ export class SenderLink extends Link {
   readonly #options: SenderLinkOptions;
   readonly #messages: MessageWriter;
   readonly #backlog: Waiting[] = [];
-  /** By delivery id, in the order sent. */
-  readonly #unsettled = new Map<number, OutcomeSink>();
+  readonly #unsettled = new Unsettled();
   /** Those among them that are not mandatory. */
   readonly #optional = new Set<number>();
   #deliveryCount = 0;
@@ -105,10 +105,10 @@ export class SenderLink extends Link {
     return true;
   }
 
-  #encode(writer: ByteWriter, undoTo: number, { body, properties }: OutboundMessage, route: Route | undefined): void {
+  #encode(writer: ByteWriter, undoTo: number, message: OutboundMessage, route: Route | undefined): void {
     const start = writer.length;
     try {
-      this.#messages.write(writer, body, properties, route);
+      this.#messages.write(writer, message.body, message.properties, route, message.bodyBytes);
       if (writer.length - start > this.#maxMessageBytes) throw this.#tooLarge(writer.length - start);
     } catch (error) {
       writer.length = undoTo;
@@ -125,7 +125,7 @@ export class SenderLink extends Link {
     this.#credit--;
     this.#deliveryCount = (this.#deliveryCount + 1) >>> 0;
     if (sink !== undefined) {
-      this.#unsettled.set(id, sink);
+      this.#unsettled.add(id, sink);
       if (!mandatory) this.#optional.add(id);
     }
     return id;
@@ -202,24 +202,17 @@ export class SenderLink extends Link {
   }
 
   override onSettled(first: number, last: number, state: DeliveryState | undefined): void {
-    const span = (last - first) >>> 0;
-    if (span < this.#unsettled.size) {
-      for (let step = 0; step <= span; step++) this.#settle((first + step) >>> 0, state);
-    } else {
-      for (const id of [...this.#unsettled.keys()]) if ((id - first) >>> 0 <= span) this.#settle(id, state);
-    }
+    this.#unsettled.forEachIn(first, last, (id) => this.#settle(id, state));
     if (this.closeRequested) this.finish();
   }
 
   #settle(id: number, state: DeliveryState | undefined): void {
-    const sink = this.#unsettled.get(id);
-    if (sink === undefined) return;
     const { rabbitMq } = this.#options.conventions;
     const fault = faultOf(state, rabbitMq);
     if (fault !== undefined) return this.fail(fault);
-    this.#unsettled.delete(id);
+    const sink = this.#unsettled.take(id);
     const mandatory = this.#optional.size === 0 || !this.#optional.delete(id);
-    reportState(sink, state, mandatory, rabbitMq);
+    if (sink !== undefined) reportState(sink, state, mandatory, rabbitMq);
   }
 
   protected finish(): void {
@@ -227,10 +220,9 @@ export class SenderLink extends Link {
   }
 
   protected onEnded(cause: AmqpError): void {
-    const sent = [...this.#unsettled.values()];
+    const sent = this.#unsettled.takeAll();
     const unsent = this.#backlog.splice(0).filter(({ deliveryId }) => deliveryId === undefined);
     const { refused } = this;
-    this.#unsettled.clear();
     if (!refused && sent.length + unsent.length > 0) this.#options.onInterrupted?.(cause);
     for (const sink of sent) sink.onOutcome('unknown', cause);
     for (const { sink, mandatory } of unsent) {

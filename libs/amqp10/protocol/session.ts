@@ -94,8 +94,9 @@ export class Session {
     if (!this.#ending) this.#linkOn(transfer.handle).onTransfer(transfer, payload);
   }
 
-  /** What a sender says of its own deliveries changes nothing here: we settle first. */
+  /** We settle first, so what a sender says of its own deliveries matters only when it takes them back. */
   onDisposition({ role, first, last, settled, state }: Disposition): void {
+    if (!role && state?.kind === 'released' && !settled) return this.links().forEach((link) => link.onRecalled());
     if (!role || (!settled && (state === undefined || state.kind === 'received'))) return;
     if (!settled) this.write({ kind: 'disposition', role: false, first, last, settled: true });
     for (const link of this.#links.values()) link.onSettled(first, last, state);

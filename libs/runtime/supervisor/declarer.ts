@@ -1,12 +1,12 @@
 import type { DriverConnection, TopologyAdmin } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, hasCode, onCode } from '../../core/errors.js';
 import { refuse } from '../../core/schema.js';
 import type { QueueSpec } from '../../core/topology.js';
 import type { TopologyMode } from '../options/runtime-options.js';
 import { checkBinding, ExchangeTypes, keysOf } from '../plan/bindings.js';
 import type { BindingPlan, ExchangePlan, QueueDeclaration, Slice } from '../plan/plan.js';
 import { withoutParams } from '../routing/pattern.js';
-import { allOrCombined, explain, hasCode, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
+import { allOrCombined, explain, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
 import type { Link } from './link.js';
 import { Trials } from './trials.js';
 
@@ -175,13 +175,8 @@ function missing(): AmqpError {
 }
 
 /** Some RabbitMQ versions refuse a passive declare to a user who may use the thing; then it is taken to exist. */
-async function unlessHidden<T>(lookup: Promise<T>): Promise<T | object> {
-  try {
-    return await lookup;
-  } catch (error) {
-    if (hasCode(error, 'ACCESS_REFUSED')) return {};
-    throw error;
-  }
+function unlessHidden<T>(lookup: Promise<T>): Promise<T | object> {
+  return lookup.catch(onCode('ACCESS_REFUSED', {}));
 }
 
 async function existsAnyway(admin: TopologyAdmin, name: string, refusal: unknown): Promise<boolean> {

@@ -1,6 +1,8 @@
 /** Turns what a broker refuses into errors that name the handler, the cause and the fix. */
 import { AmqpError, asAmqpError, wrapError, type AmqpErrorCode } from '../../core/errors.js';
 
+export { hasCode } from '../../core/errors.js';
+
 export const WITHOUT_SIDE_QUEUES = `do without side queues: retry: { inPlace: true } and deadLetter: 'broker' or false`;
 
 export type Fixes = Partial<Record<AmqpErrorCode, string>>;
@@ -37,8 +39,4 @@ export async function allOrCombined(work: readonly Promise<unknown>[]): Promise<
     result.status === 'rejected' ? [asAmqpError(result.reason, 'PROTOCOL_ERROR')] : [],
   );
   if (errors.length > 0) throw combine(errors);
-}
-
-export function hasCode(error: unknown, ...codes: AmqpErrorCode[]): error is AmqpError {
-  return error instanceof AmqpError && codes.includes(error.code);
 }

@@ -99,7 +99,7 @@ export function encodeNotice<N extends NoticeName>(name: N, notice: Notice<N>): 
   return encodeFrame(NOTICES[name].key, NOTICES[name].body as Field<unknown>, notice);
 }
 
-export function encodeFrame<T>(key: number, body: Field<T>, value: T, correlation?: number): Buffer {
+function encodeFrame<T>(key: number, body: Field<T>, value: T, correlation?: number): Buffer {
   const writer = new ByteWriter(Buffer.allocUnsafe(64));
   writer.skip(4);
   writer.uint16(key);

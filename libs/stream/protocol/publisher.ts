@@ -7,8 +7,13 @@ import type { ByteReader } from '../../wire/byte-reader.js';
 import { ByteWriter } from '../../wire/byte-writer.js';
 import { refusal, Unencodable, within } from '../../wire/unencodable.js';
 import { type Compression, type CompressionCodec, COMPRESSIONS } from '../codec/compression.js';
-import { PUBLISH_HEAD_BYTES, PublishFrame, type PublishingId } from '../codec/publish-frame.js';
-import { recycle, SUB_ENTRY_HEAD_BYTES } from '../codec/publish-frame.js';
+import {
+  PUBLISH_HEAD_BYTES,
+  PublishFrame,
+  type PublishingId,
+  recycle,
+  SUB_ENTRY_HEAD_BYTES,
+} from '../codec/publish-frame.js';
 import { Link } from './link.js';
 import { Code, responseError } from './responses.js';
 import type { Session } from './session.js';
@@ -163,10 +168,15 @@ export class Publisher extends Link implements Sender {
   }
 
   /** If it throws, all from `start` on is taken back. */
-  #writeRecord(writer: ByteWriter, { body, properties }: OutboundMessage, start: number, room: number): void {
+  #writeRecord(
+    writer: ByteWriter,
+    { body, properties, bodyBytes }: OutboundMessage,
+    start: number,
+    room: number,
+  ): void {
     try {
       const sizeAt = writer.skip(4);
-      this.#messages.write(writer, body, properties);
+      this.#messages.write(writer, body, properties, undefined, bodyBytes);
       writer.uint32At(sizeAt, writer.length - sizeAt - 4);
       if (writer.length - start <= room) return;
       const limit = `a frame holds ${room} (frameMax, and stream.frame_max on the broker)`;

@@ -1,0 +1,116 @@
+/** Where RabbitMQ 4.3 differs from 4.2 over AMQP 0-9-1, as its source has it. */
+import { amqp091 } from '../../libs/amqp091/driver/index.js';
+import { startApp } from '../support/app.js';
+import { latch, startJobs } from '../support/handlers.js';
+import { until } from '../support/wait.js';
+import { deliver, type Heard, useScriptedBroker } from './scripted-broker.js';
+
+describe('RabbitMQ 4.3, scripted', () => {
+  const broker = useScriptedBroker('RabbitMQ', '4.3.0');
+  const root = (options = {}) => ({ url: broker().url, driver: amqp091(), ...options });
+
+  it('is asked for nothing that it denies by default', async () => {
+    await startJobs({ exchange: 'orders', queue: { temporary: true } }, undefined, root());
+    await startJobs({ queue: 'jobs' }, undefined, root());
+
+    const declared = broker().heard('queue.declare');
+    expect(declared.length).toBeGreaterThan(2);
+    expect(declared.filter(({ durable, exclusive, passive }) => !durable && !exclusive && !passive)).toEqual([]);
+    expect(broker().heard('basic.qos')).toMatchObject([{ global: false }, { global: false }]);
+  });
+
+  it('refuses a transient queue by closing a connection, which is not the one that consumes', async () => {
+    const refusal =
+      'INTERNAL_ERROR - Feature `transient_nonexcl_queues` is deprecated.\nBy default, this feature is not';
+    broker().on('queue.declare', ({ durable, agree, closeConnection }) =>
+      durable ? agree() : closeConnection(541, refusal),
+    );
+    const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
+
+    const subscribing = jobs.connection.subscribe({ queue: { name: 'brief', durable: false } }, () => undefined);
+
+    await expect(subscribing).rejects.toThrow('Make it durable, or temporary: true');
+    expect(jobs.connection.stats().reconnects).toBe(0);
+    expect(broker().heard('basic.consume')).toHaveLength(1);
+  });
+
+  it('gets unstarted messages back by nack, which uses up none of their deliveries', async () => {
+    const { open, opened } = latch();
+    const jobs = await startJobs({ queue: 'jobs', concurrency: 1 }, () => opened, root());
+    for (const tag of [1, 2, 3]) deliver(broker().heard('basic.consume')[0], tag, tag);
+    await jobs.reaches('inFlight', 1);
+
+    const closing = jobs.app.close();
+    await broker().hears('basic.nack', 2);
+    open();
+    await closing;
+
+    expect(broker().heard('basic.nack')).toMatchObject([2, 3].map((deliveryTag) => ({ deliveryTag, requeue: true })));
+    expect(broker().heard('basic.reject')).toEqual([]);
+  });
+
+  it('has a message parked for its failed deliveries, and never for mere hand-backs', async () => {
+    const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
+    const [consume] = broker().heard('basic.consume');
+
+    deliver(consume, 1, 'handed back', { 'x-acquired-count': 40 }, true);
+    deliver(consume, 2, 'killer', { 'x-acquired-count': 40, 'x-delivery-count': 11 }, true);
+    await jobs.reaches('parked', 1);
+
+    expect(jobs.calls.map(({ payload }) => payload)).toEqual(['handed back']);
+    const { body, properties } = broker().heard('basic.publish').at(-1);
+    expect(body).toBe('"killer"');
+    expect(Object.keys(properties.headers).filter((name) => name.startsWith('x-'))).toEqual([]);
+  });
+
+  it('cancels a consumer that timed out, whose handler is then aborted and whose queue is consumed afresh', async () => {
+    const { open, opened } = latch();
+    const jobs = await startJobs({ queue: 'jobs' }, () => opened, root());
+    const [first] = broker().heard('basic.consume');
+    deliver(first, 1, 'slow');
+    await jobs.reaches('inFlight', 1);
+
+    first.reply('basic.cancel', { consumerTag: 'jobs', noWait: true });
+    const [, second] = await broker().hears('basic.consume', 2);
+    expect(jobs.calls[0].context.signal.aborted).toBe(true);
+    open();
+    deliver(second, 1, 'slow', { 'x-acquired-count': 1 }, true);
+
+    expect(await broker().hears('basic.ack')).toMatchObject([{ channel: second.channel }]);
+    expect(broker().heard('channel.close')).toContainEqual(expect.objectContaining({ channel: first.channel }));
+  });
+
+  describe('to a user who may not configure, and so may not look', () => {
+    beforeEach(() => {
+      const refuse = (heard: Heard) => heard.refuse(403, 'ACCESS_REFUSED - configure access refused for user');
+      for (const name of ['queue.declare', 'exchange.declare']) broker().on(name, refuse);
+    });
+
+    it(`still consumes and publishes with topology.mode 'check'`, async () => {
+      const options = root({ topology: { mode: 'check' } });
+      const jobs = await startJobs({ exchange: 'orders', queue: 'jobs' }, undefined, options);
+
+      await jobs.publisher.publish('orders', 'a', 1);
+
+      expect(jobs.counts().state).toBe('consuming');
+    });
+
+    it('still lists parked messages, and gets them back in their order', async () => {
+      const { deadLetters } = await startApp(root());
+      let deliveryTag = 0;
+      broker().on('basic.get', ({ replyWith, agree }) =>
+        ++deliveryTag > 4
+          ? agree()
+          : replyWith('basic.get-ok', { deliveryTag, redelivered: deliveryTag < 3 }, deliveryTag, {
+              'x-acquired-count': deliveryTag < 3 ? 1 : undefined,
+            }),
+      );
+
+      expect(await deadLetters.list('jobs', { limit: 1 })).toMatchObject([{ payload: 1 }]);
+
+      // The second came back from an earlier listing, and would otherwise now be first.
+      await until(() => broker().heard('basic.nack').length === 3, 'the hand-backs');
+      expect(broker().heard('basic.nack')).toMatchObject([1, 2, 3].map((deliveryTag) => ({ deliveryTag })));
+    });
+  });
+});
