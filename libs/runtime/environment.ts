@@ -1,5 +1,6 @@
 import type { Bodies } from './bodies/bodies.js';
 import type { Transformers } from './bodies/transformers.js';
+import type { Observer } from './observer.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
 import type { BackoffPolicy } from './support/backoff.js';
 import type { Log } from './support/log.js';
@@ -14,4 +15,6 @@ export interface Environment {
   readonly log: Log;
   readonly bodies: Bodies;
   readonly transformers: Transformers;
+  /** Set if and only if there is an instrumentation. */
+  readonly observer: Observer | undefined;
 }

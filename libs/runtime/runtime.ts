@@ -8,6 +8,7 @@ import { Transformers } from './bodies/transformers.js';
 import { Consumers } from './consuming/consumers.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
 import type { Environment } from './environment.js';
+import { Observer } from './observer.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
 import { Composer } from './publishing/composer.js';
@@ -74,15 +75,19 @@ export class Runtime {
   /** `options` have passed their schema. Opens nothing; throws `CONFIG_INVALID`. */
   constructor(options: RuntimeOptions, driver: Driver, sink: LogSink) {
     const targets = resolveConnectOptions(options.url, options, driver.schemes);
-    const { limits } = targets[0];
+    const { limits, endpoint } = targets[0];
     const changes = new Monitor();
+    const log = new Log(sink);
+    const { name = 'default', instrumentation } = options;
+    const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
     const env = (this.env = {
       options,
       changes,
       backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
-      log: new Log(sink),
+      log,
       bodies: new Bodies(options.codecs, limits.maxInboundBodyBytes),
       transformers: new Transformers(options.transformers),
+      observer: instrumentation && new Observer(instrumentation, { name, server }, log),
     });
     // A message can be parked only if it comes in whole and may go out again. The composer and the decoder keep the limits.
     const lenient = {
@@ -99,11 +104,12 @@ export class Runtime {
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
     this.composer = new Composer(env, limits.maxOutboundBodyBytes);
     this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env, driver);
-    this.calls = new Calls(supervisor, changes, this.#buffer);
+    this.calls = new Calls(supervisor, env, this.#buffer);
     this.caller = new Caller(this.calls, this.composer, env);
     this.replier = new Replier(
       new Outbox(supervisor, changes, { ...UNBOUNDED, openSender: openReplySender }),
       this.#buffer,
+      env.observer,
     );
     this.responder = new Responder(this.replier, this.composer, env);
     this.#copier = new Copier(new Outbox(supervisor, changes, UNBOUNDED));
@@ -117,20 +123,28 @@ export class Runtime {
     this.#startupLeftMs = this.#startupTimeoutMs = options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS;
   }
 
-  /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
-  async start(plan: Plan): Promise<void> {
+  /** What must hold for a publish to be sent. */
+  get publishingGoal(): Goal {
     const { supervisor } = this;
-    this.consumers.start(plan);
-    supervisor.start();
-    if (!this.#waits) return void this.#checkCopyingLater();
     const { shared: keeper, publishing: link } = supervisor;
-    const publishing = {
+    return {
       label: 'the topology',
       link,
       keeper,
       reached: () => keeper.current && supervisor.connection !== undefined,
     };
-    await this.#boot([publishing]);
+  }
+
+  /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
+  async start(plan: Plan): Promise<void> {
+    this.#detach(() => {
+      this.consumers.start(plan);
+      this.supervisor.start();
+      if (!this.vitals.draining)
+        this.env.observer?.watch(() => ({ ...this.stats(), subscriptions: this.vitals.readings }));
+    });
+    if (!this.#waits) return void this.#checkCopyingLater();
+    await this.#boot([this.publishingGoal]);
     await this.#checkCopying(this.consumers.all);
   }
 
@@ -143,7 +157,7 @@ export class Runtime {
   async subscribe(handler: HandlerSource): Promise<void> {
     if (this.vitals.draining)
       throw new AmqpError('CLOSED', `Can't subscribe ${handler.name}: the connection is closed or draining`);
-    this.consumers.add([], [handler]);
+    this.#detach(() => this.consumers.add([], [handler]));
     const consumer = this.consumers.find(handler.name)?.consumer;
     if (consumer === undefined) return;
     try {
@@ -166,7 +180,7 @@ export class Runtime {
     const consumer = this.consumerOf(name);
     if (consumer.state === 'stopped' && !consumer.halted)
       throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
-    consumer.resume();
+    this.#detach(() => consumer.resume());
     await this.#awaitConsumer(consumer);
     await this.#checkCopying([consumer]).catch(async (error: unknown) => {
       await consumer.pause();
@@ -183,13 +197,13 @@ export class Runtime {
 
   close(): Promise<void> {
     this.vitals.draining = true;
-    return this.#shutdown.close();
+    return this.#shutdown.close().finally(() => this.env.observer?.close());
   }
 
   /** Closes after a failed boot. */
   abandon(): Promise<void> {
     this.vitals.draining = true;
-    return this.#shutdown.abandon();
+    return this.#shutdown.abandon().finally(() => this.env.observer?.close());
   }
 
   stats(): ConnectionStats {
@@ -203,6 +217,12 @@ export class Runtime {
       pendingRequests: this.calls.size,
       subscriptions: this.vitals.subscriptions,
     };
+  }
+
+  /** The loops and sockets that `work` starts would otherwise stay in the caller's trace for good. */
+  #detach(work: () => void): void {
+    if (this.env.observer) this.env.observer.detach(work);
+    else work();
   }
 
   /** Both waits of a boot share one timeout. The time that other modules take between them doesn't count. */

@@ -1,7 +1,9 @@
 import type { AmqpError } from '../core/errors.js';
+import type { SubscriptionReadings } from '../core/instrumentation.js';
 import type { Consumers } from './consuming/consumers.js';
 import type { SubscriptionState } from './consuming/queue-consumer.js';
 import type { Environment } from './environment.js';
+import { subscriptionOf } from './observer.js';
 import type { HandlerCounts } from './retry/fates.js';
 import { hasCode } from './supervisor/explain.js';
 import type { Link } from './supervisor/link.js';
@@ -80,6 +82,14 @@ export class Vitals {
       );
     });
     return Object.fromEntries(entries);
+  }
+
+  /** The subscriptions, as an instrumentation reads them. */
+  get readings(): SubscriptionReadings[] {
+    const { subscriptions } = this;
+    return this.consumers.all.flatMap(({ plan, queue }) =>
+      plan.handlers.map((handler) => ({ ...subscriptions[handler.name], ...subscriptionOf(handler, queue) })),
+    );
   }
 
   /** A subscription or connection that is merely starting at run time is no setback. */

@@ -59,20 +59,13 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
       void runtime.start(session.plan);
       void runtime.consume();
     }
-    const { shared: keeper, publishing: link } = supervisor;
-    const goal = {
-      label: 'the topology',
-      link,
-      keeper,
-      reached: () => keeper.current && supervisor.connection !== undefined,
-    };
     try {
-      await reach([goal], env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS, env);
+      await reach([runtime.publishingGoal], env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS, env);
     } catch (error) {
       // Messages that still have time keep the attempts going, unless only a change elsewhere could help.
       const isWanted =
         runtime.publisher.outbox.held.messages + runtime.calls.size > 0 && (error as AmqpError).retryable;
-      if (!isWanted && !link.everConnected) {
+      if (!isWanted && !supervisor.publishing.everConnected) {
         session.failure = error as AmqpError;
         this.#replace(session);
         await runtime.abandon();
@@ -180,7 +173,8 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
 
   #prepare(): Session {
     const { queue, exchange, consuming, runtime: options } = this.#settings;
-    const runtime = createRuntime({ ...options, startup: { ...options.startup, wait: false } }, OWNER);
+    const name = options.name ?? `${OWNER}(${this.#exchange || nameOf(queue)})`;
+    const runtime = createRuntime({ ...options, name, startup: { ...options.startup, wait: false } }, OWNER);
     // As the built-in client does, so that a message sent before the server's first start is kept.
     const topology: TopologyOptions = {
       exchanges: exchange ? [exchange] : [],

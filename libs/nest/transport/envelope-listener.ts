@@ -1,5 +1,5 @@
 import type { Deserializer, WritePacket } from '@nestjs/microservices';
-import { messageOf, wrapError, type AmqpError } from '../../core/errors.js';
+import { AmqpError, messageOf, wrapError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import type { Bodies } from '../../runtime/bodies/bodies.js';
 import type { Call, CallListener } from '../../runtime/rpc/calls.js';
@@ -54,6 +54,7 @@ export class EnvelopeListener implements CallListener {
   /** Any `err` ends the call: the built-in server's "no handler" comes without `isDisposed`. */
   #take(packet: WritePacket<unknown>, call: Call): void {
     const isLast = Boolean(packet.isDisposed) || Boolean(packet.err);
+    if (packet.err) call.observation?.fail(new AmqpError('RPC_REMOTE', messageOf(packet.err)));
     if (isLast ? call.end() : call.open) this.deliver(packet);
   }
 }

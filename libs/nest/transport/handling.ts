@@ -2,6 +2,7 @@ import { HttpException } from '@nestjs/common';
 import { RpcException, type MessageHandler, type Serializer } from '@nestjs/microservices';
 import { isObservable } from 'rxjs';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { JobContext } from '../../runtime/consuming/job.js';
 import type { HandlerSource } from '../../runtime/plan/plan.js';
 import { Unprocessable } from '../../runtime/retry/unprocessable.js';
 import type { Runtime } from '../../runtime/runtime.js';
@@ -40,11 +41,13 @@ export class Handling {
   async handle(amqp: AmqpContext): Promise<void> {
     const message = new RmqMessage(amqp, ++this.#deliveries);
     const { replyTo } = amqp.properties;
+    const observation = JobContext.observationOf(amqp);
     let inbound: Inbound;
     try {
       const read = this.reader.read(amqp, message.properties);
       inbound = read instanceof Promise ? await read : read;
     } catch (error) {
+      observation?.fail(error);
       if (replyTo)
         await this.#replies.finish(amqp, {
           err: { status: 'error', message: (error as Error).message },
@@ -54,9 +57,12 @@ export class Handling {
     }
 
     const { handler, pattern, data, id, enveloped } = inbound;
+    observation?.setPattern(pattern);
     const isRequest = Boolean(replyTo) && (enveloped ? id !== undefined : handler?.isEventHandler === false);
     if (handler === undefined) {
-      if (!isRequest) throw new Unprocessable('unmatched', `No handler has the pattern '${pattern}'`);
+      const unmatched = new Unprocessable('unmatched', `No handler has the pattern '${pattern}'`);
+      if (!isRequest) throw unmatched;
+      observation?.fail(unmatched);
       await this.#replies.finish(amqp, { id, status: 'error', err: NO_HANDLER });
       return amqp.ack();
     }

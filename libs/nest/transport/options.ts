@@ -1,5 +1,6 @@
 import type { Deserializer, Serializer } from '@nestjs/microservices';
-import { boolean, convert, either, object, optional, parse, refuse, timeoutMs, type Shape } from '../../core/schema.js';
+import { implementing } from '../../core/implementing.js';
+import { boolean, either, object, optional, parse, refuse, timeoutMs, type Shape } from '../../core/schema.js';
 import { overridesShape, type SubscribeOptions } from '../../runtime/options/handler-options.js';
 import { runtimeShape, type RuntimeOptions } from '../../runtime/options/runtime-options.js';
 import {
@@ -58,12 +59,6 @@ export interface TransportSettings extends Pick<
   readonly consuming: Consuming;
 }
 
-function having<T>(method: string) {
-  return convert(`an object with ${method}()`, (value) =>
-    typeof (value as Record<string, unknown> | undefined)?.[method] === 'function' ? (value as T) : undefined,
-  );
-}
-
 function pick<T extends object, K extends keyof T>(source: T, keys: readonly K[]): Pick<T, K> {
   return withoutUnset(Object.fromEntries(keys.map((key) => [key, source[key]]))) as Pick<T, K>;
 }
@@ -79,8 +74,8 @@ const transportOptions = object<AmqpTransportOptions>(
     queue: optional(either<string | QueueOptions>((value) => (value === '' ? shortText : queue))),
     exchange: optional(exchange),
     wildcards: optional(boolean),
-    serializer: optional(having<Serializer>('serialize')),
-    deserializer: optional(having<Deserializer>('deserialize')),
+    serializer: optional(implementing<Serializer>('serialize')),
+    deserializer: optional(implementing<Deserializer>('deserialize')),
     timeoutMs: optional(timeoutMs),
   },
   { ...BUILT_IN_HINTS, transformers: 'use serializer and deserializer', transport: 'pass only what was under options' },

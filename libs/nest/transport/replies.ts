@@ -3,6 +3,7 @@ import { isObservable, type Observable } from 'rxjs';
 import { messageOf } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { JobContext } from '../../runtime/consuming/job.js';
 import { RPC_HEADER } from '../../runtime/rpc/format.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { payloadOf, serialize } from './records.js';
@@ -35,6 +36,7 @@ export class EnvelopeReplies {
 
   /** Sends the packet that ends a call, or failing that an error, so that the caller needn't wait for its timeout. */
   async finish(request: AmqpContext, packet: ReplyPacket): Promise<void> {
+    if (packet.err !== undefined) JobContext.observationOf(request)?.fail(packet.err);
     if (!(await this.#send(request, packet, true)))
       await this.#send(request, { err: INTERNAL_ERROR, isDisposed: true }, true);
   }
@@ -98,6 +100,7 @@ export class EnvelopeReplies {
   #send(request: AmqpContext, packet: ReplyPacket, last: boolean, place?: number): Promise<boolean> | false {
     const { composer, replier, env } = this.runtime;
     const failed = (error: unknown): false => {
+      JobContext.observationOf(request)?.fail(error);
       env.log.error(`${this.name}'s replies`, `${this.name} couldn't reply: ${messageOf(error)}`);
       return false;
     };

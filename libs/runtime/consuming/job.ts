@@ -1,6 +1,7 @@
 import type { Delivery, Verdict } from '../../core/driver.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, MessageProperties } from '../../core/message.js';
+import type { Observation } from '../observer.js';
 import type { Target } from '../routing/router.js';
 import { AmqpContext } from './context.js';
 import type { Intake } from './intake.js';
@@ -17,6 +18,8 @@ export class Job {
   alone: boolean;
   /** Set for a retry in place: resolves after the delay with the next attempt, or with nothing if it was handed back. */
   again: Promise<Job | undefined> | undefined;
+  /** With an instrumentation: the latest call of the handler with this delivery. */
+  observation: Observation | undefined;
 
   #settled = false;
   #abort: AbortController | undefined;
@@ -68,7 +71,9 @@ export class Job {
   successor(): Job {
     this.#retire();
     const { delivery, intake, sequence, worker, target, exchange, routingKey, attempt } = this;
-    return new Job(delivery, intake, sequence, worker, target, exchange, routingKey, attempt + 1);
+    const next = new Job(delivery, intake, sequence, worker, target, exchange, routingKey, attempt + 1);
+    next.observation = this.observation;
+    return next;
   }
 
   #retire(): void {
@@ -106,6 +111,10 @@ export class JobContext extends AmqpContext {
     return (context as JobContext).#job.delivery;
   }
 
+  static observationOf(context: AmqpContext): Observation | undefined {
+    return (context as JobContext).#job.observation;
+  }
+
   static isDecided(context: AmqpContext): boolean {
     return (context as JobContext).#job.decided;
   }
@@ -131,10 +140,12 @@ export class JobContext extends AmqpContext {
   }
 
   retry(error: unknown = 'The handler asked for a retry'): void {
+    if (!this.#job.decided) this.#job.observation?.fail(error);
     this.#job.worker.fates.retry(this.#job, error);
   }
 
   deadLetter(error: unknown = 'The handler gave the message up'): void {
+    if (!this.#job.decided) this.#job.observation?.fail(error);
     this.#job.worker.fates.giveUp(this.#job, error);
   }
 }

@@ -160,7 +160,10 @@ export class QueueConsumer implements Duty {
     );
     const session = (this.#session = { intake, quarantine });
     this.#intakes.add(intake);
-    const onDelivery = (delivery: Delivery) => quarantine.admit(delivery, intake.received++);
+    const { observer } = this.env;
+    const admit = (delivery: Delivery) => quarantine.admit(delivery, intake.received++);
+    // A driver calls in the context of whoever opened its socket.
+    const onDelivery = observer ? (delivery: Delivery) => observer.detach(() => admit(delivery)) : admit;
     try {
       const options = {
         queue: intake.queue,

@@ -1,5 +1,6 @@
 import { transform } from '../bodies/transformers.js';
 import type { Environment } from '../environment.js';
+import type { Observer } from '../observer.js';
 import type { HandlerPlan } from '../plan/plan.js';
 import type { Fates } from '../retry/fates.js';
 import { Unprocessable } from '../retry/unprocessable.js';
@@ -85,6 +86,18 @@ export class Worker {
 
   /** Calls the handler and decides each job's fate. Returns a promise only if the handler did, and it never rejects. */
   #call(jobs: readonly Job[]): Promise<void> | undefined {
+    const { observer } = this.env;
+    return observer === undefined ? this.#handle(jobs) : this.#handleObserved(jobs, observer);
+  }
+
+  #handleObserved(jobs: readonly Job[], observer: Observer): Promise<void> | undefined {
+    const observation = observer.process(this.handler, jobs);
+    for (const job of jobs) job.observation = observation;
+    const running = observation.run(() => this.#handle(jobs));
+    return running === undefined ? void observation.end() : running.then(() => observation.end());
+  }
+
+  #handle(jobs: readonly Job[]): Promise<void> | undefined {
     const { counts } = this.fates;
     counts.inFlight += jobs.length;
     let result: unknown;
@@ -108,6 +121,7 @@ export class Worker {
         payloads.push(this.#decode(job));
         contexts.push(job.context);
       } catch (error) {
+        job.observation?.fail(error);
         this.fates.fail(job, error);
       }
     }
@@ -134,6 +148,9 @@ export class Worker {
 
   #fail(jobs: readonly Job[], error: unknown): Promise<void> | undefined {
     this.fates.counts.inFlight -= jobs.length;
+    // It ends here, since calls with each item alone may follow.
+    jobs[0].observation?.fail(error);
+    jobs[0].observation?.end();
     const undecided = jobs.filter((job) => !job.decided);
     if (undecided.length === 0) this.fates.noteLateFailure(jobs[0], error);
     // One bad item must not get its whole batch parked.

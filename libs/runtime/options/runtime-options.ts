@@ -1,11 +1,12 @@
 import type { ConnectionSettings } from '../../core/connect-options.js';
 import { connectionSettingsShape } from '../../core/connection-settings.js';
 import type { Driver } from '../../core/driver.js';
+import { implementing } from '../../core/implementing.js';
+import type { Instrumentation } from '../../core/instrumentation.js';
 import {
   array,
   boolean,
   callback,
-  convert,
   either,
   integer,
   MAX_TIMER_MS,
@@ -95,15 +96,10 @@ export interface RuntimeOptions extends ConnectionSettings {
   /** More content types, by name. */
   codecs?: Readonly<Record<string, Codec>>;
   transformers?: readonly Transformer[];
+  /** Traces and metrics: `openTelemetry()` from `nestjs-amqp-kit/otel`. */
+  instrumentation?: Instrumentation;
   /** One deadline for the whole drain. Default: 25,000. */
   shutdownTimeoutMs?: number;
-}
-
-/** Takes an object as it is, since it may be a class instance whose methods need their `this`. */
-function implementing<T>(...methods: (keyof T & string)[]) {
-  return convert(`an object with ${methods.map((method) => `${method}()`).join(' and ')}`, (value) =>
-    methods.every((method) => typeof (value as T | undefined)?.[method] === 'function') ? (value as T) : undefined,
-  );
 }
 
 const durableType = oneOf('classic', 'quorum');
@@ -165,5 +161,6 @@ export const runtimeShape: Shape<RuntimeOptions> = {
   resendUnconfirmed: optional(boolean),
   codecs: optional(record(implementing<Codec>('encode', 'decode'))),
   transformers: optional(array(transformer)),
+  instrumentation: optional(implementing<Instrumentation>('attach')),
   shutdownTimeoutMs: optional(integer(0, MAX_TIMER_MS)),
 };

@@ -1,6 +1,7 @@
 import type { Driver } from '../../core/driver.js';
 import { AmqpError, asAmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
 import type { Environment } from '../environment.js';
+import type { Observation } from '../observer.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { Monitor } from '../support/monitor.js';
 import { DEFAULT_TIMEOUT_MS, type Composer } from './composer.js';
@@ -39,8 +40,24 @@ class Publish implements SendListener {
 
   constructor(
     private readonly publisher: Publisher,
-    private readonly listener: PublishListener,
+    private listener: PublishListener,
   ) {}
+
+  /** `observation` ends at the outcome, and the listener hears of that in the caller's context. */
+  observe(observation: Observation): void {
+    const { listener } = this;
+    this.listener = {
+      resolve: (confirm) => {
+        observation.end();
+        observation.run(() => listener.resolve(confirm));
+      },
+      reject: (error) => {
+        observation.end(error);
+        observation.run(() => listener.reject(error));
+      },
+      onWaiting: listener.onWaiting?.bind(listener),
+    };
+  }
 
   onSettled(error: AmqpError | undefined, { properties, exchange, routingKey }: Outgoing): void {
     if (error?.code === 'BUFFER_FULL' && this.listener.onWaiting) return void (this.crowdedOut = error);
@@ -83,6 +100,7 @@ export class Publisher {
     listener: PublishListener,
   ): void {
     const publish = new Publish(this, listener);
+    const { observer } = this.env;
     let options: PublishOptions;
     let message: Outgoing;
     try {
@@ -94,8 +112,11 @@ export class Publisher {
       this.#aim(message, options);
     } catch (error) {
       const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
-      return publish.fail(refused(destination, asAmqpError(error, 'INVALID_MESSAGE')));
+      const refusal = refused(destination, asAmqpError(error, 'INVALID_MESSAGE'));
+      observer?.refuse('send', exchange, routingKey, refusal);
+      return publish.fail(refusal);
     }
+    if (observer !== undefined) publish.observe(observer.send('send', exchange, routingKey, message.properties));
     this.outbox.send(message, options.timeoutMs ?? DEFAULT_TIMEOUT_MS, options.signal);
     if (publish.crowdedOut) listener.onWaiting?.(this.#sendWhenThereIsRoom(publish, message, options));
   }

@@ -124,9 +124,10 @@ export class Caller {
         replies,
       );
     } catch (error) {
-      observer.error(
-        refused(destinationOf(messageOf(exchange), messageOf(routingKey)), asAmqpError(error, 'INVALID_MESSAGE')),
-      );
+      const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
+      const refusal = refused(destination, asAmqpError(error, 'INVALID_MESSAGE'));
+      this.env.observer?.refuse('request', exchange, routingKey, refusal);
+      observer.error(refusal);
       return undefined;
     }
   }

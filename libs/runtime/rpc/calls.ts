@@ -2,12 +2,13 @@ import { randomBytes } from 'node:crypto';
 import type { DriverConnection, Sender } from '../../core/driver.js';
 import { AmqpError, wrapError } from '../../core/errors.js';
 import type { InboundMessage, MessageProperties } from '../../core/message.js';
+import type { Environment } from '../environment.js';
+import type { Observation } from '../observer.js';
 import { troubleOf } from '../publishing/failures.js';
 import { Outbox, type OutboxOptions, type PublishLine } from '../publishing/outbox.js';
 import { Outgoing, type SendListener } from '../publishing/outgoing.js';
 import { onAbort } from '../support/abort.js';
 import { Deadlines, Expiring } from '../support/deadlines.js';
-import type { Monitor } from '../support/monitor.js';
 import { openRequestSender } from './request-sender.js';
 
 export interface Request {
@@ -37,11 +38,12 @@ export class Call extends Expiring implements SendListener {
   /** Where the replies will come. */
   sender: Sender | undefined;
   unlisten: (() => void) | undefined;
+  observation: Observation | undefined;
 
   constructor(
     private readonly calls: Calls,
     readonly request: Request,
-    readonly listener: CallListener,
+    public listener: CallListener,
   ) {
     super();
     const { id, exchange, routingKey, body, properties } = request;
@@ -55,12 +57,23 @@ export class Call extends Expiring implements SendListener {
     return this.line !== undefined;
   }
 
+  /** `observation` ends with the call, and the listener hears of it in the caller's context. */
+  observe(observation: Observation): void {
+    const { listener } = this;
+    this.observation = observation;
+    this.listener = {
+      onReply: (reply) => observation.run(() => listener.onReply(reply, this)),
+      onFailure: (error) => observation.run(() => listener.onFailure(error)),
+    };
+  }
+
   /** Later replies are ignored. False if it had ended before. */
   end(): boolean {
     return this.calls.remove(this);
   }
 
   fail(error: AmqpError): void {
+    this.observation?.fail(error);
     if (this.end()) this.listener.onFailure(error);
   }
 
@@ -116,10 +129,10 @@ export class Calls {
 
   constructor(
     line: PublishLine,
-    changes: Monitor,
+    private readonly env: Environment,
     private readonly bounds: OutboxOptions,
   ) {
-    this.outbox = new Outbox(line, changes, {
+    this.outbox = new Outbox(line, env.changes, {
       ...bounds,
       openSender: (connection, exchange, onWritable) => this.#openSender(connection, exchange, onWritable),
       inUse: (sender) => this.#on(sender).length > 0,
@@ -141,7 +154,9 @@ export class Calls {
   /** The call is registered before it is sent, since a reply can beat the confirm. */
   start(request: Request, listener: CallListener): Call {
     const call = new Call(this, request, listener);
-    const { signal } = request;
+    const { exchange, routingKey, properties, signal } = request;
+    const { observer } = this.env;
+    if (observer !== undefined) call.observe(observer.send('request', exchange, routingKey, properties));
     this.#calls.set(request.id, call);
     if (signal?.aborted) {
       call.abort(signal.reason);
@@ -165,6 +180,7 @@ export class Calls {
     this.#deadlines.clear(call);
     call.unlisten?.();
     call.message.lane?.withdraw(call.message, undefined);
+    call.observation?.end();
     return true;
   }
 

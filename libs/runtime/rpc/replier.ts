@@ -3,6 +3,7 @@ import { AmqpError } from '../../core/errors.js';
 import type { MessageProperties, OutboundProperties } from '../../core/message.js';
 import type { AmqpContext } from '../consuming/context.js';
 import { JobContext } from '../consuming/job.js';
+import type { Observation, Observer } from '../observer.js';
 import { DEFAULT_TIMEOUT_MS } from '../publishing/composer.js';
 import type { Outbox } from '../publishing/outbox.js';
 import { Outgoing } from '../publishing/outgoing.js';
@@ -24,6 +25,7 @@ export class Replier {
     readonly outbox: Outbox,
     /** On the replies of streams, which a handler can make faster than they leave. */
     private readonly bounds: { readonly maxMessages: number; readonly maxBytes: number },
+    private readonly observer: Observer | undefined,
   ) {}
 
   /**
@@ -50,9 +52,16 @@ export class Replier {
       : correlationId;
     if (headers?.[REQUEST_ID] !== undefined)
       outbound.headers = { ...outbound.headers, [REQUEST_ID]: headers[REQUEST_ID] };
-    return new Promise((onSettled) => {
+    const observation = this.observer?.send('reply', '', replyTo, outbound, JobContext.observationOf(request));
+    const sent = new Promise<AmqpError | undefined>((onSettled) => {
       // Never mandatory: RabbitMQ 3.13 returns even a direct reply that it delivered.
       this.outbox.send(new Outgoing('', replyTo, body, outbound, false, last, { onSettled }), DEFAULT_TIMEOUT_MS);
     });
+    if (observation !== undefined) endWith(observation, sent);
+    return sent;
   }
+}
+
+function endWith(observation: Observation, sent: Promise<AmqpError | undefined>): void {
+  void sent.then((error) => observation.end(error));
 }

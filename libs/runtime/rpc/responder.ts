@@ -1,6 +1,7 @@
 import { messageOf, type AmqpError } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import type { AmqpContext } from '../consuming/context.js';
+import { JobContext } from '../consuming/job.js';
 import type { Environment } from '../environment.js';
 import type { HandlerSource, Invoke } from '../plan/plan.js';
 import type { Composer } from '../publishing/composer.js';
@@ -66,6 +67,7 @@ export class Responder {
   }
 
   async #answerFailure(name: string, request: AmqpContext, error: unknown, disclose: Disclose): Promise<void> {
+    JobContext.observationOf(request)?.fail(error);
     const cause = causeOf(error);
     const isOurs = error instanceof Unprocessable && error.reason !== 'invalid' && error.reason !== 'refused';
     const content = isOurs ? { message: error.message } : disclose(cause);
