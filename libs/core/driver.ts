@@ -147,8 +147,15 @@ export interface Delivery extends InboundMessage {
   readonly offset?: bigint;
   /** From a super stream: `ReceiverOptions.queue`. */
   readonly partition?: string;
+  /** From a broker that keeps a time of its own: what the wait for a retry or a batch goes by. Default: real time. */
+  readonly clock?: Clock;
   /** False, with nothing written, if it was settled before or its receiver has ended. */
   settle(verdict: Verdict): boolean;
+}
+
+export interface Clock {
+  /** Calls `action` after `delayMs`, unless the returned function is called first. */
+  after(delayMs: number, action: () => void): () => void;
 }
 
 /** Takes a queue's messages one by one. Closing it puts the unsettled ones back, in their order. */

@@ -15,6 +15,7 @@ import {
   type AmqpOptionsFactory,
 } from './options.js';
 import type { Registry } from './registry.js';
+import { introduce, STAND_IN, type StandIn } from './stand-in.js';
 import { getAmqpToken, SERVICES, tokenOf } from './tokens.js';
 
 @Module({ imports: [AmqpConsumingModule] })
@@ -42,8 +43,9 @@ export class AmqpModule {
         ...optionsProviders(options, tokenOf('options', name)),
         {
           provide: runtime,
-          inject: [tokenOf('options', name), REGISTRY],
-          useFactory: (given: unknown, registry: Registry) => createRuntime(name, given, registry),
+          inject: [tokenOf('options', name), REGISTRY, { token: STAND_IN, optional: true }],
+          useFactory: (given: unknown, registry: Registry, standIn: StandIn | undefined) =>
+            createRuntime(name, standIn ? standIn.optionsFor(name, given) : given, registry),
         },
         ...services,
       ],
@@ -89,7 +91,9 @@ function createRuntime(name: string, given: unknown, registry: Registry): Runtim
     );
   }
   const logger = new Logger(isDefault ? 'Amqp' : `Amqp:${name}`);
-  const runtime = new Runtime({ ...options, name }, options.driver ?? amqp091(), logger);
+  const driver = options.driver ?? amqp091();
+  const runtime = new Runtime({ ...options, name }, driver, logger);
+  introduce(runtime, driver);
   registry.addConnection(name, runtime);
   return runtime;
 }

@@ -1,12 +1,23 @@
 import { Logger } from '@nestjs/common';
 import { amqp091 } from '../../amqp091/driver/index.js';
+import type { Driver } from '../../core/driver.js';
 import { refuse } from '../../core/schema.js';
 import type { RuntimeOptions } from '../../runtime/options/runtime-options.js';
 import type { Plan } from '../../runtime/plan/plan.js';
 import { Runtime } from '../../runtime/runtime.js';
+import { introduce, transportDriver } from '../stand-in.js';
 
+/** The driver is chosen at the first attempt to connect, by when a test may have put another in its place. */
 export function createRuntime(options: RuntimeOptions, owner: string): Runtime {
-  return new Runtime(options, options.driver ?? amqp091(), new Logger(owner));
+  const configured = options.driver ?? amqp091();
+  const { name, schemes, streamsOnly } = configured;
+  let chosen: Driver | undefined;
+  const connect: Driver['connect'] = (target, events) => {
+    if (chosen === undefined) introduce(runtime, (chosen = transportDriver(configured)));
+    return chosen.connect(target, events);
+  };
+  const runtime = new Runtime(options, { name, schemes, streamsOnly, connect }, new Logger(owner));
+  return runtime;
 }
 
 /** Throws `CONFIG_INVALID`. */

@@ -1,9 +1,11 @@
+import type { Delivery } from '../../core/driver.js';
 import type { BatchOptions } from '../options/handler-options.js';
+import { REAL_TIME } from '../support/clock.js';
 
 /** Gathers items until there are enough or the first has waited long enough. */
-export class Batcher<T> {
+export class Batcher<T extends { readonly delivery: Delivery }> {
   #items: T[] = [];
-  #timer: NodeJS.Timeout | undefined;
+  #cancelWait: (() => void) | undefined;
 
   constructor(
     private readonly options: BatchOptions,
@@ -13,7 +15,7 @@ export class Batcher<T> {
   add(item: T): void {
     this.#items.push(item);
     if (this.#items.length >= this.options.size) this.flush();
-    else this.#timer ??= setTimeout(() => this.flush(), this.options.waitMs);
+    else this.#cancelWait ??= (item.delivery.clock ?? REAL_TIME).after(this.options.waitMs, () => this.flush());
   }
 
   flush(): void {
@@ -25,8 +27,8 @@ export class Batcher<T> {
   take(): T[] {
     const items = this.#items;
     this.#items = [];
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
+    this.#cancelWait?.();
+    this.#cancelWait = undefined;
     return items;
   }
 }

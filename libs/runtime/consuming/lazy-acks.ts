@@ -16,7 +16,8 @@ export class LazyAcks {
   }
 
   add(delivery: Delivery): void {
-    if (this.#waiting.push(delivery) > this.#most) this.flush();
+    // A broker with a clock of its own is in this process: there is no write to spare, and a test would wait for the ack.
+    if (this.#waiting.push(delivery) > this.#most || delivery.clock) this.flush();
     else this.#timer ??= setTimeout(() => this.flush(), LINGER_MS);
   }
 

@@ -26,6 +26,8 @@ export interface HandlerCounts {
 /** Decides and carries out what becomes of one handler's jobs. The first decision on a job wins. */
 export class Fates {
   readonly counts: HandlerCounts = { inFlight: 0, handled: 0, retried: 0, parked: 0, discarded: 0 };
+  /** How many messages are on their way to a side queue. */
+  copying = 0;
 
   constructor(
     private readonly handler: HandlerPlan,
@@ -140,7 +142,7 @@ export class Fates {
   async #waitInPlace(job: Job, delayMs: number): Promise<Job | undefined> {
     const { intake } = job;
     this.counts.retried++;
-    await intake.progress.until(() => intake.stopped, delayMs);
+    await intake.progress.until(() => intake.stopped, delayMs, job.delivery.clock);
     if (intake.accepting) return job.successor();
     await this.#hold(job);
     return undefined;
@@ -187,6 +189,7 @@ export class Fates {
     const { intake } = job;
     const backoff = new Backoff();
     intake.busy++;
+    this.copying++;
     try {
       while (intake.open) {
         const error = await this.copier.copy(queue, job.delivery.body, drafts(), job.signal);
@@ -203,6 +206,7 @@ export class Fates {
       }
       return undefined;
     } finally {
+      this.copying--;
       intake.rest();
     }
   }

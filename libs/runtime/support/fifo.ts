@@ -11,6 +11,14 @@ export class Fifo<T> {
     return this.#items[this.#head];
   }
 
+  at(index: number): T | undefined {
+    return this.#items[this.#head + index];
+  }
+
+  toArray(): T[] {
+    return this.#items.slice(this.#head) as T[];
+  }
+
   push(item: T): void {
     this.#items.push(item);
   }
@@ -36,7 +44,7 @@ export class Fifo<T> {
   extract(leaves: (item: T) => boolean): T[] {
     const staying: T[] = [];
     const leaving: T[] = [];
-    for (const item of this.#items.slice(this.#head) as T[]) (leaves(item) ? leaving : staying).push(item);
+    for (const item of this.toArray()) (leaves(item) ? leaving : staying).push(item);
     this.#items = staying;
     this.#head = 0;
     return leaving;

@@ -1,3 +1,5 @@
+import { REAL_TIME } from './clock.js';
+
 interface Waiter {
   readonly holds: () => boolean;
   readonly finish: (held: boolean) => void;
@@ -12,16 +14,16 @@ export class Monitor {
   readonly #observers = new Set<() => void>();
 
   /** Resolves with true as soon as `holds` does, or with false after `timeoutMs`. */
-  until(holds: () => boolean, timeoutMs?: number): Promise<boolean> {
+  until(holds: () => boolean, timeoutMs?: number, clock = REAL_TIME): Promise<boolean> {
     if (holds()) return Promise.resolve(true);
     return new Promise((resolve) => {
       const finish = (held: boolean): void => {
-        clearTimeout(timer);
+        cancel?.();
         this.#waiters.delete(waiter);
         resolve(held);
       };
       const waiter = { holds, finish };
-      const timer = timeoutMs === undefined ? undefined : setTimeout(finish, Math.max(0, timeoutMs), false);
+      const cancel = timeoutMs === undefined ? undefined : clock.after(Math.max(0, timeoutMs), () => finish(false));
       this.#waiters.add(waiter);
     });
   }

@@ -1,0 +1,20 @@
+/** Node's own timers, taken before a test can replace the global ones with fakes. */
+import { performance } from 'node:perf_hooks';
+import timers from 'node:timers';
+
+const { setTimeout, clearTimeout, setImmediate } = timers;
+
+export const real = { setTimeout, clearTimeout, setImmediate, now: performance.now.bind(performance) };
+
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve));
+}
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** Whether a library of fake timers has replaced the global ones. They all come from one, which marks them so. */
+export function timersAreFake(): boolean {
+  return 'clock' in globalThis.setTimeout || (globalThis.setImmediate && 'clock' in globalThis.setImmediate);
+}
