@@ -1,11 +1,15 @@
 import type { Observable } from 'rxjs';
 import { AmqpError } from '../core/errors.js';
-import { callback, parse } from '../core/schema.js';
+import { callback, refuse } from '../core/schema.js';
 import type { AmqpContext } from '../runtime/consuming/context.js';
 import type { SubscriptionState } from '../runtime/consuming/queue-consumer.js';
 import { subscribeOptions, type BatchOptions, type SubscribeOptions } from '../runtime/options/handler-options.js';
+import type { Invoke } from '../runtime/plan/plan.js';
 import type { ConnectionStats, Runtime } from '../runtime/runtime.js';
 import type { ConnectionStatus } from '../runtime/vitals.js';
+import type { ContextOf, MessageContract, PayloadOf } from './contracts/contract.js';
+import { Gate } from './contracts/gate.js';
+import { checkingPayloads, readArguments, type ContractOptions } from './contracts/handlers.js';
 import { settle } from './discovery/results.js';
 import { DEFAULT_CONNECTION } from './options.js';
 import { observeStatus } from './status.js';
@@ -60,17 +64,25 @@ export class AmqpConnection {
     options: SubscribeOptions,
     handler: (payload: T, context: AmqpContext) => unknown,
   ): Promise<AmqpSubscription>;
-  async subscribe(
-    given: SubscribeOptions,
-    handler: (payload: never, context: never) => unknown,
-  ): Promise<AmqpSubscription> {
+  /** The same for a contract's messages, which its schema checks. */
+  subscribe<C extends MessageContract>(
+    contract: C,
+    options: ContractOptions<SubscribeOptions> & { batch: BatchOptions },
+    handler: (payloads: PayloadOf<C>[], contexts: ContextOf<C>[]) => unknown,
+  ): Promise<AmqpSubscription>;
+  subscribe<C extends MessageContract>(
+    contract: C,
+    options: ContractOptions<SubscribeOptions>,
+    handler: (payload: PayloadOf<C>, context: ContextOf<C>) => unknown,
+  ): Promise<AmqpSubscription>;
+  async subscribe(...args: unknown[]): Promise<AmqpSubscription> {
     const subject = 'Invalid subscription';
-    const options = parse(subscribeOptions, given, subject);
-    const method = parse(
-      (value, _, problems) => callback<(...args: unknown[]) => unknown>()(value, 'the handler', problems),
-      handler,
-      subject,
-    );
+    const problems: string[] = [];
+    const handlerAt = args.length > 2 ? 2 : 1;
+    const { given, contract } = readArguments(args.slice(0, handlerAt), problems);
+    const options = subscribeOptions(given, '', problems);
+    const method = callback<(...args: unknown[]) => unknown>()(args[handlerAt], 'the handler', problems);
+    refuse(subject, problems);
     if ((options.connection ?? this.name) !== this.name) {
       throw new AmqpError(
         'CONFIG_INVALID',
@@ -78,12 +90,9 @@ export class AmqpConnection {
       );
     }
     const name = options.name ?? `subscription#${++this.#unnamed}`;
-    await this.#runtime.subscribe({
-      name,
-      options,
-      method,
-      invoke: (payload, context) => settle(method(payload, context), context),
-    });
+    const call: Invoke = (payload, context) => settle(method(payload, context), context);
+    const invoke = contract ? checkingPayloads(contract, call) : call;
+    await this.#runtime.subscribe({ name, options, method, invoke, contract });
     return this.#handleOf(name);
   }
 
@@ -97,8 +106,12 @@ export class AmqpConnection {
    * Stops consuming for good, lets running handlers finish and awaits confirms, within `shutdownTimeoutMs`.
    * Publishing goes on working. A shutdown does this by itself.
    */
-  drain(): Promise<void> {
-    return this.#runtime.drain(false);
+  async drain(): Promise<void> {
+    const gate = Gate.of(this.#runtime);
+    const { released } = gate;
+    await this.#runtime.drain(false);
+    // Messages that waited for a schema have gone out meanwhile, and their confirms are still to come.
+    if (gate.released !== released) await this.#runtime.drain(false);
   }
 
   #handleOf(name: string): AmqpSubscription {

@@ -1,24 +1,55 @@
-import type { RpcOptions, SubscribeOptions } from '../runtime/options/handler-options.js';
+import type { Observable } from 'rxjs';
+import type { BatchOptions, RpcOptions, SubscribeOptions } from '../runtime/options/handler-options.js';
+import type { ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contracts/contract.js';
+import type { ContractOptions } from './contracts/handlers.js';
 
 export const HANDLER_METADATA = 'nestjs-amqp-kit:handlers';
 
 export interface HandlerMetadata {
   readonly kind: 'subscribe' | 'rpc';
-  /** As the user wrote them; they are checked at boot. */
-  readonly options: unknown;
+  /** `(options)` or `(contract, options)`, as the user wrote them; they are checked at boot. */
+  readonly args: readonly unknown[];
 }
+
+/** Fits only a method that takes this payload and context, and returns this result. */
+type HandlerDecorator<Payload, Context, Result = unknown> = <
+  Method extends (payload: Payload, context: Context, ...decorated: never[]) => Result,
+>(
+  target: object,
+  method: string,
+  descriptor: TypedPropertyDescriptor<Method>,
+) => void;
+
+type Answer<Reply> = Reply | Observable<Reply> | PromiseLike<Reply | Observable<Reply>>;
 
 /**
  * Runs the method for each message of a queue, as `(payload, context)`, on any provider or controller. The message is
  * acked when the method has finished, retried when it fails, and parked when it keeps failing. May be repeated.
  */
-export function AmqpSubscribe(options: SubscribeOptions): MethodDecorator {
-  return mark({ kind: 'subscribe', options });
+export function AmqpSubscribe(options: SubscribeOptions): MethodDecorator;
+/** Runs the method for batches of a contract's messages. An invalid one is parked, and the rest are handled. */
+export function AmqpSubscribe<C extends MessageContract>(
+  contract: C,
+  options: ContractOptions<SubscribeOptions> & { batch: BatchOptions },
+): HandlerDecorator<PayloadOf<C>[], ContextOf<C>[]>;
+/** Runs the method for each of a contract's messages, with the schema's output. An invalid one is parked at once. */
+export function AmqpSubscribe<C extends MessageContract>(
+  contract: C,
+  options: ContractOptions<SubscribeOptions>,
+): HandlerDecorator<PayloadOf<C>, ContextOf<C>>;
+export function AmqpSubscribe(...args: unknown[]): MethodDecorator {
+  return mark({ kind: 'subscribe', args });
 }
 
 /** Answers requests with the method's result. An error goes back to the caller, and the request is not retried. */
-export function AmqpRpc(options: RpcOptions): MethodDecorator {
-  return mark({ kind: 'rpc', options });
+export function AmqpRpc(options: RpcOptions): MethodDecorator;
+/** Answers a contract's requests. An invalid request or reply fails the call. */
+export function AmqpRpc<C extends RpcContract>(
+  contract: C,
+  options: ContractOptions<RpcOptions>,
+): HandlerDecorator<PayloadOf<C>, ContextOf<C>, Answer<ReplyInputOf<C>>>;
+export function AmqpRpc(...args: unknown[]): MethodDecorator {
+  return mark({ kind: 'rpc', args });
 }
 
 /** The metadata goes on the class rather than on the function, which another decorator may replace with a wrapper. */

@@ -40,12 +40,21 @@ export type { ConnectionStats } from '../runtime/runtime.js';
 export type { Credentials } from '../runtime/supervisor/credentials.js';
 export type { ConnectionStatus, SubscriptionStats } from '../runtime/vitals.js';
 export { AmqpConnection, type AmqpSubscription } from './connection.js';
+export {
+  defineMessage,
+  type ContextOf,
+  type MessageContract,
+  type PayloadInputOf,
+  type PayloadOf,
+  type ReplyInputOf,
+  type ReplyOf,
+} from './contracts/contract.js';
 export { AmqpDeadLetters } from './dead-letters.js';
 export { AmqpRpc, AmqpSubscribe } from './decorators.js';
 export { AmqpHealthIndicator, type AmqpHealthOptions, type AmqpHealthResult } from './health.js';
 export { AmqpModule } from './module.js';
 export type { AmqpFeatureOptions, AmqpModuleAsyncOptions, AmqpModuleOptions, AmqpOptionsFactory } from './options.js';
-export { AmqpPublisher, type Confirmation } from './publisher.js';
+export { AmqpPublisher, type Confirmation, type ContractPublishRequest } from './publisher.js';
 export type { AwaitableObservable } from './results/awaitable.js';
 export { AmqpRpcClient } from './rpc-client.js';
 export {

@@ -7,6 +7,9 @@ import type {
 } from '../runtime/publishing/bulk.js';
 import type { PublishConfirm, Publisher } from '../runtime/publishing/publisher.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { MessageContract, OptionsArgument, PayloadInputOf, WithParams } from './contracts/contract.js';
+import { Gate } from './contracts/gate.js';
+import { outletOf } from './contracts/outlet.js';
 import type { AwaitableObservable } from './results/awaitable.js';
 import { BulkConfirmation } from './results/bulk-confirmation.js';
 import { Single } from './results/single.js';
@@ -17,19 +20,43 @@ import { Single } from './results/single.js';
  */
 export type Confirmation = AwaitableObservable<PublishConfirm>;
 
+/** An item of `publishAll` that goes by a contract. */
+export type ContractPublishRequest<C extends MessageContract> = C extends unknown
+  ? { contract: C; payload: PayloadInputOf<C> } & (object extends WithParams<C, unknown>
+      ? { options?: WithParams<C, PublishOptions> }
+      : { options: WithParams<C, PublishOptions> })
+  : never;
+
+/** What a source's items must be, given the contracts that they name. */
+type Fitting<Item> = Item extends { contract: infer C extends MessageContract }
+  ? ContractPublishRequest<C>
+  : PublishRequest;
+
+type Source<Item> = Iterable<Item> | AsyncIterable<Item>;
+
 /** Publishes persistent messages and reports what the broker did with each. No method throws synchronously. */
 export class AmqpPublisher {
   readonly #publisher: Publisher;
+  readonly #gate: Gate;
 
   /** @internal */
   constructor(runtime: Runtime) {
     this.#publisher = runtime.publisher;
+    this.#gate = Gate.of(runtime);
   }
 
   /** Bytes go as they are, and must not change until the outcome; everything else goes as JSON. */
-  publish(exchange: string, routingKey: string, payload: unknown, options?: PublishOptions): Confirmation {
+  publish(exchange: string, routingKey: string, payload: unknown, options?: PublishOptions): Confirmation;
+  /** Publishes by a contract, with `params` for its key. A payload that its schema refuses is `INVALID_MESSAGE`. */
+  publish<C extends MessageContract>(
+    contract: C,
+    payload: PayloadInputOf<C>,
+    ...options: OptionsArgument<C, PublishOptions>
+  ): Confirmation;
+  publish(to: string | MessageContract, second: unknown, third?: unknown, options?: PublishOptions): Confirmation {
     const confirmation = new Single<PublishConfirm>(this.#publisher.reportUnobserved);
-    this.#publisher.publish(exchange, routingKey, payload, options, confirmation);
+    if (typeof to === 'string') this.#gate.publish(to, second as string, third, options, confirmation);
+    else this.#gate.publishContract(to, second, third, confirmation);
     return confirmation.public;
   }
 
@@ -48,12 +75,20 @@ export class AmqpPublisher {
 
   /**
    * Publishes all that `source` gives, pulling only as the window frees. It starts at once and emits each message's
-   * outcome. Awaited, it gives `{ confirmed }` or rejects with a `PublishAllError`.
+   * outcome. Awaited, it gives `{ confirmed }`. If any failed, it ends with a `PublishAllError`, after the last outcome.
    */
   publishAll(
-    source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>,
+    source: Source<PublishRequest>,
     options?: PublishAllOptions,
-  ): AwaitableObservable<PublishOutcome, PublishAllResult> {
-    return new BulkConfirmation(this.#publisher, source, options).public;
+  ): AwaitableObservable<PublishOutcome, PublishAllResult>;
+  /** The same, where items may be `{ contract, payload, options }`. */
+  publishAll<Item extends { contract: MessageContract } | PublishRequest>(
+    source: Source<Item> & NoInfer<Source<Fitting<Item>>>,
+    options?: PublishAllOptions,
+  ): AwaitableObservable<PublishOutcome, PublishAllResult>;
+  publishAll(source: Source<unknown>, options?: PublishAllOptions) {
+    const outlet = outletOf(this.#gate);
+    return new BulkConfirmation(outlet, source as Source<PublishRequest>, options, this.#publisher.reportUnobserved)
+      .public;
   }
 }

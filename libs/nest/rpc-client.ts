@@ -2,6 +2,8 @@ import { Observable } from 'rxjs';
 import { messageOf } from '../core/errors.js';
 import type { Caller, RequestOptions } from '../runtime/rpc/caller.js';
 import type { Runtime } from '../runtime/runtime.js';
+import type { OptionsArgument, PayloadInputOf, ReplyOf, RpcContract } from './contracts/contract.js';
+import { ContractRequests } from './contracts/requests.js';
 import type { AwaitableObservable } from './results/awaitable.js';
 import { Single } from './results/single.js';
 import type { Unobserved } from './results/watched.js';
@@ -12,10 +14,13 @@ import type { Unobserved } from './results/watched.js';
  */
 export class AmqpRpcClient {
   readonly #caller: Caller;
+  readonly #contracts: ContractRequests;
   readonly #report: Unobserved;
 
   /** @internal */
-  constructor({ caller, env }: Runtime) {
+  constructor(runtime: Runtime) {
+    const { caller, env } = runtime;
+    this.#contracts = new ContractRequests(runtime);
     this.#caller = caller;
     this.#report = (error) =>
       env.log.error('unobserved request failures', `A request failed, and nothing awaited it: ${messageOf(error)}`);
@@ -27,13 +32,22 @@ export class AmqpRpcClient {
     routingKey: string,
     payload: unknown,
     options?: RequestOptions,
-  ): AwaitableObservable<T> {
-    const reply = new Single<T>(this.#report);
-    this.#caller.request(exchange, routingKey, payload, options, false, {
-      next: (value) => reply.resolve(value as T),
-      error: (error) => reply.reject(error),
+  ): AwaitableObservable<T>;
+  /** Requests by a contract. A payload or a reply that its schema refuses is `INVALID_MESSAGE`. */
+  request<C extends RpcContract>(
+    contract: C,
+    payload: PayloadInputOf<C>,
+    ...options: OptionsArgument<C, RequestOptions>
+  ): AwaitableObservable<ReplyOf<C>>;
+  request(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
+    const reply = new Single<unknown>(this.#report);
+    const observer = {
+      next: (value: unknown) => reply.resolve(value),
+      error: (error: Error) => reply.reject(error),
       complete: noop,
-    });
+    };
+    if (typeof to === 'string') this.#caller.request(to, second as string, third, options, false, observer);
+    else this.#contracts.replies(to, second, third, false).subscribe(observer);
     return reply.public;
   }
 
@@ -43,9 +57,17 @@ export class AmqpRpcClient {
     routingKey: string,
     payload: unknown,
     options?: RequestOptions,
-  ): Observable<T> {
-    return new Observable<T>((subscriber) => {
-      const call = this.#caller.request(exchange, routingKey, payload, options, true, subscriber);
+  ): Observable<T>;
+  /** The same by a contract, whose `reply` checks each value. */
+  requestStream<C extends RpcContract>(
+    contract: C,
+    payload: PayloadInputOf<C>,
+    ...options: OptionsArgument<C, RequestOptions>
+  ): Observable<ReplyOf<C>>;
+  requestStream(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
+    if (typeof to !== 'string') return this.#contracts.replies(to, second, third, true);
+    return new Observable<unknown>((subscriber) => {
+      const call = this.#caller.request(to, second as string, third, options, true, subscriber);
       return () => call?.end();
     });
   }

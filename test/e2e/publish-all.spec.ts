@@ -1,5 +1,5 @@
 import { PublishAllError } from 'nestjs-amqp-kit';
-import { toArray } from 'rxjs';
+import { catchError, EMPTY, take, tap, toArray } from 'rxjs';
 import { freePort } from '../../scripts/broker/ports.mjs';
 import { startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
@@ -75,7 +75,13 @@ describeBroker('publishAll', () => {
     const { publisher, queue, message } = await boot();
     const source = [message(undefined), message(1), message(2, `${queue}.no`), null, message(3)];
     const all = publisher.publishAll(source);
-    const [outcomes, error] = await Promise.all([all.pipe(toArray()), all.catch((thrown) => thrown)]);
+    const [outcomes, error] = await Promise.all([
+      all.pipe(
+        catchError(() => EMPTY),
+        toArray(),
+      ),
+      all.catch((thrown) => thrown),
+    ]);
 
     expect(outcomes.sort((a, b) => a.index - b.index).map(({ error }) => error?.code)).toEqual([
       'INVALID_MESSAGE',
@@ -87,6 +93,23 @@ describeBroker('publishAll', () => {
     expect(error).toBeInstanceOf(PublishAllError);
     expect(error).toMatchObject({ confirmed: 2, failed: 3 });
     expect(error.failures).toContainEqual({ index: 2, message: source[2], error: expect.anything() });
+  });
+
+  it('fails what its pipe returns too, after the last outcome', async () => {
+    const { publisher, message, counts } = await boot();
+    const seen = [];
+    const all = publisher.publishAll([message(undefined), message(1)]);
+    await expect(all.pipe(tap(({ index }) => seen.push(index)))).rejects.toMatchObject({ confirmed: 1, failed: 1 });
+    await expect(all.pipe(toArray())).rejects.toBeInstanceOf(PublishAllError);
+    await publisher.publishAll([message(2)]);
+    expect([seen.sort(), counts().unobserved]).toEqual([[0, 1], 0]);
+  });
+
+  it('logs failures that come after its subscriber has left, or to one with no error handler', async () => {
+    const { publisher, message, counts } = await boot();
+    await publisher.publishAll([message(1), message(undefined)], { window: 1 }).pipe(take(1));
+    publisher.publishAll([message(undefined)]).subscribe();
+    await until(() => counts().unobserved === 2, 'both reports');
   });
 
   it('awaits what it has sent when the source throws, and reports that once', async () => {

@@ -13,9 +13,7 @@ import {
   type PublishRequest,
 } from 'nestjs-amqp-kit';
 import { concatMap, defer, firstValueFrom, forkJoin, from, map, of, retry, timeout, type Observable } from 'rxjs';
-
-type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
-declare function typeOf<T>(value: T): { is<U>(..._: Same<T, U> extends true ? [] : [never]): void };
+import { typeOf } from './same.js';
 
 declare class ConfigService {
   getOrThrow<T = string>(key: string): T;

@@ -1,6 +1,6 @@
-import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
+import { MetadataScanner } from '@nestjs/core';
 import { HANDLER_METADATA, type HandlerMetadata } from '../decorators.js';
-import type { Wrapper } from '../internals/types.js';
+import type { NestModule, Wrapper } from '../internals/types.js';
 
 /** A decorated method of a provider or controller. */
 export interface HandlerMethod {
@@ -13,7 +13,7 @@ export interface HandlerMethod {
   readonly decorators: readonly HandlerMetadata[];
 }
 
-export function findHandlerMethods(modules: ModulesContainer): HandlerMethod[] {
+export function findHandlerMethods(modules: { values(): Iterable<NestModule> }): HandlerMethod[] {
   const scanner = new MetadataScanner();
   const wrappers = [...modules.values()].flatMap((module) => [
     ...module.providers.values(),

@@ -3,9 +3,10 @@ import { isObservable } from 'rxjs';
 import { messageOf } from '../../core/errors.js';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
 import type { BatchOptions } from '../../runtime/options/handler-options.js';
-import type { Invoke } from '../../runtime/plan/plan.js';
+import type { Contract, Invoke } from '../../runtime/plan/plan.js';
 import { Unprocessable } from '../../runtime/retry/unprocessable.js';
 import type { Log } from '../../runtime/support/log.js';
+import { checkingPayloads, readPayload } from '../contracts/handlers.js';
 import type { ContainerView } from '../internals/container.js';
 import { Enhancers, type Chain } from '../internals/enhancers.js';
 import { localEnhancersOf } from '../internals/local-enhancers.js';
@@ -20,6 +21,7 @@ export interface Usage {
   readonly batch: BatchOptions | undefined;
   /** Whether results and failures go back to a caller. */
   readonly answers: boolean;
+  readonly contract: Contract | undefined;
 }
 
 /** The cheapest way to run a handler that honours all that applies to it. */
@@ -34,7 +36,9 @@ export function createInvoke(
   const scoped = view.isScoped(wrapper);
   if (!scoped && !view.hasGlobals && localEnhancersOf(handler, parameters).length === 0 && arePlain(parameters)) {
     // Looked up for each call, so that a spy or a tracing wrapper put there later is seen.
-    return (payload, context, emit) => settle(methodOf(host, methodName).call(host, payload, context), context, emit);
+    const call: Invoke = (payload, context, emit) =>
+      settle(methodOf(host, methodName).call(host, payload, context), context, emit);
+    return usage.contract ? checkingPayloads(usage.contract, call) : call;
   }
   const invoker = new EnhancedInvoker(handler, parameters, usage, view, log);
   return scoped ? (payload, context, emit) => invoker.inScope(payload, context, emit) : invoker.forStaticHost();
@@ -58,8 +62,11 @@ class EnhancedInvoker {
       index: 0,
       pipes: [],
     };
+    const { batch, contract } = usage;
     this.#enhancers = new Enhancers(view, handler, parameters, {
-      pipesPayload: usage.batch === undefined,
+      pipesPayload: batch === undefined,
+      readPayload: contract && !batch ? (payload) => readPayload(contract, payload) : undefined,
+      hasSchema: contract !== undefined,
       onError: (error, from) =>
         isVerdict(error) && this.#verdicts.set(error as object, from === 'pipe' ? 'invalid' : 'refused'),
     });
@@ -108,11 +115,12 @@ class EnhancedInvoker {
       type: 'body',
       metatype: this.usage.batch?.type ?? Object,
     } as ArgumentMetadata;
+    const { contract } = this.usage;
     const valid: unknown[] = [];
     const validContexts: AmqpContext[] = [];
     for (const [index, context] of contexts.entries()) {
       try {
-        let item = payloads[index];
+        let item = contract ? await readPayload(contract, payloads[index]) : payloads[index];
         for (const pipe of pipes) item = await pipe.transform(item, metadata);
         valid.push(item);
         validContexts.push(context);

@@ -1,71 +1,146 @@
 import type { ModuleRef } from '@nestjs/core';
-import { suggest } from '../../core/schema.js';
+import { refuse, suggest } from '../../core/schema.js';
+import { INVALID_SETUP } from '../../runtime/consuming/consumers.js';
 import { rpcOptions, subscribeOptions, type SubscribeOptions } from '../../runtime/options/handler-options.js';
-import type { HandlerSource } from '../../runtime/plan/plan.js';
+import type { Contract, HandlerSource } from '../../runtime/plan/plan.js';
 import type { Runtime } from '../../runtime/runtime.js';
+import { readArguments } from '../contracts/handlers.js';
+import { checkingReplies } from '../contracts/replies.js';
+import type { HandlerMetadata } from '../decorators.js';
 import { ContainerView } from '../internals/container.js';
+import { watchLazyModules } from '../internals/lazy-modules.js';
 import { checkLocalEnhancers } from '../internals/local-enhancers.js';
 import { DEFAULT_CONNECTION, ENHANCER_KINDS, type AmqpModuleOptions } from '../options.js';
-import type { HandlerMethod } from './explorer.js';
+import { findHandlerMethods, type HandlerMethod } from './explorer.js';
 import { createInvoke } from './invoker.js';
 import { parametersOf, PAYLOAD, typeOf, type Parameters } from './parameters.js';
 import { disclose } from './verdicts.js';
 
-/** Hands discovered methods to the runtimes of their connections. */
+interface Connection {
+  readonly runtime: Runtime;
+  readonly view: ContainerView;
+}
+
+/** Hands discovered methods to the runtimes of their connections: at boot, and as modules are loaded lazily. */
 export class Registrar {
-  readonly #connections = new Map<
-    string,
-    { runtime: Runtime; view: ContainerView; sources: HandlerSource[]; names: Set<string> }
-  >();
+  readonly #connections = new Map<string, Connection>();
+  /** The providers and instances whose handlers are registered. */
+  readonly #known = new WeakSet<object>();
 
   constructor(
     runtimes: ReadonlyMap<string, Runtime>,
-    moduleRef: ModuleRef,
+    private readonly moduleRef: ModuleRef,
     private readonly problems: string[],
   ) {
     for (const [name, runtime] of runtimes) {
-      const view = new ContainerView(moduleRef, globalKindsOf(runtime));
-      this.#connections.set(name, { runtime, view, sources: [], names: new Set(runtime.consumers.names) });
+      this.#connections.set(name, { runtime, view: new ContainerView(moduleRef, globalKindsOf(runtime)) });
     }
   }
 
   register(methods: readonly HandlerMethod[]): void {
+    for (const [{ runtime, view }, sources] of this.#sourcesOf(methods, this.problems)) {
+      runtime.consumers.add([], sources);
+      noteLeftOut(runtime, view);
+    }
+    for (const owner of ownersOf(methods)) this.#known.add(owner);
+    watchLazyModules(this.moduleRef, (modules) => this.#registerLate(findHandlerMethods(modules)));
+  }
+
+  /** Resolves once the new handlers consume. If one can't, none stays, and the next load of their module tries again. */
+  async #registerLate(found: readonly HandlerMethod[]): Promise<void> {
+    const methods = found.filter(({ wrapper, host }) => !this.#known.has(wrapper) && !this.#known.has(host));
+    const problems: string[] = [];
+    const handlers = [...this.#sourcesOf(methods, problems)].flatMap(([{ runtime }, sources]) =>
+      sources.map((source) => ({ runtime, source })),
+    );
+    refuse(INVALID_SETUP, problems);
+    for (const owner of ownersOf(methods)) this.#known.add(owner);
+
+    const outcomes = await Promise.allSettled(handlers.map(({ runtime, source }) => runtime.subscribe(source)));
+    const failure = outcomes.find((outcome) => outcome.status === 'rejected');
+    if (failure === undefined) return;
+    const started = handlers.filter((_, index) => outcomes[index].status === 'fulfilled');
+    await Promise.all(started.map(({ runtime, source }) => runtime.consumers.remove(source.name)));
+    for (const owner of ownersOf(methods)) this.#known.delete(owner);
+    throw failure.reason;
+  }
+
+  #sourcesOf(methods: readonly HandlerMethod[], problems: string[]): Map<Connection, HandlerSource[]> {
+    const all = new Map<Connection, HandlerSource[]>();
     for (const method of methods) {
-      const parameters = parametersOf(method, this.problems);
-      checkLocalEnhancers(method, parameters, this.problems);
-      for (const { kind, options: given } of method.decorators) {
-        const problems: string[] = [];
-        const options: SubscribeOptions = (kind === 'rpc' ? rpcOptions : subscribeOptions)(given, '', problems);
-        this.problems.push(...problems.map((problem) => `${method.label}: ${problem}`));
-        if (problems.length === 0) this.#add(method, parameters, options, kind === 'rpc');
+      const parameters = parametersOf(method, problems);
+      checkLocalEnhancers(method, parameters, problems);
+      for (const decorator of method.decorators) {
+        const declared = declarationOf(method, decorator, problems);
+        if (declared === undefined) continue;
+        const wanted = declared.options.connection ?? DEFAULT_CONNECTION;
+        const connection = this.#connections.get(wanted);
+        if (connection === undefined) {
+          problems.push(`${method.label}: ${unknownConnection(wanted, [...this.#connections.keys()])}`);
+          continue;
+        }
+        const sources = all.get(connection) ?? [];
+        const name = declared.options.name ?? freeName(method.label, connection.runtime, sources);
+        sources.push(sourceOf(name, method, parameters, declared, connection, problems));
+        all.set(connection, sources);
       }
     }
-    for (const { runtime, view, sources } of this.#connections.values()) {
-      runtime.consumers.add([], sources);
-      if (sources.length > 0) noteLeftOut(runtime, view);
-    }
+    return all;
   }
+}
 
-  #add(method: HandlerMethod, parameters: Parameters, options: SubscribeOptions, answers: boolean): void {
-    const wanted = options.connection ?? DEFAULT_CONNECTION;
-    const connection = this.#connections.get(wanted);
-    if (connection === undefined) {
-      return void this.problems.push(`${method.label}: ${unknownConnection(wanted, [...this.#connections.keys()])}`);
-    }
-    const { runtime, view, sources, names } = connection;
-    let name = options.name ?? method.label;
-    for (let count = 2; options.name === undefined && names.has(name); count++) name = `${method.label}#${count}`;
-    names.add(name);
+/** What one decorator says, once it is checked. */
+interface Declaration {
+  readonly options: SubscribeOptions;
+  readonly contract: Contract | undefined;
+  readonly answers: boolean;
+}
 
-    const batch = runtime.env.options.subscriptions?.[name]?.batch ?? options.batch;
-    if (batch && Object.entries(parameters).some(([key, { data }]) => typeOf(key) === PAYLOAD && data !== undefined)) {
-      this.problems.push(`${name}: a batch is an array, so @Payload() can't pick a field of it`);
-    }
-    const usage = { batch: batch && { type: options.batch?.type, ...batch }, answers };
-    const invoke = createInvoke(method, parameters, usage, view, runtime.env.log);
-    const source = { name, options, invoke, method };
-    sources.push(answers ? runtime.responder.wrap(source, disclose) : source);
+function declarationOf(method: HandlerMethod, { kind, args }: HandlerMetadata, all: string[]): Declaration | undefined {
+  const problems: string[] = [];
+  const answers = kind === 'rpc';
+  const { given, contract } = readArguments(args, problems);
+  const options = (answers ? rpcOptions : subscribeOptions)(given, '', problems);
+  if (answers && contract && !contract.reply)
+    problems.push('the contract has no reply; add one, or use @AmqpSubscribe');
+  all.push(...problems.map((problem) => `${method.label}: ${problem}`));
+  return problems.length === 0 ? { options, contract, answers } : undefined;
+}
+
+function freeName(label: string, runtime: Runtime, sources: readonly HandlerSource[]): string {
+  const taken = new Set([...runtime.consumers.names, ...sources.map((source) => source.name)]);
+  let name = label;
+  for (let count = 2; taken.has(name); count++) name = `${label}#${count}`;
+  return name;
+}
+
+function sourceOf(
+  name: string,
+  method: HandlerMethod,
+  parameters: Parameters,
+  { options, contract, answers }: Declaration,
+  { runtime, view }: Connection,
+  problems: string[],
+): HandlerSource {
+  const batch = runtime.env.options.subscriptions?.[name]?.batch ?? options.batch;
+  if (batch && Object.entries(parameters).some(([key, { data }]) => typeOf(key) === PAYLOAD && data !== undefined)) {
+    problems.push(`${name}: a batch is an array, so @Payload() can't pick a field of it`);
   }
+  const usage = { batch: batch && { type: options.batch?.type, ...batch }, answers, contract };
+  const source = {
+    name,
+    options,
+    invoke: createInvoke(method, parameters, usage, view, runtime.env.log),
+    method,
+    contract,
+  };
+  if (!answers) return source;
+  const invoke = contract?.reply ? checkingReplies(contract.reply, source, runtime) : source.invoke;
+  return runtime.responder.wrap({ ...source, invoke }, disclose);
+}
+
+function ownersOf(methods: readonly HandlerMethod[]): object[] {
+  return methods.flatMap(({ wrapper, host }) => [wrapper, host]);
 }
 
 export function unknownConnection(name: string, known: readonly string[]): string {

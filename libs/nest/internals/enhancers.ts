@@ -42,6 +42,10 @@ export interface EnhancerHooks {
   onError(error: unknown, from: 'pipe' | 'guard'): void;
   /** False if the caller runs the payload's pipes itself. */
   readonly pipesPayload: boolean;
+  /** Replaces the payload, after the guards and before all else. It fails as a pipe does. */
+  readonly readPayload?: (payload: unknown) => unknown;
+  /** Whether a schema stands in for the payload's class, so that pipes must not validate by its declared type again. */
+  readonly hasSchema: boolean;
 }
 
 /** Nest's own machinery for running enhancers, set up for one handler. */
@@ -85,14 +89,26 @@ export class Enhancers {
     const getParamValue = creator.getParamValue.bind(creator);
     // A pipe on the method or class that parses with a schema would refuse the context, and with it every message.
     const unpiped: unknown[] = hooks.pipesPayload ? [CONTEXT] : [CONTEXT, PAYLOAD];
+    const shown = (metadata: ArgumentMetadata): ArgumentMetadata =>
+      hooks.hasSchema && (metadata.type as unknown) === PAYLOAD ? { ...metadata, metatype: Object } : metadata;
     creator.getParamValue = (value, metadata, pipes) =>
       pipes.length > 0 && !unpiped.includes(metadata.type)
-        ? getParamValue(value, metadata, pipes).catch(fromPipe)
+        ? getParamValue(value, shown(metadata), pipes).catch(fromPipe)
         : Promise.resolve(value);
     const createGuardsFn = creator.createGuardsFn.bind(creator);
     creator.createGuardsFn = (...args) => {
       const guard = createGuardsFn(...args);
-      return guard && ((values) => guard(values).catch(fromGuard));
+      const { readPayload } = hooks;
+      if (readPayload === undefined) return guard && ((values) => guard(values).catch(fromGuard));
+      // Nest hands this same array on to interceptors and parameters.
+      return async (values) => {
+        await guard?.(values).catch(fromGuard);
+        try {
+          values[0] = await readPayload(values[0]);
+        } catch (error) {
+          fromPipe(error);
+        }
+      };
     };
   }
 

@@ -1,47 +1,49 @@
 import { Subject, type Subscriber, type TeardownLogic } from 'rxjs';
 import {
   BulkPublish,
+  type Outlet,
   type PublishAllOptions,
   type PublishAllResult,
   type PublishOutcome,
   type PublishRequest,
 } from '../../runtime/publishing/bulk.js';
-import type { Publisher } from '../../runtime/publishing/publisher.js';
 import { Awaitable } from './awaitable.js';
+import type { Unobserved } from './watched.js';
 
-/** Subscribers see each outcome from the moment they subscribe; the stream itself fails only if the source does. */
+/** Subscribers see each outcome from the moment they subscribe; after the last, the stream fails if any message did. */
 export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult> {
   readonly #outcomes = new Subject<PublishOutcome>();
   readonly #result: Promise<PublishAllResult>;
-  #awaited = false;
-  #subscribed = false;
+  #observed = false;
 
   constructor(
-    publisher: Publisher,
+    outlet: Outlet,
     source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>,
     options: PublishAllOptions | undefined,
+    report: Unobserved,
   ) {
-    super(publisher.reportUnobserved);
-    const bulk = new BulkPublish(publisher, (outcome) => this.#outcomes.next(outcome));
+    super(report);
+    const bulk = new BulkPublish(outlet, (outcome) => this.#outcomes.next(outcome));
     this.#result = bulk.run(source, options);
     this.#result.then(
       () => this.#outcomes.complete(),
       (error: unknown) => {
-        if (bulk.complete) this.#outcomes.complete();
-        else this.#outcomes.error(error);
-        // Outcomes can pass a subscriber unread, so only an error that reached one counts as observed.
-        setImmediate(() => this.#awaited || (this.#subscribed && !bulk.complete) || this.report(error));
+        this.#observed ||= this.#outcomes.observed;
+        this.#outcomes.error(error);
+        setImmediate(() => this.#observed || this.report(error));
       },
     );
   }
 
   attach(subscriber: Subscriber<PublishOutcome>): TeardownLogic {
-    this.#subscribed = true;
-    return this.#outcomes.subscribe(subscriber);
+    const subscription = this.#outcomes.subscribe(subscriber);
+    // One who comes after the end is told at once.
+    this.#observed ||= subscription.closed;
+    return subscription;
   }
 
   protected promise(): Promise<PublishAllResult> {
-    this.#awaited = true;
+    this.#observed = true;
     return this.#result;
   }
 }

@@ -3,7 +3,7 @@ import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
 import { integer, object, optional, parse } from '../../core/schema.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { Monitor } from '../support/monitor.js';
-import type { PublishConfirm, Publisher } from './publisher.js';
+import type { PublishConfirm, PublishListener } from './publisher.js';
 
 export interface PublishRequest {
   /** The empty string sends straight to the queue that `routingKey` names. */
@@ -21,6 +21,7 @@ export interface PublishAllOptions {
 export interface PublishFailure {
   /** The message's place in the source, from 0. */
   readonly index: number;
+  /** The source's item, which can be published again. One with a contract has gained its exchange and key pattern. */
   readonly message: PublishRequest;
   readonly error: AmqpError;
 }
@@ -30,6 +31,15 @@ export type PublishOutcome = PublishFailure | (PublishConfirm & { readonly index
 
 export interface PublishAllResult {
   readonly confirmed: number;
+}
+
+/** Where a source's items go. They are as the caller gave them, so they may be anything. */
+export interface Outlet {
+  readonly closed: boolean;
+  /** Never throws. */
+  send(item: PublishRequest, listener: PublishListener): void;
+  /** The item as a failure shows it. */
+  describe(item: PublishRequest): PublishRequest;
 }
 
 const DEFAULT_WINDOW = 500;
@@ -54,9 +64,6 @@ export class PublishAllError extends AmqpError implements PublishAllResult {
 
 /** Publishes all that a source gives, pulling only as the window and the publish buffer free. */
 export class BulkPublish {
-  /** Whether the source was read to its end. */
-  complete = false;
-
   #pulled = 0;
   #confirmed = 0;
   #failed = 0;
@@ -64,7 +71,7 @@ export class BulkPublish {
   readonly #progress = new Monitor();
 
   constructor(
-    private readonly publisher: Publisher,
+    private readonly outlet: Outlet,
     private readonly onOutcome: (outcome: PublishOutcome) => void,
   ) {}
 
@@ -74,20 +81,21 @@ export class BulkPublish {
     options: PublishAllOptions = {},
   ): Promise<PublishAllResult> {
     let stop: unknown;
+    let complete = false;
     try {
       await this.#pull(
         source,
         parse(publishAllOptions, options, 'Invalid publishAll options').window ?? DEFAULT_WINDOW,
       );
-      this.complete = true;
+      complete = true;
     } catch (error) {
       stop = error;
     }
     await this.#progress.until(() => this.#open === 0);
-    if (this.complete && this.#failed === 0) return { confirmed: this.#confirmed };
+    if (complete && this.#failed === 0) return { confirmed: this.#confirmed };
 
-    const cause = this.complete ? this.#failures[0].error : stop;
-    const summary = this.complete
+    const cause = complete ? this.#failures[0].error : stop;
+    const summary = complete
       ? `${this.#failed} of ${this.#pulled} messages failed. The first`
       : `publishAll stopped after ${this.#pulled} messages, of which ${this.#failed} failed`;
     const code = cause instanceof AmqpError ? cause.code : 'NOT_SENT';
@@ -124,13 +132,13 @@ export class BulkPublish {
     const index = this.#pulled++;
     let sending = true;
     let wait: Promise<unknown> | undefined;
-    this.publisher.publish(request?.exchange, request?.routingKey, request?.payload, request?.options, {
+    this.outlet.send(request, {
       resolve: (confirm) => {
         this.#confirmed++;
         this.#report({ index, ...confirm });
       },
       reject: (error) => {
-        const failure = { index, message: request, error };
+        const failure = { index, message: this.outlet.describe(request), error };
         if (sending) wait = this.#failNextTurn(failure);
         else this.#fail(failure);
       },
@@ -151,7 +159,7 @@ export class BulkPublish {
   async #failNextTurn(failure: PublishFailure): Promise<void> {
     await nextTurn();
     this.#fail(failure);
-    if (this.publisher.outbox.line.link.ended) throw new AmqpError('NOT_SENT', 'the connection is closed');
+    if (this.outlet.closed) throw new AmqpError('NOT_SENT', 'the connection is closed');
   }
 
   #fail(failure: PublishFailure): void {
