@@ -17,6 +17,9 @@ const CODES = new Map<string | undefined, AmqpErrorCode>([
   ['amqp:connection:framing-error', 'PROTOCOL_ERROR'],
 ]);
 
+/** RabbitMQ's stack trace when it crashes in delivering a message. It will again each time, and names no queue. */
+const UNCONVERTIBLE = /^amqp:internal-error .*\bmc_amqpl\b.*\bhandle_deliver\b/s;
+
 /** `fallback` is for no condition, or one that blames the broker's own state. */
 export function conditionError(
   lead: string,
@@ -25,6 +28,11 @@ export function conditionError(
 ): AmqpError {
   if (error === undefined) return new AmqpError(fallback, lead);
   const replyText = error.description ? `${error.condition} - ${error.description}` : error.condition;
+  if (UNCONVERTIBLE.test(replyText)) {
+    const problem = `it can't convert a queued AMQP 0-9-1 message to 1.0, such as one with a decimal header`;
+    const fix = 'Find the queue that holds it, and consume that over AMQP 0-9-1';
+    return new AmqpError('INVALID_MESSAGE', `${lead}: ${problem}. ${fix}`, { replyText });
+  }
   // RabbitMQ refuses a message with another user's id as if the sender lacked a permission.
   const code = replyText.includes('user_id property') ? 'PRECONDITION_FAILED' : CODES.get(error.condition);
   return new AmqpError(code ?? fallback, `${lead}: ${replyText}`, { replyText });
