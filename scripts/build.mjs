@@ -1,10 +1,15 @@
 /** Builds the libraries twice, into dist/cjs and dist/esm. */
-import { rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { ROOT, runOrExit } from './run.mjs';
+import { MANIFEST, ROOT, run } from './run.mjs';
 
-for (const format of ['cjs', 'esm']) {
+function build(format) {
   rmSync(join(ROOT, 'dist', format), { recursive: true, force: true });
-  await runOrExit(process.execPath, ['node_modules/typescript/bin/tsc', '-p', `tsconfig.${format}.json`]);
+  return run(process.execPath, ['node_modules/typescript/bin/tsc', '-p', `tsconfig.${format}.json`]);
 }
+
+const failure = (await Promise.all(['cjs', 'esm'].map(build))).find((code) => code !== 0);
+if (failure !== undefined) process.exit(failure);
+
 writeFileSync(join(ROOT, 'dist/esm/package.json'), '{ "type": "module" }\n');
+for (const bin of Object.values(MANIFEST.bin)) chmodSync(join(ROOT, bin), 0o755);
