@@ -1,6 +1,7 @@
 import { BadRequestException, UseGuards, UseInterceptors, UsePipes } from '@nestjs/common';
 import { SpanStatusCode } from '@opentelemetry/api';
-import { AmqpSubscribe, typed, type AmqpContext } from 'nestjs-amqp-kit';
+import { AmqpSubscribe, defineMessage, typed, type AmqpContext } from 'nestjs-amqp-kit';
+import { z } from 'zod';
 import { NO_RETRIES, startApp } from '../support/app.js';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
 import { FaultProxy } from '../support/fault-proxy.js';
@@ -118,6 +119,25 @@ describeBroker('a send span', () => {
       [FOREIGN.spanId, [FOREIGN.spanId]],
     ]);
     expect((await sdk.spans(`process ${queue}`, 2)).map(parentOf)).toEqual([FOREIGN.spanId, FOREIGN.spanId]);
+  });
+
+  it('stays in its own trace when it waits behind an asynchronous schema', async () => {
+    const sdk = registerSdk();
+    const exchange = uniqueName('contract');
+    const { publisher } = await startJobs({ exchange, queue: uniqueName('behind') }, undefined, traced());
+    const checked = latch();
+    const schema = z.number().refine(() => checked.opened.then(() => true));
+
+    const calls = [
+      inSpan('first', () => publisher.publish(defineMessage({ exchange, routingKey: 'slow', schema }), 1)),
+      inSpan('second', () => publisher.publish(exchange, 'plain', 2)),
+    ];
+    checked.open();
+
+    const callers = (await Promise.all(calls)).map(idOf);
+    const sends = await sdk.spans(`send ${exchange}`, 2);
+    const byKey = sends.map((span) => [span.attributes['messaging.rabbitmq.destination.routing_key'], parentOf(span)]);
+    expect(Object.fromEntries(byKey)).toEqual({ slow: callers[0], plain: callers[1] });
   });
 
   it("tells its subscribers in the publisher's context", async () => {
