@@ -8,7 +8,6 @@ import type { Invoke } from '../runtime/plan/plan.js';
 import type { ConnectionStats, Runtime } from '../runtime/runtime.js';
 import type { ConnectionStatus } from '../runtime/vitals.js';
 import type { ContextOf, MessageContract, PayloadOf } from './contracts/contract.js';
-import { Gate } from './contracts/gate.js';
 import { checkingPayloads, readArguments, type ContractOptions } from './contracts/handlers.js';
 import { settle } from './discovery/results.js';
 import { DEFAULT_CONNECTION } from './options.js';
@@ -106,12 +105,8 @@ export class AmqpConnection {
    * Stops consuming for good, lets running handlers finish and awaits confirms, within `shutdownTimeoutMs`.
    * Publishing goes on working. A shutdown does this by itself.
    */
-  async drain(): Promise<void> {
-    const gate = Gate.of(this.#runtime);
-    const { released } = gate;
-    await this.#runtime.drain(false);
-    // Messages that waited for a schema have gone out meanwhile, and their confirms are still to come.
-    if (gate.released !== released) await this.#runtime.drain(false);
+  drain(): Promise<void> {
+    return this.#runtime.drain(false);
   }
 
   #handleOf(name: string): AmqpSubscription {

@@ -2,6 +2,7 @@ export type { Mechanism, TlsOptions } from '../core/connect-options.js';
 export type { Driver } from '../core/driver.js';
 export { AmqpError, NonRetryableError, type AmqpErrorCode } from '../core/errors.js';
 export { typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
+export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
 export type { OffsetStore } from '../core/stream.js';
 export type { Codec } from '../runtime/bodies/bodies.js';

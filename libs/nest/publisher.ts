@@ -42,7 +42,7 @@ export class AmqpPublisher {
   /** @internal */
   constructor(runtime: Runtime) {
     this.#publisher = runtime.publisher;
-    this.#gate = Gate.of(runtime);
+    this.#gate = new Gate(runtime);
   }
 
   /** Bytes go as they are, and must not change until the outcome; everything else goes as JSON. */

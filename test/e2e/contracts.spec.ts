@@ -195,6 +195,23 @@ describeBroker('contracts', () => {
       expect([await confirmedAtEnd, await bodies(1)]).toEqual([1, [1]]);
     });
 
+    it('has a drain wait for an older publish, however many newer ones are turned away meanwhile', async () => {
+      const { open, opened } = latch();
+      const { connection, health, publish } = await boot(
+        schemaOf((value) =>
+          value === 1 ? opened.then(() => ({ value })) : Promise.resolve({ issues: [{ message: 'no' }] }),
+        ),
+      );
+      publish(1);
+      const confirmedAtEnd = connection.drain().then(() => connection.stats().publishes.confirmed);
+      await until(async () => (await health.check('amqp')).amqp.status === 'down', 'the drain to begin');
+      await observer.hasQueue(uniqueName('round-trip'));
+      expect(await failureOf(publish(2))).toMatch(/^INVALID_MESSAGE/);
+      await observer.hasQueue(uniqueName('round-trip'));
+      open();
+      expect(await confirmedAtEnd).toBe(1);
+    });
+
     it("gives a silent schema up at the shutdown's deadline", async () => {
       const { app, publish } = await boot(schemaOf(never), { shutdownTimeoutMs: 20 });
       const outcome = failureOf(publish(1, { timeoutMs: 600_000 }));

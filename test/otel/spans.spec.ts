@@ -229,6 +229,20 @@ describeBroker('a process span', () => {
     expect(spans[2].status.message).toContain('id is missing');
   });
 
+  it.each([
+    ['synchronous', z.number()],
+    ['asynchronous', z.null().refine(async () => false)],
+  ])('has a failed span for a publish that a %s schema refuses', async (_, schema) => {
+    const sdk = registerSdk();
+    const exchange = uniqueName('refused');
+    const { publisher } = await startApp(traced());
+    const contract = defineMessage({ exchange, routingKey: 'a', schema });
+    await expect(publisher.publish(contract, null)).rejects.toMatchObject({ code: 'INVALID_MESSAGE' });
+    expect(sdk.all().map(({ name, attributes }) => [name, attributes['error.type']])).toEqual([
+      [`send ${exchange}`, 'INVALID_MESSAGE'],
+    ]);
+  });
+
   it("links a batch to each sender, and gives an item that is tried alone its sender's trace", async () => {
     const sdk = registerSdk();
     const queue = uniqueName('batch');

@@ -2,49 +2,39 @@ import { AsyncResource } from 'node:async_hooks';
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
 import type { PublishOptions } from '../../runtime/options/publish-options.js';
 import { bufferFull, unfinished } from '../../runtime/publishing/failures.js';
+import { Outgoing } from '../../runtime/publishing/outgoing.js';
 import type { PublishListener, Publisher } from '../../runtime/publishing/publisher.js';
 import type { Runtime } from '../../runtime/runtime.js';
 import { onAbort } from '../../runtime/support/abort.js';
+import { exchangeOf, isContract } from './contract.js';
 import { Drafts, type Draft } from './drafts.js';
-import { Reservation } from './reservation.js';
 
 /** A message whose schema is at work, or that came after such a one. */
 interface Waiter {
-  readonly draft: Draft;
-  readonly listener: PublishListener;
-  readonly reservation: Reservation;
+  /** Holds its place in the outbox, and is never sent. */
+  readonly standIn: Outgoing;
   approved: boolean;
   readonly send: () => void;
+  readonly refuse: (error: AmqpError) => void;
   /** Stops its timer, and its listening to the caller's signal. */
   readonly disarm: () => void;
 }
 
-const gates = new WeakMap<Runtime, Gate>();
+const UNHEARD = { onSettled: () => undefined };
 
 /**
  * The way to a connection's publisher. A message passes straight through, unless an asynchronous schema holds it or an
  * earlier one for its exchange back: then it waits its turn, within its deadline and the publish buffer's bounds.
  */
 export class Gate {
-  /** How many messages have gone on after a wait. */
-  released = 0;
-
   readonly #publisher: Publisher;
   readonly #drafts: Drafts;
-  readonly #bounds: { maxMessages: number; maxBytes: number };
   /** By exchange, in order. None is empty. */
   readonly #lines = new Map<string, Set<Waiter>>();
 
-  static of(runtime: Runtime): Gate {
-    const gate = gates.get(runtime) ?? new Gate(runtime);
-    gates.set(runtime, gate);
-    return gate;
-  }
-
-  private constructor(runtime: Runtime) {
+  constructor(runtime: Runtime) {
     this.#publisher = runtime.publisher;
     this.#drafts = new Drafts(runtime);
-    this.#bounds = runtime.stats().buffer;
     runtime.env.changes.observe(() => this.closed && this.#turnAllAway());
   }
 
@@ -60,7 +50,8 @@ export class Gate {
 
   /** Never throws. */
   publishContract(contract: unknown, payload: unknown, options: unknown, to: PublishListener): void {
-    this.#admit(() => this.#drafts.of(contract, payload, options), to);
+    const [exchange, key] = isContract(contract) ? [exchangeOf(contract), contract.routingKey] : ['', ''];
+    this.#admit(exchange, key, () => this.#drafts.of(contract, payload, options), to);
   }
 
   /** Apart from `publish`, whose every call would otherwise pay for this closure's scope. */
@@ -71,26 +62,35 @@ export class Gate {
     options: PublishOptions | undefined,
     to: PublishListener,
   ) {
-    this.#admit(() => this.#drafts.plain(exchange, key, payload, options), to);
+    this.#admit(exchange, key, () => this.#drafts.plain(exchange, key, payload, options), to);
   }
 
-  #admit(compose: () => Draft, listener: PublishListener): void {
+  #admit(exchange: string, key: string, compose: () => Draft, listener: PublishListener): void {
     let draft: Draft;
     try {
       draft = compose();
     } catch (error) {
-      return this.#fail(listener, asAmqpError(error, 'INVALID_MESSAGE'));
+      return this.#publisher.refuse(exchange, key, asAmqpError(error, 'INVALID_MESSAGE'), listener);
     }
-    const { exchange, routingKey, payload, options, approval } = draft;
+    const { routingKey, payload, options, approval } = draft;
     if (approval === undefined && !this.#lines.has(exchange)) {
       return this.#publisher.publish(exchange, routingKey, payload, options, listener);
     }
     // The message may be turned away before anyone has looked at this.
     approval?.catch(() => undefined);
     const deadline = performance.now() + draft.timeoutMs;
-    const reservation = new Reservation(this.#publisher.outbox, draft);
-    const fits = () => reservation.fits(this.#bounds);
-    const enter = () => this.#enter(draft, listener, reservation, deadline);
+    const standIn = new Outgoing(
+      exchange,
+      routingKey,
+      Buffer.isBuffer(payload) ? payload : '',
+      {},
+      true,
+      true,
+      UNHEARD,
+    );
+    standIn.size = standIn.bodyBytes;
+    const fits = () => this.#publisher.outbox.fits(standIn);
+    const enter = () => this.#enter(draft, listener, standIn, deadline);
     if (fits() || listener.onWaiting === undefined) return enter();
     listener.onWaiting(this.#waitFor(() => fits() || this.closed, deadline, enter));
   }
@@ -103,26 +103,28 @@ export class Gate {
     enter();
   }
 
-  #enter(draft: Draft, listener: PublishListener, reservation: Reservation, deadline: number): void {
+  #enter(draft: Draft, listener: PublishListener, standIn: Outgoing, deadline: number): void {
     const { exchange, routingKey, payload, options, approval } = draft;
     const { signal } = options;
-    const { held, line } = this.#publisher.outbox;
-    const unsent = (why: string, cause?: unknown) => unfinished(reservation.standIn, why, cause);
+    const { outbox } = this.#publisher;
+    // Bound, so that a trace continues from the caller and not from the message ahead.
+    const refuse = AsyncResource.bind((error: AmqpError) =>
+      this.#publisher.refuse(exchange, routingKey, error, listener),
+    );
+    const unsent = (why: string, cause?: unknown) => unfinished(standIn, why, cause);
     const aborted = () => unsent('the caller aborted it', signal?.reason);
-    if (signal?.aborted) return this.#fail(listener, aborted());
-    if (this.closed) return this.#fail(listener, unsent('the connection is closed'));
-    if (!reservation.fits(this.#bounds)) return this.#fail(listener, bufferFull(reservation.standIn, held, line.link));
+    if (signal?.aborted) return refuse(aborted());
+    if (this.closed) return refuse(unsent('the connection is closed'));
+    if (!outbox.fits(standIn)) return refuse(bufferFull(standIn, outbox.held, outbox.line.link));
 
     const leftMs = () => Math.max(1, Math.floor(deadline - performance.now()));
     const late = () => unsent(`its deadline passed while ${waiter.approved ? 'an earlier' : 'its'} schema was at work`);
     const timer = setTimeout(() => this.#turnAway(waiter, late()), leftMs());
     const unlisten = signal && onAbort(signal, () => this.#turnAway(waiter, aborted()));
     const waiter: Waiter = {
-      draft,
-      listener,
-      reservation,
+      standIn,
+      refuse,
       approved: approval === undefined,
-      // Bound, so that a trace continues from the caller and not from the message ahead.
       send: AsyncResource.bind(() =>
         this.#publisher.publish(exchange, routingKey, payload, { ...options, timeoutMs: leftMs() }, listener),
       ),
@@ -131,7 +133,7 @@ export class Gate {
         unlisten?.();
       },
     };
-    reservation.take();
+    outbox.reserve(standIn);
     this.#lines.set(exchange, (this.#lines.get(exchange) ?? new Set<Waiter>()).add(waiter));
     if (approval === undefined) return this.#advance(exchange);
     approval.then(
@@ -148,38 +150,31 @@ export class Gate {
     for (const waiter of this.#lines.get(exchange) ?? []) {
       if (!waiter.approved) return;
       this.#leave(waiter);
-      this.released++;
-      waiter.reservation.release(waiter.send);
+      this.#publisher.outbox.redeem(waiter.standIn, waiter.send);
     }
   }
 
   #turnAway(waiter: Waiter, error: AmqpError): void {
     if (!this.#leave(waiter)) return;
-    waiter.reservation.release();
+    this.#publisher.outbox.settle(waiter.standIn, undefined);
     this.#publisher.departures.notify();
-    this.#fail(waiter.listener, error);
-    if (!this.closed) this.#advance(waiter.draft.exchange);
+    waiter.refuse(error);
+    if (!this.closed) this.#advance(waiter.standIn.exchange);
   }
 
   #turnAllAway(): void {
     for (const waiter of [...this.#lines.values()].flatMap((line) => [...line])) {
-      this.#turnAway(waiter, unfinished(waiter.reservation.standIn, 'the connection closed first', undefined));
+      this.#turnAway(waiter, unfinished(waiter.standIn, 'the connection closed first', undefined));
     }
   }
 
   /** False if it had left before. */
   #leave(waiter: Waiter): boolean {
-    const { exchange } = waiter.draft;
+    const { exchange } = waiter.standIn;
     const line = this.#lines.get(exchange);
     if (!line?.delete(waiter)) return false;
     if (line.size === 0) this.#lines.delete(exchange);
     waiter.disarm();
     return true;
-  }
-
-  #fail(listener: PublishListener, error: AmqpError): void {
-    const { failed } = this.#publisher.counts;
-    failed[error.code] = (failed[error.code] ?? 0) + 1;
-    listener.reject(error);
   }
 }

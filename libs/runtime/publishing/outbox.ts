@@ -46,6 +46,8 @@ export class Outbox {
   /** For each `catchUp` under way: the last message that it waits for, and how many are left. */
   readonly #arrears = new Set<{ readonly upTo: number; left: number }>();
   #taken = 0;
+  /** Set while `redeem` waits for the message that takes a stand-in's place. */
+  #redeemed: Outgoing | undefined;
   #maxTimeoutMs = Infinity;
 
   constructor(
@@ -70,9 +72,9 @@ export class Outbox {
       message.state = 'settled';
       return message.listener.onSettled(refusal, message);
     }
-    message.serial = ++this.#taken;
-    this.held.messages++;
-    this.held.bytes += message.size;
+    this.#count(message, 1);
+    message.serial = this.#redeemed?.serial ?? ++this.#taken;
+    this.#redeemed = undefined;
     if (timeoutMs !== undefined) this.#deadlines.set(message, Math.min(timeoutMs, this.#maxTimeoutMs));
     if (signal !== undefined) {
       message.unlisten = onAbort(signal, () => message.lane?.abandon(message, 'the caller aborted it', signal.reason));
@@ -84,14 +86,38 @@ export class Outbox {
     lane.add(message);
   }
 
+  /** One message always fits, or a body above `maxBytes` could never be sent. */
+  fits({ size }: Outgoing): boolean {
+    const { messages, bytes } = this.held;
+    return messages === 0 || (messages < this.options.maxMessages && bytes + size <= this.options.maxBytes);
+  }
+
+  /** Holds a place for a message that can't go yet: the bounds count it, and a drain awaits it. `settle` gives it up. */
+  reserve(standIn: Outgoing): void {
+    standIn.serial = ++this.#taken;
+    this.#count(standIn, 1);
+  }
+
+  /** Hands a reserved place to the message that `send` sends, if it sends one. */
+  redeem(standIn: Outgoing, send: () => void): void {
+    const outer = this.#redeemed;
+    this.#count(standIn, -1);
+    this.#redeemed = standIn;
+    send();
+    const unused = this.#redeemed === standIn;
+    this.#redeemed = outer;
+    if (!unused) return;
+    this.#count(standIn, 1);
+    this.settle(standIn, undefined);
+  }
+
   /** The first call for a message wins. */
   settle(message: Outgoing, error: AmqpError | undefined): void {
     if (message.state === 'settled') return;
     message.state = 'settled';
     this.#deadlines.clear(message);
     message.unlisten?.();
-    this.held.bytes -= message.size;
-    this.held.messages--;
+    this.#count(message, -1);
     if (this.#arrears.size > 0) for (const arrears of this.#arrears) if (message.serial <= arrears.upTo) arrears.left--;
     message.listener.onSettled(error, message);
     this.#settlements.notify();
@@ -151,6 +177,11 @@ export class Outbox {
     for (const lane of this.#standing) return lane.pump();
   }
 
+  #count({ size }: Outgoing, sign: 1 | -1): void {
+    this.held.messages += sign;
+    this.held.bytes += sign * size;
+  }
+
   #evict({ sender }: Lane): boolean {
     if (!sender?.writable || this.options.inUse?.(sender)) return false;
     void sender.close();
@@ -159,20 +190,16 @@ export class Outbox {
 
   #refusalOf(message: Outgoing, signal: AbortSignal | undefined): AmqpError | undefined {
     const { link } = this.line;
-    const { maxMessages, maxBytes, whenOffline } = this.options;
     if (signal?.aborted) return unfinished(message, 'the caller aborted it', signal.reason);
     if (link.ended) return this.#closedError(message);
-    if (whenOffline === 'fail' && link.connection === undefined) {
+    if (this.options.whenOffline === 'fail' && link.connection === undefined) {
       return unfinished(
         message,
         `it was published${troubleOf(link)}, and publishBuffer.whenOffline is 'fail'`,
         link.error,
       );
     }
-    // One message always fits, or a body above maxBytes could never be sent.
-    const full =
-      this.held.messages >= maxMessages || (this.held.messages > 0 && this.held.bytes + message.size > maxBytes);
-    return full ? bufferFull(message, this.held, link) : undefined;
+    return this.fits(message) ? undefined : bufferFull(message, this.held, link);
   }
 
   #failWaiting(): void {

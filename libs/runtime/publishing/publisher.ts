@@ -112,13 +112,17 @@ export class Publisher {
       this.#aim(message, options);
     } catch (error) {
       const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
-      const refusal = refused(destination, asAmqpError(error, 'INVALID_MESSAGE'));
-      observer?.refuse('send', exchange, routingKey, refusal);
-      return publish.fail(refusal);
+      return this.refuse(exchange, routingKey, refused(destination, asAmqpError(error, 'INVALID_MESSAGE')), listener);
     }
     if (observer !== undefined) publish.observe(observer.send('send', exchange, routingKey, message.properties));
     this.outbox.send(message, options.timeoutMs ?? DEFAULT_TIMEOUT_MS, options.signal);
     if (publish.crowdedOut) listener.onWaiting?.(this.#sendWhenThereIsRoom(publish, message, options));
+  }
+
+  /** Fails a publish that never reached the outbox. */
+  refuse(exchange: string, routingKey: string, error: AmqpError, listener: PublishListener): void {
+    this.env.observer?.refuse('send', exchange, routingKey, error);
+    new Publish(this, listener).fail(error);
   }
 
   /** Waits for a connection as long as a publish would. */
