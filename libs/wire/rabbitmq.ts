@@ -1,4 +1,5 @@
 /** What RabbitMQ does alike over each of its protocols. */
+import { onCode } from '../core/errors.js';
 import type { InboundMessage } from '../core/message.js';
 
 /** Names under `amq.` can't be declared, so their types can't be learnt by trying. */
@@ -13,6 +14,18 @@ export const BUILT_IN_EXCHANGE_TYPES: ReadonlyMap<string, string> = new Map([
   ['amq.rabbitmq.log', 'topic'],
   ['amq.rabbitmq.trace', 'topic'],
 ]);
+
+/** For `findExchange`. `check` rejects with `NOT_FOUND` if it is missing, and gives false if the user may not look. */
+export async function describeExchange(
+  name: string,
+  check: Promise<boolean>,
+  learnType: () => Promise<string | undefined>,
+): Promise<{ type?: string } | undefined> {
+  const visible = await check.catch(onCode('NOT_FOUND', undefined));
+  if (visible === undefined) return undefined;
+  const type = BUILT_IN_EXCHANGE_TYPES.get(name) ?? (visible ? await learnType() : undefined);
+  return type === undefined ? {} : { type };
+}
 
 /**
  * Nothing tells an exchange's type, but the refusal to declare it as a topic exchange does. RabbitMQ compares the type

@@ -1,7 +1,7 @@
 import type { TopologyAdmin } from '../../core/driver.js';
 import { AmqpError, hasCode, onCode } from '../../core/errors.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
-import { BUILT_IN_EXCHANGE_TYPES, exchangeTypeIn } from '../../wire/rabbitmq.js';
+import { describeExchange, exchangeTypeIn } from '../../wire/rabbitmq.js';
 import type { Args, Reply, Request } from '../codec/method-table.js';
 import { LAVINMQ_MISMATCH } from '../protocol/replies.js';
 import type { Session } from '../protocol/session.js';
@@ -39,11 +39,8 @@ export class Amqp091Topology implements TopologyAdmin {
     }
   }
 
-  async findExchange(name: string): Promise<{ type?: string } | undefined> {
-    const visible = await this.checkExchange(name).catch(onCode('NOT_FOUND', undefined));
-    if (visible === undefined) return undefined;
-    const type = BUILT_IN_EXCHANGE_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
-    return type === undefined ? {} : { type };
+  findExchange(name: string): Promise<{ type?: string } | undefined> {
+    return describeExchange(name, this.checkExchange(name), () => this.#learnType(name));
   }
 
   async findQueue(name: string): Promise<{ messages: number; consumers: number } | undefined> {

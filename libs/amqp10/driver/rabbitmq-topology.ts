@@ -3,7 +3,7 @@ import type { TopologyAdmin } from '../../core/driver.js';
 import { AmqpError, type AmqpErrorCode, hasCode, onCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
-import { BUILT_IN_EXCHANGE_TYPES, exchangeTypeIn } from '../../wire/rabbitmq.js';
+import { describeExchange, exchangeTypeIn } from '../../wire/rabbitmq.js';
 import { refusal } from '../../wire/unencodable.js';
 import { escapeSegment, queueAddress } from '../codec/conventions.js';
 import { fromHeaderValue, toHeaderValue } from '../codec/header-values.js';
@@ -57,11 +57,8 @@ export class RabbitMqTopology implements TopologyAdmin {
     );
   }
 
-  async findExchange(name: string): Promise<{ type?: string } | undefined> {
-    const visible = await this.checkExchange(name).catch(onCode('NOT_FOUND', undefined));
-    if (visible === undefined) return undefined;
-    const type = BUILT_IN_EXCHANGE_TYPES.get(name) ?? (visible ? await this.#learnType(name) : undefined);
-    return type === undefined ? {} : { type };
+  findExchange(name: string): Promise<{ type?: string } | undefined> {
+    return describeExchange(name, this.checkExchange(name), () => this.#learnType(name));
   }
 
   async findQueue(name: string): Promise<{ messages: number; consumers: number } | undefined> {
