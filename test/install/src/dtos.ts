@@ -1,0 +1,7 @@
+export class OrderDto {
+  id!: string;
+}
+
+export class PaymentDto {
+  id!: string;
+}
