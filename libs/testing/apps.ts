@@ -8,7 +8,7 @@ import { real, timersAreFake } from './real-time.js';
 const FROZEN_AFTER_MS = 1_000;
 
 export const FAKE_TIMERS_ADVICE =
-  'Fake timers are on, and an app needs running ones to reconnect, pause and close. ' +
+  'Fake timers are on, and an app needs running ones to reconnect, pause, close and start on a stream. ' +
   'Switch back to real timers first, or use jest.useFakeTimers({ advanceTimers: true })';
 
 /** One runtime on the broker. The broker alone can't tell a handler that runs from one that has left a message unacked. */
@@ -28,7 +28,7 @@ class App {
     }
     if (this.#probing || !timersAreFake()) return;
     const lost = supervisor.links.some((link) => link.error !== undefined);
-    if (vitals.draining || lost || consumers.all.some(({ state }) => state === 'paused')) this.#warnIfFrozen();
+    if (vitals.draining || lost || consumers.all.some(needsTimers)) this.#warnIfFrozen();
   }
 
   /** What it is doing that will end without the test's help. */
@@ -61,6 +61,11 @@ class App {
       this.#probing = false;
     });
   }
+}
+
+/** A stream's reader takes a moment to find the stream's end. */
+function needsTimers({ state, plan }: QueueConsumer): boolean {
+  return state === 'paused' || (state === 'starting' && plan.stream !== undefined);
 }
 
 /** One that stands by for another's exclusive use may do so for ever. */

@@ -14,7 +14,7 @@ export function sleep(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
-/** Whether a library of fake timers has replaced the global ones. They all come from one, which marks them so. */
+/** Whether the global timers are those of `@sinonjs/fake-timers`, which jest and vitest use. */
 export function timersAreFake(): boolean {
-  return 'clock' in globalThis.setTimeout || (globalThis.setImmediate && 'clock' in globalThis.setImmediate);
+  return 'clock' in globalThis.setTimeout;
 }

@@ -5,6 +5,11 @@ import type { DriverConnection } from '../../libs/core/driver.js';
 import { FATAL_OVER_091 } from './fatal-messages.js';
 import { conformanceSuite } from './suite.js';
 
+declare const madeOnBroker: { names: Set<string> };
+
+// Spares the real broker a search for names that were never on it.
+afterAll(() => madeOnBroker.names.clear());
+
 describe('the in-memory broker', () => {
   const broker = new InMemoryBroker();
   const connect = jest.spyOn(broker, 'connect');

@@ -2,9 +2,9 @@ import { Fifo } from '../../runtime/support/fifo.js';
 import { weightOf } from './message.js';
 import type { Entry } from './store.js';
 
-/** A quorum queue has two classes of priority, and serves two from the upper for each one from the lower. */
+/** A quorum queue has two classes of priority, and gives every third turn to the older of their heads. */
 const QUORUM_UPPER_FROM = 5;
-const QUORUM_UPPER_SHARE = 2;
+const QUORUM_ROUND = 3;
 
 /** Messages of one priority. Those that came back are older than all that never left, so they go first. */
 class Line {
@@ -25,8 +25,7 @@ export class Backlog {
 
   /** The highest priority first. */
   readonly #lines: Line[];
-  /** How many were served from a quorum queue's upper class while the lower one waited. */
-  #upperRun = 0;
+  #turn = 1;
 
   constructor(private readonly priorities: number | 'quorum') {
     this.#lines = Array.from({ length: priorities === 'quorum' ? 2 : priorities + 1 }, () => new Line());
@@ -55,10 +54,7 @@ export class Backlog {
 
   shift(): Entry | undefined {
     const line = this.#next;
-    if (this.priorities === 'quorum' && line?.returned.length === 0) {
-      const [upper, lower] = this.#lines;
-      if (upper.first && lower.first) this.#upperRun = line === upper ? this.#upperRun + 1 : 0;
-    }
+    if (line?.returned.length === 0) this.#turn++;
     const entry = line?.returned.shift() ?? line?.fresh.shift();
     if (entry) this.#count(entry, -1);
     return entry;
@@ -67,9 +63,10 @@ export class Backlog {
   get #next(): Line | undefined {
     if (this.priorities === 'quorum') {
       const returned = this.#lines.find((line) => line.returned.length > 0);
-      const [, lower] = this.#lines;
+      const [upper, lower] = this.#lines;
       if (returned) return returned;
-      if (this.#upperRun >= QUORUM_UPPER_SHARE && lower.first) return lower;
+      const lowerIsOlder = lower.first && upper.first && lower.first.place < upper.first.place;
+      if (this.#turn % QUORUM_ROUND === 0 && lowerIsOlder) return lower;
     }
     return this.#lines.find((line) => line.first);
   }

@@ -18,7 +18,7 @@ export function deadLettered(
   const details = earlier?.details ?? {
     time,
     exchange: message.exchange,
-    'routing-keys': message.keys,
+    'routing-keys': visibleKeysOf(message),
     'original-expiration': message.ttlMs?.toString(),
   };
   const latest = { queue, reason, count: (earlier?.count ?? 0) + 1, details };
@@ -32,7 +32,6 @@ export function deadLettered(
     ...kept,
     headers: {
       ...headers,
-      ...(routingKey !== undefined && { CC: undefined }),
       ...(message.deaths.length === 0 && summary('first')),
       ...summary('last'),
       'x-death': deaths.map(({ count, details: rest, ...death }) => ({
@@ -44,6 +43,13 @@ export function deadLettered(
   }));
   const rekeyed = routingKey !== undefined && { keys: [routingKey], blindKeys: [] };
   return { ...message, ...rekeyed, exchange, header, deaths, ttlMs: undefined };
+}
+
+/** RabbitMQ strikes each blind key out where it first stands, which may be among the others. */
+function visibleKeysOf({ keys, blindKeys }: Message): string[] {
+  const visible = [...keys, ...blindKeys];
+  for (const key of blindKeys) visible.splice(visible.indexOf(key), 1);
+  return visible;
 }
 
 /** Whether going to `queue` would close a circle in which no consumer had a say. The broker drops such a message. */

@@ -4,7 +4,7 @@ import type { FieldTable, FieldValue } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec } from '../../core/topology.js';
 import { align, MANY, ONE, wordsOf } from '../../runtime/routing/pattern.js';
 import { checkEquivalent, labelOf, refused } from './refusals.js';
-import { plain } from './values.js';
+import { integerOf, plain } from './values.js';
 
 /** What an exchange may go by. */
 export interface Routable {
@@ -21,11 +21,11 @@ export function topicMatcher(bindingKey: string): (routingKey: string) => boolea
 
 const MATCH_MODES: readonly unknown[] = ['all', 'any', 'all-with-x', 'any-with-x'];
 
-/** Numbers are equal whatever their types, and so are a string and its bytes. */
+/** Integers are equal whatever their width, and so are a string and its bytes. No integer equals a float. */
 function sameValue(one: FieldValue | undefined, other: FieldValue | undefined): boolean {
   const comparable = (value: unknown) =>
     typeof value === 'string' || isUint8Array(value) ? Buffer.from(value) : value;
-  return isDeepStrictEqual(comparable(plain(one)), comparable(plain(other)));
+  return integerOf(one) === integerOf(other) && isDeepStrictEqual(comparable(plain(one)), comparable(plain(other)));
 }
 
 function headersMatcher({ 'x-match': mode = 'all', ...wanted }: FieldTable): Matcher {
@@ -64,21 +64,23 @@ export class Exchange {
       throw refused('PRECONDITION_FAILED', `unknown exchange type '${spec.type}'`);
     }
     const alternate = spec.arguments['alternate-exchange'];
-    this.alternate = typeof alternate === 'string' ? alternate : undefined;
+    if (alternate !== undefined && typeof alternate !== 'string') {
+      throw refused('PRECONDITION_FAILED', `invalid arg 'alternate-exchange' for ${this.label}: expected a string`);
+    }
+    this.alternate = alternate;
   }
 
   get label(): string {
     return labelOf('exchange', this.spec.name);
   }
 
-  checkSame({ spec: received }: Exchange): void {
+  checkSame({ spec: received, alternate }: Exchange): void {
     const { label, spec } = this;
     checkEquivalent(label, 'type', received.type, spec.type);
     checkEquivalent(label, 'durable', received.durable, spec.durable);
     checkEquivalent(label, 'auto_delete', received.autoDelete, spec.autoDelete);
     checkEquivalent(label, 'internal', received.internal, spec.internal);
-    const argument = 'alternate-exchange';
-    checkEquivalent(label, argument, plain(received.arguments[argument]), plain(spec.arguments[argument]));
+    checkEquivalent(label, 'alternate-exchange', alternate, this.alternate);
   }
 
   bind(spec: BindingSpec): void {

@@ -2,7 +2,7 @@
 import { isUint8Array } from 'node:util/types';
 import { readTable } from '../../amqp091/codec/field-reader.js';
 import { writeShortString, writeTable } from '../../amqp091/codec/field-writer.js';
-import { readExactProperties, readProperties, writeContentHeader } from '../../amqp091/codec/properties.js';
+import { readExactProperties, writeContentHeader } from '../../amqp091/codec/properties.js';
 import type { FieldTable } from '../../core/field-value.js';
 import { DEFAULT_LIMITS, type Limits, type OutboundMessage, type OutboundProperties } from '../../core/message.js';
 import { ByteReader } from '../../wire/byte-reader.js';
@@ -47,8 +47,9 @@ export function weightOf({ body, header }: Message): number {
   return body.length + header.length + OVERHEAD_BYTES;
 }
 
+/** With their wire types. */
 export function headersOf({ header }: Message): FieldTable {
-  return readProperties(header, ANY_NESTING).properties.headers ?? {};
+  return readExactProperties(header, ANY_NESTING).headers ?? {};
 }
 
 /** Its `header` after a change to the properties. Header values keep their wire types. */

@@ -211,7 +211,7 @@ export class Queue implements Store {
     const best = this.type === 'quorum' ? highest(this.#consumers) : this.#consumers.at(0);
     if (best === undefined) return [];
     this.#active ??= best;
-    if (this.type === 'quorum' && best.priority > this.#active.priority) {
+    if (this.type === 'quorum' && outranks(best, this.#active)) {
       if (this.#active.held.size > 0) return [];
       this.#active = best;
     }
@@ -225,11 +225,11 @@ export class Queue implements Store {
     const message = deadLettered(original, { queue: spec.name, reason }, this.#deadLetterRoute, time);
     const insists = spec.arguments['x-dead-letter-strategy'] === 'at-least-once' && this.#overflow === 'reject-publish';
     const attempt = (): void => {
-      if (host.route(message) === 'confirmed' || !insists || this.#disposed) return;
+      if (host.route(message) === 'confirmed' || !insists) return;
       this.#stuckWeight += weightOf(message);
       host.clock.after(DEAD_LETTER_RETRY_MS, () => {
         this.#stuckWeight -= weightOf(message);
-        attempt();
+        if (!this.#disposed) attempt();
       });
     };
     // In a step of its own, since it may come back to this queue.
@@ -237,7 +237,11 @@ export class Queue implements Store {
   }
 }
 
+function outranks(one: Consumer, other: Consumer): boolean {
+  return (one.priority ?? 0) > (other.priority ?? 0);
+}
+
 /** The first of those with the highest priority. */
 function highest(consumers: readonly Consumer[]): Consumer | undefined {
-  return consumers.reduce((best, other) => (other.priority > best.priority ? other : best), consumers[0]);
+  return consumers.reduce((best, other) => (outranks(other, best) ? other : best), consumers[0]);
 }

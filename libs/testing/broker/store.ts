@@ -19,7 +19,7 @@ export interface Entry {
 /** A queue's view of whoever takes its messages. */
 export interface Consumer {
   readonly prefetch: number;
-  readonly priority: number;
+  readonly priority: number | undefined;
   readonly exclusive: boolean;
   readonly stream: StreamOptions | undefined;
   /** Handed out and not settled. The store keeps it up to date. */

@@ -5,7 +5,7 @@ import type { QueueSpec } from '../../core/topology.js';
 import { isTypedValue, type FieldValue } from '../../core/field-value.js';
 import { Fifo } from '../../runtime/support/fifo.js';
 import { headersOf, rewritten, weightOf, type Message } from './message.js';
-import { notImplemented, refused } from './refusals.js';
+import { labelOf, notImplemented, refused } from './refusals.js';
 import type { Consumer, Entry, Store } from './store.js';
 import { integerOf } from './values.js';
 import type { VirtualHost } from './virtual-host.js';
@@ -64,8 +64,12 @@ export class Stream implements Store {
   }
 
   attach(reader: Consumer): void {
+    const label = labelOf('queue', this.spec.name);
+    if (reader.priority !== undefined) {
+      throw refused('PRECONDITION_FAILED', `invalid arg 'x-priority' for ${label} of queue type stream`);
+    }
     if (reader.prefetch === 0) {
-      throw refused('PRECONDITION_FAILED', `consumer prefetch count is not set for stream '${this.spec.name}'`);
+      throw refused('PRECONDITION_FAILED', `consumer prefetch count is not set for stream ${label}`);
     }
     const { from = 'next', turns } = reader.stream ?? {};
     this.#readers.set(reader, turns ? undefined : this.#offsetOf(from));

@@ -5,7 +5,7 @@ import { typed } from '../../core/field-value.js';
 import type { InboundMessage, MessageProperties, OutboundProperties } from '../../core/message.js';
 import { withHeaders, type Message } from '../broker/message.js';
 import type { QueueType } from '../broker/queue-arguments.js';
-import type { Entry } from '../broker/store.js';
+import type { Entry, Store } from '../broker/store.js';
 
 /** A client's own copy of a message. */
 export class Inbound implements InboundMessage {
@@ -39,12 +39,13 @@ export class Inbound implements InboundMessage {
 export class QueueDelivery extends Inbound implements Delivery {
   readonly deliveryCount: number;
   readonly offset: bigint | undefined;
+  readonly partition: string | undefined;
 
   #settle: ((verdict: Verdict) => boolean) | undefined;
 
   constructor(
     entry: Entry,
-    type: QueueType,
+    { type, spec }: Store,
     nesting: number,
     readonly clock: Clock,
     settle: (verdict: Verdict) => boolean,
@@ -52,6 +53,7 @@ export class QueueDelivery extends Inbound implements Delivery {
     super(asDelivered(entry, type), nesting, entry.returns > 0);
     this.deliveryCount = type === 'quorum' ? entry.returns : 0;
     this.offset = type === 'stream' ? BigInt(entry.place) : undefined;
+    this.partition = type === 'stream' ? spec.name : undefined;
     this.#settle = settle;
   }
 

@@ -65,6 +65,7 @@ export class Line extends Ending {
   followAlarm(): void {
     const { alarm } = this.network;
     if (!this.#publishes || !this.open || alarm === this.blocked) return;
+    if (this.closing) return this.end();
     this.blocked = alarm;
     if (alarm === undefined) for (const step of this.#unread.splice(0)) if (this.open) step();
     this.events.onBlocked(alarm);

@@ -10,7 +10,7 @@ import { Channel, type Line } from './line.js';
 abstract class Holder<S extends Store> extends Channel implements Consumer {
   readonly held = new Set<Entry>();
   readonly prefetch: number;
-  readonly priority: number;
+  readonly priority: number | undefined;
   readonly exclusive: boolean;
   readonly stream: StreamOptions | undefined;
 
@@ -23,7 +23,7 @@ abstract class Holder<S extends Store> extends Channel implements Consumer {
   ) {
     super(line);
     this.prefetch = options.prefetch ?? 0;
-    this.priority = options.priority ?? 0;
+    this.priority = options.priority;
     this.exclusive = options.exclusive ?? false;
     this.stream = options.stream;
   }
@@ -44,7 +44,7 @@ abstract class Holder<S extends Store> extends Channel implements Consumer {
 
   protected deliveryOf(entry: Entry): Delivery {
     const { line, store } = this;
-    return new QueueDelivery(entry, store.type, line.options.limits.maxNesting, line.host.clock, (verdict) => {
+    return new QueueDelivery(entry, store, line.options.limits.maxNesting, line.host.clock, (verdict) => {
       if (this.#usable) line.toBroker(() => store.settle(this, entry, verdict));
       return this.#usable;
     });
