@@ -72,7 +72,7 @@ export interface Limits {
   maxOutboundBodyBytes: number;
   /** The largest body to accept, also after decompression. Default: 128 MiB. */
   maxInboundBodyBytes: number;
-  /** The largest frame of properties and headers to accept. Default: 1 MiB. */
+  /** The most bytes of properties and headers to accept. Default: 1 MiB. */
   maxHeaderBytes: number;
   /** How deep tables and arrays may nest. Default: 64. */
   maxNesting: number;

@@ -85,7 +85,7 @@ export class Runtime {
       changes,
       backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
       log,
-      bodies: new Bodies(options.codecs, limits.maxInboundBodyBytes),
+      bodies: new Bodies(options.codecs, limits.maxInboundBodyBytes, limits.maxHeaderBytes),
       transformers: new Transformers(options.transformers),
       observer: instrumentation && new Observer(instrumentation, { name, server }, log),
     });
@@ -93,6 +93,7 @@ export class Runtime {
     const lenient = {
       ...limits,
       maxInboundBodyBytes: Math.max(limits.maxInboundBodyBytes, DEFAULT_LIMITS.maxInboundBodyBytes),
+      maxHeaderBytes: Math.max(limits.maxHeaderBytes, DEFAULT_LIMITS.maxHeaderBytes),
       maxOutboundBodyBytes: Infinity,
     };
     const supervisor = (this.supervisor = new Supervisor(

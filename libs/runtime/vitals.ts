@@ -1,11 +1,10 @@
-import type { AmqpError } from '../core/errors.js';
+import { hasCode, type AmqpError } from '../core/errors.js';
 import type { SubscriptionReadings } from '../core/instrumentation.js';
 import type { Consumers } from './consuming/consumers.js';
 import type { SubscriptionState } from './consuming/queue-consumer.js';
 import type { Environment } from './environment.js';
 import { subscriptionOf } from './observer.js';
 import type { HandlerCounts } from './retry/fates.js';
-import { hasCode } from './supervisor/explain.js';
 import type { Link } from './supervisor/link.js';
 import type { Supervisor } from './supervisor/supervisor.js';
 

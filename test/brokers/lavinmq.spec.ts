@@ -56,6 +56,17 @@ describe('LavinMQ, scripted', () => {
     expect(outcomes).toMatchObject([confirmed, { reason: { code: 'NACKED' } }, confirmed]);
   });
 
+  it('gets a retry without the headers that would send it elsewhere', async () => {
+    const jobs = await startJobs({ queue: 'jobs' }, alwaysFails, root());
+    const headers = { 'x-dead-letter-exchange': 'other', 'x-dead-letter-routing-key': 'other', 'x-kept': 1 };
+
+    deliver(broker().heard('basic.consume')[0], 1, 'job', headers);
+    await jobs.reaches('retried', 1);
+
+    const copy = broker().heard('basic.publish').at(-1).properties.headers;
+    expect(Object.keys(copy).filter((name) => name.startsWith('x-'))).toEqual(['x-kept']);
+  });
+
   describe('low on disk', () => {
     function refuseThrice(name: string, text: string) {
       let left = 3;
@@ -84,6 +95,16 @@ describe('LavinMQ, scripted', () => {
       expect(copies).toHaveLength(4);
       expect(copies[3].properties.headers['amqp-kit-error']).toContain('out of stock');
       expect(jobs.counts().parked).toBe(1);
+    });
+
+    it('is named as the cause when a publish runs out of time', async () => {
+      const { publisher } = await startApp(root());
+      await publisher.publish('orders', 'a', 0);
+      broker().on('basic.publish', ({ refuse }) => refuse(406, LOW_DISK));
+
+      const publishing = publisher.publish('orders', 'a', 1, { timeoutMs: 3000 });
+
+      await expect(publishing).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN', replyText: LOW_DISK });
     });
 
     it('is waited for at boot', async () => {

@@ -54,10 +54,11 @@ describe('RabbitMQ 4.3, scripted', () => {
     const [consume] = broker().heard('basic.consume');
 
     deliver(consume, 1, 'handed back', { 'x-acquired-count': 40 }, true);
-    deliver(consume, 2, 'killer', { 'x-acquired-count': 40, 'x-delivery-count': 11 }, true);
+    deliver(consume, 2, 'forwarded', { 'x-acquired-count': 1, 'x-delivery-count': 19 }, true);
+    deliver(consume, 3, 'killer', { 'x-acquired-count': 40, 'x-delivery-count': 11 }, true);
     await jobs.reaches('parked', 1);
 
-    expect(jobs.calls.map(({ payload }) => payload)).toEqual(['handed back']);
+    expect(jobs.calls.map(({ payload }) => payload)).toEqual(['handed back', 'forwarded']);
     const { body, properties } = broker().heard('basic.publish').at(-1);
     expect(body).toBe('"killer"');
     expect(Object.keys(properties.headers).filter((name) => name.startsWith('x-'))).toEqual([]);
@@ -73,6 +74,7 @@ describe('RabbitMQ 4.3, scripted', () => {
     first.reply('basic.cancel', { consumerTag: 'jobs', noWait: true });
     const [, second] = await broker().hears('basic.consume', 2);
     expect(jobs.calls[0].context.signal.aborted).toBe(true);
+    await jobs.logged('consumer timeout');
     open();
     deliver(second, 1, 'slow', { 'x-acquired-count': 1 }, true);
 

@@ -138,20 +138,21 @@ describeBroker('the copies of a failed message', () => {
     expect(jobs.calls.map(({ payload }) => payload)).toEqual(['small']);
   });
 
-  it('are never made of a message past the header limit, which stays with the broker', async () => {
+  it('hold the whole of headers over a lowered limit, which no handler sees', async () => {
     const queue = uniqueName('jobs');
-    const jobs = await startJobs({ queue }, undefined, { limits: { maxHeaderBytes: 1024 } });
-    const headers = { big: 'x'.repeat(2000) };
+    const options = { limits: { maxHeaderBytes: 1024 } };
+    const jobs = await startJobs({ queue: { name: queue, type: 'quorum' } }, undefined, options);
+    const big = 'x'.repeat(2000);
 
-    for (const name of [queue, `${queue}.dead`]) await witness.send('', name, ['a'], { headers });
-    await jobs.logged('limits.maxHeaderBytes, which is 1024');
-    await expect(jobs.deadLetters.replay(queue)).rejects.toMatchObject({ code: 'INVALID_MESSAGE' });
-    await jobs.app.close();
+    await witness.send('', queue, ['big'], { headers: { big } });
+    await witness.send('', queue, ['small']);
+    await jobs.reaches('parked', 1);
+    await jobs.reaches('handled', 1);
 
-    for (const name of [queue, `${queue}.dead`]) {
-      await witness.holds(name, 1);
-      expect((await witness.take(name)).properties.headers).toMatchObject(headers);
-    }
+    const { headers } = (await witness.take(`${queue}.dead`)).properties;
+    expect(String(headers.big)).toBe(big);
+    expect(headers['amqp-kit-error']).toContain('limits.maxHeaderBytes');
+    expect(jobs.calls).toMatchObject([{ payload: 'small', context: { redelivered: false } }]);
   });
 
   // Over 1.0, headers need not fit a frame.

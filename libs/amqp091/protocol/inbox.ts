@@ -67,7 +67,7 @@ export class Inbox {
   onBrokerCancel(tag: string): void {
     const message =
       `The broker cancelled the consumer of queue '${this.consumers.get(tag)?.queue}': ` +
-      'the queue was deleted, or its node went down';
+      'the queue was deleted, its node went down, or a delivery stayed unsettled past the consumer timeout';
     this.endConsumer(tag, new AmqpError('NOT_FOUND', message));
   }
 

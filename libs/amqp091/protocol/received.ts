@@ -1,6 +1,7 @@
 import type { Delivery, Verdict } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
 import type { MessageProperties, OutboundProperties } from '../../core/message.js';
+import { deliveryCountOf } from '../../wire/rabbitmq.js';
 import { type Decoded, readExactProperties, readProperties } from '../codec/properties.js';
 import type { Settlements } from './settlements.js';
 
@@ -61,10 +62,8 @@ export class Received implements Delivery {
     return this.#overLimit ?? this.#decode().defect;
   }
 
-  /** On a first delivery the header is the publisher's, left over from another queue. */
   get deliveryCount(): number {
-    const count = this.redelivered ? this.properties.headers?.['x-delivery-count'] : 0;
-    return typeof count === 'number' && Number.isInteger(count) && count > 0 ? count : 0;
+    return deliveryCountOf(this) ?? 0;
   }
 
   /** Means something only on a delivery from a stream. */

@@ -1,7 +1,8 @@
 import { isAnyArrayBuffer, isMap, isSet } from 'node:util/types';
 import { AmqpError, messageOf } from '../../core/errors.js';
-import type { MessageProperties } from '../../core/message.js';
+import { DEFAULT_LIMITS, type MessageProperties } from '../../core/message.js';
 import { isThenable, synchronous } from '../support/promises.js';
+import { roughSizeOf } from '../support/rough-size.js';
 import { compress, decodeText, decompress, readLabel, type Label } from './labels.js';
 
 /** Converts between payloads and the bodies of one content type. Both directions are synchronous. */
@@ -27,6 +28,7 @@ export class Bodies {
   constructor(
     codecs: Readonly<Record<string, Codec>> = {},
     private readonly maxInboundBytes: number,
+    private readonly maxHeaderBytes = DEFAULT_LIMITS.maxHeaderBytes,
   ) {
     this.#codecs = new Map(Object.entries(codecs).map(([type, codec]) => [readLabel(type).type, codec]));
   }
@@ -68,6 +70,13 @@ export class Bodies {
   checkSize(body: Buffer): void {
     if (body.length > this.maxInboundBytes)
       throw new Error(`its ${body.length} bytes exceed limits.maxInboundBodyBytes`);
+  }
+
+  /** The driver keeps the default limit or a higher one, so only a lowered one is left to check. */
+  checkHeaders(message: { readonly properties: MessageProperties }): void {
+    if (this.maxHeaderBytes >= DEFAULT_LIMITS.maxHeaderBytes) return;
+    const size = roughSizeOf(message.properties.headers, Infinity);
+    if (size > this.maxHeaderBytes) throw new Error(`its headers of about ${size} bytes exceed limits.maxHeaderBytes`);
   }
 
   #labelOf({ contentType, contentEncoding }: MessageProperties): Label {

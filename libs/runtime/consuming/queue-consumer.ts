@@ -1,11 +1,11 @@
 import type { Delivery } from '../../core/driver.js';
-import { AmqpError, wrapError } from '../../core/errors.js';
+import { AmqpError, hasCode, wrapError } from '../../core/errors.js';
 import type { Environment } from '../environment.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { QueuePlan } from '../plan/plan.js';
 import type { Copier } from '../retry/copier.js';
 import type { Declared } from '../supervisor/declarer.js';
-import { explain, hasCode, withRetryable } from '../supervisor/explain.js';
+import { explain, withRetryable } from '../supervisor/explain.js';
 import type { Duty, Keeper } from '../supervisor/keeper.js';
 import type { Supervisor } from '../supervisor/supervisor.js';
 import { BeyondEnd } from '../streams/partition.js';
@@ -26,7 +26,7 @@ interface Session {
 export class QueueConsumer implements Duty {
   readonly keeper: Keeper;
   readonly dispatcher: Dispatcher;
-  /** Why a stream's reader has stopped by itself. It stays so until it is resumed. */
+  /** Why it has stopped by itself. It stays so until it is resumed. */
   halted: AmqpError | undefined;
 
   #wanted: 'consuming' | 'paused' | 'disabled' | 'stopped';
@@ -188,8 +188,9 @@ export class QueueConsumer implements Duty {
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
       void this.#end(session, cause);
       if (cause instanceof BeyondEnd) this.#halt(cause);
-      if (unexpected) this.keeper.setBack(this.#explainLoss(cause, intake.queue));
-      else this.env.changes.notify();
+      if (!unexpected) this.env.changes.notify();
+      else if (cause.code === 'INVALID_MESSAGE') this.#haltBeforeMessage(cause, intake.queue);
+      else this.keeper.setBack(this.#explainLoss(cause, intake.queue));
     });
   }
 
@@ -198,6 +199,14 @@ export class QueueConsumer implements Duty {
     this.#wanted = 'stopped';
     this.halted = error;
     void this.#retire();
+  }
+
+  /** A message that can't be taken in would end each new receiver too, until a quorum queue deleted it at its limit. */
+  #haltBeforeMessage(cause: AmqpError, queue: string): void {
+    const problem = `${this.label} stopped consuming from queue '${queue}': ${cause.message}`;
+    const error = wrapError(cause.code, `${problem}. Then resume the subscription or restart`, cause);
+    this.env.log.error(this.label, error.message);
+    this.#halt(error);
   }
 
   /** A new receiver would overtake the messages that a retired one still holds. */

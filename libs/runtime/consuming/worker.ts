@@ -132,6 +132,7 @@ export class Worker {
   #decode({ delivery, context }: Job): unknown {
     try {
       if (delivery.defect !== undefined) throw delivery.defect;
+      this.env.bodies.checkHeaders(delivery);
       if (this.handler.raw) return delivery.body;
       const payload = this.env.bodies.decode(delivery.body, delivery.properties);
       const transformer = this.env.transformers.forDelivery(context.queue, context.exchange);

@@ -1,6 +1,5 @@
 import type { DriverConnection, Outcome, Sender } from '../../core/driver.js';
-import { asAmqpError, type AmqpError } from '../../core/errors.js';
-import { hasCode } from '../supervisor/explain.js';
+import { asAmqpError, hasCode, type AmqpError } from '../../core/errors.js';
 import { Backoff } from '../support/backoff.js';
 import { Fifo } from '../support/fifo.js';
 import { nacked, refused, refusedByStream, troubleOf, unfinished, unroutable } from './failures.js';
@@ -32,6 +31,8 @@ export class Lane {
   #repaired = false;
   /** Why the latest try to open a sender failed. */
   #openError: AmqpError | undefined;
+  /** Why the broker has closed every sender since the last outcome, such as LavinMQ's low disk. */
+  #refusal: AmqpError | undefined;
   readonly #backoff = new Backoff();
 
   constructor(
@@ -82,6 +83,7 @@ export class Lane {
     if (outcome === 'unknown') return void this.#interrupted.push(message);
     this.#inFlight--;
     this.#repaired = false;
+    this.#refusal = undefined;
     if (this.#suspects > 0) this.#suspects--;
     else if (this.#window < MAX_IN_FLIGHT) this.#window++;
 
@@ -101,7 +103,10 @@ export class Lane {
   /** Stops waiting for a message's outcome. */
   abandon(message: Outgoing, why: string, cause?: unknown): void {
     const { link } = this.outbox.line;
-    this.withdraw(message, unfinished(message, why + troubleOf(link), cause ?? link.error ?? this.#openError));
+    this.withdraw(
+      message,
+      unfinished(message, why + troubleOf(link), cause ?? link.error ?? this.#openError ?? this.#refusal),
+    );
   }
 
   /** Settles a message wherever it is. */
@@ -186,6 +191,7 @@ export class Lane {
         this.#suspects = resent;
         this.#window = 1;
       }
+      if (hasCode(error, 'NACKED')) this.#refusal = error;
       if (error && !channelError) await this.#pause(connection);
     }
     this.#opening = false;

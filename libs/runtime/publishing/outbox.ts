@@ -1,11 +1,11 @@
 import type { DriverConnection, Sender } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
-import type { FieldTable } from '../../core/field-value.js';
 import type { Link } from '../supervisor/link.js';
 import { onAbort } from '../support/abort.js';
 import { Deadlines } from '../support/deadlines.js';
 import { Monitor } from '../support/monitor.js';
 import { bufferFull, troubleOf, unfinished } from './failures.js';
+import { roughSizeOf } from '../support/rough-size.js';
 import { Lane } from './lane.js';
 import type { Outgoing } from './outgoing.js';
 
@@ -218,15 +218,4 @@ export class Outbox {
 
 function sizeOf({ bodyBytes, properties: { headers } }: Outgoing): number {
   return headers === undefined ? bodyBytes : bodyBytes + roughSizeOf(headers, 4);
-}
-
-/** Near enough for the buffer's bound; the encoder refuses what is too large or too deep. */
-function roughSizeOf(value: FieldTable[string], depth: number): number {
-  if (typeof value === 'string') return value.length;
-  if (typeof value !== 'object' || value === null || depth === 0) return 8;
-  if (ArrayBuffer.isView(value)) return value.byteLength;
-  const table = value as FieldTable;
-  let size = 0;
-  for (const name in table) size += name.length + roughSizeOf(table[name], depth - 1);
-  return size;
 }

@@ -20,12 +20,15 @@ const HARMFUL = /^(x-(delivery|acquired)-count|B?CC)$/;
 /** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's record is over. */
 const HISTORY =
   /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error|stack|handler|failed-at))$/;
+/** On LavinMQ these override the retry queue's own arguments, so the copy would not come back. */
+const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
 /** The room for the error and for the stack, each. */
 const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
 
 /** There is no leaner draft: without its attempt count a message would be retried for ever. */
 export function retryDrafts(message: InboundMessage, origin: Origin): Drafts {
-  return [draft(message, originHeaders(origin))];
+  const properties = draft(message, originHeaders(origin));
+  return [{ ...properties, headers: without(DIVERTING, properties.headers) }];
 }
 
 export function* parkingDrafts(message: InboundMessage, origin: Origin, record: FailureRecord): Drafts {
