@@ -2,6 +2,7 @@ import type { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { AmqpError } from '../core/errors.js';
 import { refuse } from '../core/schema.js';
 import { INVALID_SETUP } from '../runtime/consuming/consumers.js';
+import type { RuntimeOptions } from '../runtime/options/runtime-options.js';
 import type { Plan } from '../runtime/plan/plan.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Vitals } from '../runtime/vitals.js';
@@ -10,6 +11,13 @@ import { Registrar, unknownConnection } from './discovery/registrar.js';
 import { isGuest, JOIN, type Host } from './guest.js';
 import { watchStrategies } from './internals/rpc-targets.js';
 import { DEFAULT_CONNECTION, type AmqpFeatureOptions } from './options.js';
+
+/** A connection as the app has set it up. The options hold secrets. */
+export interface PlannedConnection {
+  readonly name: string;
+  readonly options: RuntimeOptions;
+  readonly plan: Plan;
+}
 
 /** One app's connections. They start, drain and close side by side, so each deadline is the whole app's. */
 export class Registry implements Host {
@@ -64,6 +72,16 @@ export class Registry implements Host {
     return (this.#starting ??= this.#orAbandon(async () => {
       const plans = this.#compile();
       await Promise.all([...plans].map(([runtime, plan]) => runtime.start(plan)));
+    }));
+  }
+
+  /** For the command line, in place of `start`: finds the handlers and checks the plan, but opens nothing. */
+  inspect(): PlannedConnection[] {
+    const plans = this.#compile();
+    return [...this.#runtimes].map(([name, runtime]) => ({
+      name,
+      options: runtime.env.options,
+      plan: plans.get(runtime) as Plan,
     }));
   }
 

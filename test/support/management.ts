@@ -17,7 +17,7 @@ export async function manage(node: BrokerNode, method: string, path: string, bod
     method,
     headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json' },
     body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(15_000),
+    signal: AbortSignal.timeout(60_000),
   });
   const text = await response.text();
   if (!response.ok) throw new Error(`${method} ${path} gave ${response.status}: ${text}`);

@@ -7,7 +7,11 @@ import { ApiModule } from './api/api.module.js';
 
 @Module({
   imports: [
-    AmqpModule.forRoot({ url: process.env.AMQP_URL ?? 'amqp://localhost' }),
+    AmqpModule.forRoot({
+      url: process.env.AMQP_URL ?? 'amqp://localhost',
+      // With 'check' the app declares nothing, and boots only if the topology is there. The module checks the value.
+      topology: { mode: process.env.AMQP_TOPOLOGY_MODE as 'declare' | 'check' | 'skip' | undefined },
+    }),
     ConsumersModule,
     ApiModule,
     DemoModule,

@@ -40,9 +40,11 @@ export interface DeadLetterCriteria {
 
 export type DeadLetterFilter = DeadLetterCriteria | ((letter: DeadLetter) => boolean);
 
+export const PARK_REASONS = ['failed', 'invalid', 'undecodable', 'refused', 'unmatched', 'redelivered'] as const;
+
 const criteria = object<DeadLetterCriteria>({
   routingKey: optional(text),
-  reason: optional(oneOf('failed', 'invalid', 'undecodable', 'refused', 'unmatched', 'redelivered')),
+  reason: optional(oneOf(...PARK_REASONS)),
   error: optional(
     convert('a string or a RegExp', (value) =>
       typeof value === 'string' || Object.prototype.toString.call(value) === '[object RegExp]'

@@ -18,7 +18,7 @@ import {
   type DeadLetterFilter,
 } from './dead-letter.js';
 import { deadQueueName } from './format.js';
-import { Sweep } from './sweep.js';
+import { countOf, Sweep, type SweepWatch } from './sweep.js';
 
 export interface DeadLetterSelection {
   /** The most messages to choose, oldest first. Default: 100 for `list`, else all. */
@@ -26,7 +26,9 @@ export interface DeadLetterSelection {
   filter?: DeadLetterFilter;
 }
 
-const DEFAULT_LIST_LIMIT = 100;
+type Visit = (letter: DeadLetter) => Promise<void> | void;
+
+export const DEFAULT_LIST_LIMIT = 100;
 const request = object<{ queue: string; options: DeadLetterSelection }>({
   queue: name,
   options: object<DeadLetterSelection>({ limit: optional(integer(1)), filter: optional(deadLetterFilter) }),
@@ -45,21 +47,45 @@ export class DeadLetters {
 
   async list(queue: string, options: DeadLetterSelection = {}): Promise<DeadLetter[]> {
     const letters: DeadLetter[] = [];
-    await this.#sweep('list', queue, options, DEFAULT_LIST_LIMIT, (delivery, sweep) => {
-      letters.push(readDeadLetter(delivery, queue, this.env.bodies));
-      return sweep.keep(delivery);
-    });
+    await this.#read(queue, options, DEFAULT_LIST_LIMIT, (letter) => void letters.push(letter), {});
     return letters;
   }
 
-  replay(queue: string, options: DeadLetterSelection = {}): Promise<number> {
-    return this.#sweep('replay', queue, options, Infinity, (delivery, sweep) =>
+  /** Lists without collecting, and by default all. It waits for `visit`, and resolves with their number. */
+  each(queue: string, options: DeadLetterSelection, visit: Visit, watch: SweepWatch = {}): Promise<number> {
+    return this.#read(queue, options, Infinity, visit, watch);
+  }
+
+  /** How many are parked, without taking any. `Infinity` if the user may not ask. */
+  async count(queue: string): Promise<number> {
+    try {
+      return await countOf(await this.#connection(), deadQueueName(queue));
+    } catch (error) {
+      throw explained(error, 'count', queue);
+    }
+  }
+
+  replay(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
+    return this.#sweep('replay', queue, options, Infinity, watch, (delivery, sweep) =>
       sweep.move(delivery, queue, replayDrafts(delivery, { ...originOf(delivery, queue), attempts: 0 })),
     );
   }
 
-  purge(queue: string, options: DeadLetterSelection = {}): Promise<number> {
-    return this.#sweep('purge', queue, options, Infinity, (delivery, sweep) => sweep.drop(delivery));
+  purge(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
+    return this.#sweep('purge', queue, options, Infinity, watch, (delivery, sweep) => sweep.drop(delivery));
+  }
+
+  #read(
+    queue: string,
+    options: DeadLetterSelection,
+    defaultLimit: number,
+    visit: Visit,
+    watch: SweepWatch,
+  ): Promise<number> {
+    return this.#sweep('list', queue, options, defaultLimit, watch, async (delivery, sweep) => {
+      await visit(readDeadLetter(delivery, queue, this.env.bodies));
+      await sweep.keep(delivery);
+    });
   }
 
   /** Calls `act` for each chosen message, and resolves with their number. */
@@ -68,6 +94,7 @@ export class DeadLetters {
     queue: string,
     given: DeadLetterSelection,
     defaultLimit: number,
+    watch: SweepWatch,
     act: (delivery: Delivery, sweep: Sweep) => Promise<void> | void,
   ): Promise<number> {
     const { limit = defaultLimit, filter } = parse(
@@ -80,7 +107,11 @@ export class DeadLetters {
     let chosen = 0;
 
     const run = async (): Promise<number> => {
-      const sweep = await Sweep.open(await this.#connection(), dead, this.copier);
+      const connection = await this.#connection();
+      // The broker does this in one step, where a sweep takes a round trip for each message.
+      if (verb === 'purge' && !wanted && limit === Infinity && connection.topology)
+        return connection.topology.purgeQueue(dead);
+      const sweep = await Sweep.open(connection, dead, this.copier);
       await sweep.run(
         () => chosen >= limit,
         (delivery) => {
@@ -88,6 +119,7 @@ export class DeadLetters {
           chosen++;
           return act(delivery, sweep);
         },
+        watch,
       );
       return chosen;
     };
@@ -96,11 +128,7 @@ export class DeadLetters {
     try {
       return await turn;
     } catch (error) {
-      if (!(error instanceof AmqpError)) throw error;
-      throw explain(error, `Queue '${queue}'`, `${verb} the messages in '${dead}'`, {
-        NOT_FOUND: `Give the work queue's name, without '.dead'`,
-        ACCESS_REFUSED: `The user needs read permission on it and, to replay, write on the default exchange (amq.default)`,
-      });
+      throw explained(error, verb, queue);
     } finally {
       if (this.#turns.get(queue) === turn) this.#turns.delete(queue);
     }
@@ -114,4 +142,12 @@ export class DeadLetters {
     if (link.ended) throw new AmqpError('CLOSED', 'The connection is closed');
     throw wrapError('CONNECT_FAILED', `${DEFAULT_TIMEOUT_MS} ms passed${troubleOf(link)}`, link.error);
   }
+}
+
+function explained(error: unknown, verb: string, queue: string): unknown {
+  if (!(error instanceof AmqpError)) return error;
+  return explain(error, `Queue '${queue}'`, `${verb} the messages in '${deadQueueName(queue)}'`, {
+    NOT_FOUND: `Give the work queue's name, without '.dead'`,
+    ACCESS_REFUSED: `The user needs read permission on it and, to replay, write on the default exchange (amq.default)`,
+  });
 }

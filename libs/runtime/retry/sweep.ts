@@ -1,6 +1,5 @@
 import type { Browser, Delivery, DriverConnection } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
-import { hasCode } from '../supervisor/explain.js';
+import { AmqpError, hasCode } from '../../core/errors.js';
 import { Monitor } from '../support/monitor.js';
 import type { Copier } from './copier.js';
 import { renewalDrafts, type Drafts } from './copies.js';
@@ -21,6 +20,16 @@ const OURS: Care = { whole: false, renews: () => false };
 const FOREIGN: Care = { whole: true, renews: (count) => count > 0 };
 /** The user may not ask. RabbitMQ 4's default limit is 20, so a count past that shows that it doesn't apply. */
 const UNKNOWN: Care = { whole: false, renews: (count) => count >= 15 && count <= 20 };
+
+/** Follows a long sweep, and can end it early. */
+export interface SweepWatch {
+  /** Ends the sweep as its limit would: moves under way finish, and the rest goes back in order. */
+  readonly signal?: AbortSignal;
+  /** After each message. `total` is `Infinity` where it can't be learnt. */
+  onTaken?(taken: number, total: number): void;
+  /** No more is taken, and those that stay start to go back. */
+  onHandBack?(): void;
+}
 
 /**
  * One pass over a dead queue. What it takes stays unacked until it is moved or dropped, so a sweep that dies halfway
@@ -50,9 +59,13 @@ export class Sweep {
   }
 
   /** Calls `visit` for one message after another, until there are no more or `satisfied` holds. */
-  async run(satisfied: () => boolean, visit: (delivery: Delivery) => Promise<void> | void): Promise<void> {
+  async run(
+    satisfied: () => boolean,
+    visit: (delivery: Delivery) => Promise<void> | void,
+    watch: SweepWatch,
+  ): Promise<void> {
     let thrown: { error: unknown } | undefined;
-    const over = () => satisfied() || thrown !== undefined || this.#failure !== undefined;
+    const over = () => satisfied() || watch.signal?.aborted || thrown !== undefined || this.#failure !== undefined;
     try {
       for (let taken = 0; taken < this.total && (!over() || this.care.whole || this.#renewing); taken++) {
         const delivery = await this.browser.next();
@@ -65,7 +78,9 @@ export class Sweep {
           thrown = { error };
           await this.keep(delivery);
         }
+        watch.onTaken?.(taken + 1, this.total);
       }
+      watch.onHandBack?.();
     } finally {
       await this.#close();
     }
@@ -102,7 +117,7 @@ export class Sweep {
 }
 
 /** Infinity where the driver or the user's permissions don't let us count. */
-async function countOf(connection: DriverConnection, queue: string): Promise<number> {
+export async function countOf(connection: DriverConnection, queue: string): Promise<number> {
   if (!connection.topology) return Infinity;
   try {
     const found = await connection.topology.findQueue(queue);

@@ -1,0 +1,76 @@
+/** What can be typed: the commands, their options, and the words that `--help` has for them. */
+
+interface Option {
+  /** How help names its value. A switch has none. */
+  readonly value?: string;
+  readonly short?: string;
+  readonly help: string;
+}
+
+export const OPTIONS = {
+  url: { value: 'url', help: `The broker. Default: AMQP_URL, or for topology the module's` },
+  json: { help: 'Print JSON' },
+  help: { short: 'h', help: 'Show help, also for each command' },
+  version: { short: 'v', help: 'Show the version' },
+
+  export: { value: 'name', help: `The module's export. Default: AppModule, the default one, or the only module` },
+  connection: { value: 'name', help: 'Only this connection. Default: all' },
+  'load-timeout': { value: 'time', help: 'How long the module may take to load. Default: 60s' },
+  'management-url': { value: 'url', help: 'Makes the diff complete. Default: AMQP_MANAGEMENT_URL' },
+  format: { value: 'format', help: 'definitions (for RabbitMQ; the default), asyncapi or mermaid' },
+
+  key: { value: 'pattern', help: 'With this routing key or topic pattern' },
+  reason: { value: 'reason', help: 'failed, invalid, undecodable, refused, unmatched or redelivered' },
+  error: { value: 'text', help: 'Whose error contains this text' },
+  handler: { value: 'name', help: 'Parked by this handler' },
+  id: { value: 'id', help: 'With this message id' },
+  'older-than': { value: 'time', help: 'Parked at least this long ago, such as 30s, 15m, 2h or 7d' },
+  'newer-than': { value: 'time', help: 'Parked less than this long ago' },
+  limit: { value: 'count', help: `At most this many, oldest first, or 'all'. Default: 100 for list, else all` },
+  'dry-run': { help: 'Show what would be done, and change nothing' },
+  yes: { short: 'y', help: `Don't ask. Needed without a terminal` },
+} as const satisfies Record<string, Option>;
+
+export type OptionName = keyof typeof OPTIONS;
+export type Values = {
+  readonly [Name in OptionName]?: (typeof OPTIONS)[Name] extends { value: string } ? string : true;
+};
+
+const MODULE = ['export', 'connection', 'load-timeout', 'url', 'json'] as const;
+const FILTERS = ['key', 'reason', 'error', 'handler', 'id', 'older-than', 'newer-than', 'limit'] as const;
+
+interface Command {
+  readonly help: string;
+  readonly options: readonly OptionName[];
+}
+
+export const COMMANDS: Readonly<Record<string, Command>> = {
+  'topology show': { help: 'Print the exchanges, queues, bindings and handlers', options: MODULE },
+  'topology diff': {
+    help: 'List what the broker lacks or has otherwise; changes nothing',
+    options: ['management-url', ...MODULE],
+  },
+  'topology apply': { help: 'Declare what is missing; deletes nothing', options: ['dry-run', ...MODULE] },
+  'topology export': {
+    help: 'Write RabbitMQ definitions, AsyncAPI or a Mermaid diagram',
+    options: ['format', ...MODULE],
+  },
+  'dead list': { help: 'Print parked messages; they stay parked', options: [...FILTERS, 'url', 'json'] },
+  'dead replay': { help: 'Send parked messages back to their queue', options: [...FILTERS, 'dry-run', 'url', 'json'] },
+  'dead purge': {
+    help: 'Delete parked messages, after asking',
+    options: [...FILTERS, 'dry-run', 'yes', 'url', 'json'],
+  },
+};
+
+export const GROUPS: Readonly<Record<string, { readonly operand: string; readonly help: string }>> = {
+  topology: {
+    operand: '[module]',
+    help: 'A compiled Nest module. Default: dist/app.module.js or dist/src/app.module.js',
+  },
+  dead: { operand: '<queue>', help: `The work queue's name, without '.dead'` },
+};
+
+export function optionOf(name: OptionName): Option {
+  return OPTIONS[name];
+}
