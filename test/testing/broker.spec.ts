@@ -314,6 +314,15 @@ describe('faults', () => {
     expect([connection.status, handled()]).toEqual(['ready', ['other', 'held']]);
   });
 
+  it('a blocked app can close', async () => {
+    const { broker, app } = await stage();
+    broker.block();
+
+    await app.close();
+
+    expect(broker.queue('jobs').consumers).toBe(0);
+  });
+
   it('nackNext() fails only as many matching publishes as it was told', async () => {
     const { broker, publisher, handled } = await stage({ exchange: 'orders' });
     broker.nackNext(2, { routingKey: 'bad' });
@@ -349,6 +358,39 @@ describe('queues', () => {
       [0, 2],
       [1, 3],
     ]);
+  });
+
+  it('let a higher priority take over as the single active consumer of a quorum queue', async () => {
+    const queue = { name: 'jobs', type: 'quorum', singleActiveConsumer: true } as const;
+    const low = await stage({ queue });
+    const { broker } = low;
+    broker.sendToQueue('jobs', 0);
+    await broker.idle();
+    const high = await stage({ queue, priority: 5 }, undefined, { broker });
+
+    broker.sendToQueue('jobs', 1);
+    await broker.idle();
+
+    expect([low.handled(), high.handled()]).toEqual([[0], [1]]);
+  });
+
+  it('keep a dead letter that no queue takes, if they dead-letter at least once', async () => {
+    const safe = {
+      name: 'delay',
+      type: 'quorum',
+      messageTtlMs: 1_000,
+      overflow: 'reject-publish',
+      deadLetterExchange: 'late',
+      arguments: { 'x-dead-letter-strategy': 'at-least-once' },
+    } as const;
+    const { broker } = await stage({}, undefined, { topology: { queues: [safe] } });
+    broker.sendToQueue('delay', 1);
+    await broker.advance(1_000);
+    const late = await stage({ queue: 'late', exchange: 'late' }, undefined, { broker });
+
+    await broker.advance(180_000);
+
+    expect(late.handled()).toEqual([1]);
   });
 
   it('go with their app if they are temporary or auto-delete', async () => {
@@ -444,7 +486,7 @@ describe('under fake timers', () => {
       await new Promise((go) => realTimeout(go, 20));
     await jest.advanceTimersByTimeAsync(1_000);
     await closing;
-    expect(logs.at(-1)).toMatchObject({ level: 'error' });
+    expect(logs.filter(({ level }) => level === 'error')).toHaveLength(1);
   });
 
   it('that advance by themselves, an app reconnects and closes', async () => {

@@ -17,7 +17,7 @@ const BYTES_BEFORE_PROPERTIES = 19;
 /** Above what `limits.maxNesting` may be, with room for the broker's own headers. */
 const ANY_NESTING = 1_010;
 /** Roughly what the objects around a message's bytes take. */
-const OVERHEAD_BYTES = 512;
+const OVERHEAD_BYTES = 768;
 
 export interface Death {
   readonly queue: string;
