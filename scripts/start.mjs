@@ -1,4 +1,4 @@
-/** Installs, builds and runs the sample with a broker. Arguments go to the sample. */
+/** Installs, builds and runs the sample with a broker, or in memory if none can be had. Arguments go to the sample. */
 import { HOW_TO_GET_A_BROKER, NoBrokerError } from './broker/index.mjs';
 import { ensureDependencies } from './dependencies.mjs';
 import { run, runOrExit } from './run.mjs';
@@ -9,11 +9,16 @@ console.error('Building the package and the sample…');
 await runOrExit(process.execPath, ['scripts/build.mjs']);
 await runOrExit(process.execPath, ['node_modules/@nestjs/cli/bin/nest.js', 'build', 'sample']);
 
+const args = process.argv.slice(2);
+const sample = (env, ...more) => run(process.execPath, ['dist/apps/sample/main.js', ...args, ...more], env);
+
 try {
-  const args = ['dist/apps/sample/main.js', ...process.argv.slice(2)];
-  process.exitCode = await withBroker((url) => run(process.execPath, args, { AMQP_URL: url }));
+  process.exitCode = await (args.includes('--in-memory') ? sample() : withBroker((url) => sample({ AMQP_URL: url })));
 } catch (error) {
   if (!(error instanceof NoBrokerError)) throw error;
-  console.error(`${error.message}\n${HOW_TO_GET_A_BROKER}`);
-  process.exitCode = 1;
+  console.error(
+    `${error.message}\n${HOW_TO_GET_A_BROKER}\n\nRUNNING ON THE IN-MEMORY TEST DOUBLE INSTEAD OF RABBITMQ.\n`,
+  );
+  process.exitCode = await sample({}, '--in-memory');
+  console.error('\nThat ran on the in-memory test double, not on RabbitMQ.');
 }

@@ -1,0 +1,58 @@
+import type { INestApplication } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { AmqpDeadLetters } from 'nestjs-amqp-kit';
+import { AmqpTestingModule, InMemoryBroker } from 'nestjs-amqp-kit/testing';
+import { AppModule } from './app.module.js';
+import { TELEMETRY } from './telemetry/exchanges.js';
+import { REPAIRS, WorkshopService } from './workshop/workshop.service.js';
+
+describe('the sample, with no broker', () => {
+  let app: INestApplication;
+  let broker: InMemoryBroker;
+  const get = async (path: string) => fetch(`${await app.getUrl()}${path}`);
+  const order = (payload: object) => broker.publish('fleet.workshop', 'truck.7.repair', payload);
+
+  beforeEach(async () => {
+    broker = new InMemoryBroker({ realTime: false });
+    const module = await Test.createTestingModule({
+      imports: [AppModule, AmqpTestingModule.forRoot(broker)],
+    }).compile();
+    app = module.createNestApplication({ logger: false });
+    await app.listen(0, '127.0.0.1');
+  });
+  afterEach(() => app.close());
+
+  it('answers over RPC where a truck last was', async () => {
+    const position = { at: 1, latitude: 48.1, longitude: 11.6, speedKmh: 80 };
+    broker.publish(TELEMETRY, 'truck.7.gps.eu-north', position);
+    await broker.idle();
+
+    expect(await (await get('/trucks/7/position')).json()).toEqual(position);
+    expect((await get('/trucks/8/position')).status).toBe(404);
+  });
+
+  it('parks an order that the stock cannot fill, and fills it when it is replayed', async () => {
+    const workshop = app.get(WorkshopService);
+    const deadLetters = app.get(AmqpDeadLetters);
+    order({ part: 'gearbox' });
+    await broker.advance(500 + 2_000);
+    expect(await deadLetters.list(REPAIRS)).toMatchObject([
+      { reason: 'failed', attempts: 3, error: expect.stringContaining('Out of stock: gearbox') },
+    ]);
+
+    workshop.stock.set('gearbox', 1);
+    await deadLetters.replay(REPAIRS);
+    await broker.idle();
+    expect(workshop.fitted.get('7')).toBe('gearbox');
+  });
+
+  it('parks an order that breaks its contract at once, and tells Prometheus', async () => {
+    order({ part: 'brake pad', quantity: -1 });
+    await broker.idle();
+
+    expect(broker.queue(`${REPAIRS}.dead`).messages).toMatchObject([{ headers: { 'amqp-kit-reason': 'invalid' } }]);
+    expect(await (await get('/metrics')).text()).toMatch(
+      /^amqp_kit_messages_parked_total\{.*WorkshopService.repair.*\} 1$/m,
+    );
+  });
+});
