@@ -109,8 +109,8 @@ export class DeadLetters {
     const run = async (): Promise<number> => {
       const connection = await this.#connection();
       // The broker does this in one step, where a sweep takes a round trip for each message.
-      if (verb === 'purge' && !wanted && limit === Infinity && connection.topology)
-        return connection.topology.purgeQueue(dead);
+      const purgesAll = verb === 'purge' && !wanted && limit === Infinity && !watch.signal?.aborted;
+      if (purgesAll && connection.topology) return connection.topology.purgeQueue(dead);
       const sweep = await Sweep.open(connection, dead, this.copier);
       await sweep.run(
         () => chosen >= limit,
