@@ -11,15 +11,24 @@ import type { InboundMessage, OutboundMessage } from './message.js';
 import type { OffsetStore, StreamOptions } from './stream.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from './topology.js';
 
-/** Speaks one protocol to a broker. */
+/**
+ * For the `driver` option: what `amqp10()` or `rabbitStream()` returns, or an `InMemoryBroker`. It speaks one protocol to
+ * a broker. How it does is not public, so don't write one of your own.
+ */
 export interface Driver {
   /** How errors name the driver. */
   readonly name: string;
   /** The URL schemes that it serves, without the colon. */
   readonly schemes: readonly string[];
-  /** It reaches nothing but streams: a sender needs `SenderOptions.stream`, and can deduplicate. */
+  /**
+   * It reaches nothing but streams: a sender needs `SenderOptions.stream`, and can deduplicate.
+   * @internal
+   */
   readonly streamsOnly?: boolean;
-  /** Rejects with `AUTH_FAILED`, `ACCESS_REFUSED` (the vhost), `CONFIG_INVALID`, `PROTOCOL_ERROR` or `CONNECT_FAILED`. */
+  /**
+   * Rejects with `AUTH_FAILED`, `ACCESS_REFUSED` (the vhost), `CONFIG_INVALID`, `PROTOCOL_ERROR` or `CONNECT_FAILED`.
+   * @internal
+   */
   connect(options: ConnectOptions, events: ConnectionEvents): Promise<DriverConnection>;
 }
 

@@ -6,7 +6,12 @@ import type { FieldTable } from './field-value.js';
 
 /** For the `instrumentation` option. Make one with `openTelemetry()` from `nestjs-amqp-kit/otel`. */
 export interface Instrumentation {
-  /** Called for each connection, before it opens. It may never open, so this must hold on to nothing. */
+  /** Which instrumentation this is. */
+  readonly name: string;
+  /**
+   * Called for each connection, before it opens. It may never open, so this must hold on to nothing.
+   * @internal
+   */
   attach(connection: ConnectionInfo): Hooks;
 }
 

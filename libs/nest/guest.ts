@@ -4,11 +4,15 @@ import type { Runtime } from '../runtime/runtime.js';
 export const JOIN = Symbol.for('nestjs-amqp-kit.join');
 
 export interface Host {
-  /** Consuming waits for the app's bootstrap, and the drain comes before other modules close. */
+  /**
+   * Consuming waits for the app's bootstrap, and the drain comes before other modules close.
+   * @internal
+   */
   enrol(name: string, runtime: Runtime): Promise<void>;
 }
 
 export interface Guest {
+  /** @internal */
   [JOIN](host: Host): void;
 }
 

@@ -11,5 +11,5 @@ export type { Instrumentation, OpenTelemetryOptions };
  */
 export function openTelemetry(options: OpenTelemetryOptions = {}): Instrumentation {
   const settings = parse(openTelemetryOptions, options, 'Invalid openTelemetry options');
-  return { attach: (connection) => new OpenTelemetryHooks(connection, settings) };
+  return { name: 'OpenTelemetry', attach: (connection) => new OpenTelemetryHooks(connection, settings) };
 }

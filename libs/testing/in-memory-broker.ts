@@ -69,7 +69,7 @@ export class InMemoryBroker implements Driver {
     this.#record = new PublishRecord((this.#maxPublished = given.maxPublished ?? 10_000));
   }
 
-  /** For the module to call. */
+  /** @internal */
   async connect(options: ConnectOptions, events: ConnectionEvents): Promise<DriverConnection> {
     return new Connection(await this.#network.dial(options, events));
   }

@@ -34,7 +34,7 @@ export class Channel {
   readonly #chosenTags = new Set<string>();
   #inTransaction = false;
 
-  /** Use `connection.channel()`. */
+  /** @internal */
   constructor(channel: ProtocolChannel, publishing: Publishing) {
     this.closed = channel.closed;
     this.#channel = channel;

@@ -21,7 +21,7 @@ export class Connection {
   readonly #session: Session;
   readonly #ceilings: Ceilings;
 
-  /** Use `connect`. */
+  /** @internal */
   constructor(session: Session, ceilings: Ceilings) {
     this.closed = session.closed;
     this.serverProperties = session.serverProperties;
