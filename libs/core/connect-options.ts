@@ -2,6 +2,7 @@ import type { ConnectionOptions } from 'node:tls';
 import type { FieldTable } from './field-value.js';
 import type { Limits } from './message.js';
 
+/** How to log in. `EXTERNAL` uses the TLS client certificate, and `SCRAM-SHA-256` needs `amqp10()`. */
 export type Mechanism = 'PLAIN' | 'AMQPLAIN' | 'EXTERNAL' | 'ANONYMOUS' | 'SCRAM-SHA-256';
 
 /** Node's TLS options, less those that choose the socket. */

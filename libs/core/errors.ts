@@ -23,6 +23,7 @@ const RETRYABLE = {
   RPC_REMOTE: false,
 } as const;
 
+/** What went wrong. A code never changes its meaning, so match on it and not on the message. */
 export type AmqpErrorCode = keyof typeof RETRYABLE;
 
 export interface AmqpErrorDetails {
@@ -51,6 +52,7 @@ function brand(base: { prototype: Error }, name: string, mark: symbol): void {
 
 /** Every failure that this package reports. Branch on `code`; the message is for people. */
 export class AmqpError extends Error {
+  /** What went wrong. */
   readonly code: AmqpErrorCode;
   /** Whether the same call can succeed later with nothing changed. */
   readonly retryable: boolean;

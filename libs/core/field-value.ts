@@ -1,6 +1,8 @@
 /** A decimal as AMQP 0-9-1 carries it: `value / 10 ** scale`. */
 export interface Decimal {
+  /** The number of decimal places. */
   readonly scale: number;
+  /** The digits, as a whole number: 12.34 is 1234 with a scale of 2. */
   readonly value: number;
 }
 

@@ -3,22 +3,33 @@ import type { FieldTable } from './field-value.js';
 
 /** A message's properties, as AMQP 0-9-1 names them. */
 export interface MessageProperties {
+  /** A MIME type, which chooses how the body is decoded. */
   contentType?: string;
+  /** A compression, such as `gzip`. */
   contentEncoding?: string;
+  /** The app's own metadata. Values keep their types. */
   headers?: FieldTable;
   /** 2 is persistent, 1 transient. */
   deliveryMode?: number;
+  /** Higher goes first, on a queue that has priorities. */
   priority?: number;
+  /** Ties a reply to its request. */
   correlationId?: string;
+  /** The queue or address for a reply. */
   replyTo?: string;
   /** The time to live in milliseconds, as decimal digits. */
   expiration?: string;
+  /** Stays the same through resends and retries, so it can tell duplicates. */
   messageId?: string;
   /** AMQP 0-9-1 keeps whole seconds. */
   timestamp?: Date;
+  /** The app's own name for this kind of message. */
   type?: string;
+  /** RabbitMQ refuses any but the connection's own user. */
   userId?: string;
+  /** The app that published it. */
   appId?: string;
+  /** Deprecated by the protocol, and passed on as it is. */
   clusterId?: string;
 }
 
@@ -54,6 +65,7 @@ export interface InboundMessage {
   /** The empty string for a message sent straight to a queue. */
   readonly exchange: string;
   readonly routingKey: string;
+  /** The broker has handed it out before, so it may have been handled. */
   readonly redelivered: boolean;
   /** Set when the headers could not be read or broke a limit. `properties` then holds what could be read. */
   readonly defect: AmqpError | undefined;

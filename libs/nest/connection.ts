@@ -15,9 +15,11 @@ import { observeStatus } from './status.js';
 
 /** One handler on its queue. */
 export interface AmqpSubscription {
+  /** The handler's `name` option, or else `Class.method`. */
   readonly name: string;
   /** The queue's name on the broker. A temporary queue gets a new one with each connection. */
   readonly queue: string;
+  /** Whether its queue is being consumed now. */
   readonly state: SubscriptionState;
   /** Stops the whole queue's deliveries and hands back what hasn't started. Running handlers finish, and aren't awaited. */
   pause(): Promise<void>;
@@ -29,6 +31,7 @@ export interface AmqpSubscription {
 
 /** One named connection: its state, and its subscriptions at run time. */
 export class AmqpConnection {
+  /** The module's `name` option, or `'default'`. */
   readonly name: string;
   /** The status now, then each change. Completes after `closed`. */
   readonly status$: Observable<ConnectionStatus>;
@@ -43,10 +46,12 @@ export class AmqpConnection {
     this.status$ = observeStatus(runtime);
   }
 
+  /** The latest value of `status$`. */
   get status(): ConnectionStatus {
     return this.#runtime.vitals.status;
   }
 
+  /** This process's counts since it started, and each subscription's state. It asks nothing of the broker. */
   stats(): ConnectionStats {
     return this.#runtime.stats();
   }

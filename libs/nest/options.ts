@@ -8,12 +8,15 @@ export const DEFAULT_CONNECTION = 'default';
 export const ENHANCER_KINDS = ['pipes', 'guards', 'interceptors', 'filters'] as const;
 export type EnhancerKind = (typeof ENHANCER_KINDS)[number];
 
+/** For `AmqpModule.forRoot`. They are checked at boot: an unknown key or a wrong value is `CONFIG_INVALID`. */
 export interface AmqpModuleOptions extends RuntimeOptions {
   /** Which global enhancers run on handlers. Default: `['pipes']`, since the others are mostly written for HTTP. Local ones always run. */
   globalEnhancers?: readonly EnhancerKind[];
 }
 
+/** A provider that makes the options, for `useClass` or `useExisting`. */
 export interface AmqpOptionsFactory {
+  /** Called once, while Nest builds the module. */
   createAmqpOptions(): AmqpModuleOptions | Promise<AmqpModuleOptions>;
 }
 
@@ -21,12 +24,17 @@ export interface AmqpOptionsFactory {
 export interface AmqpModuleAsyncOptions extends Pick<ModuleMetadata, 'imports'> {
   /** The connection's name. It goes here, since tokens are needed before the factory runs. */
   name?: string;
+  /** The providers that `useFactory` gets. */
   inject?: FactoryProvider['inject'];
+  /** Makes the options, and may be async. */
   useFactory?: FactoryProvider<AmqpModuleOptions>['useFactory'];
+  /** A class to make, and then ask for the options. */
   useClass?: Type<AmqpOptionsFactory>;
+  /** A provider from `imports` to ask for the options. */
   useExisting?: Type<AmqpOptionsFactory>;
 }
 
+/** For `AmqpModule.forFeature`: topology that a feature module needs beside that of its handlers. */
 export interface AmqpFeatureOptions extends TopologyOptions {
   /** Default: `'default'`. */
   connection?: string;

@@ -2,6 +2,7 @@ import type { MeterProvider, TextMapPropagator, TracerProvider } from '@opentele
 import { implementing } from '../core/implementing.js';
 import { boolean, object, optional } from '../core/schema.js';
 
+/** For `openTelemetry()`. */
 export interface OpenTelemetryOptions {
   /** Default: the global one, whenever it is registered. */
   tracerProvider?: TracerProvider;

@@ -167,6 +167,7 @@ export class InMemoryBroker implements Driver {
     this.#network.refusing = true;
   }
 
+  /** Ends `refuseConnections()`. */
   acceptConnections(): void {
     this.#network.refusing = false;
   }
@@ -176,6 +177,7 @@ export class InMemoryBroker implements Driver {
     this.#network.alarm = parse(text, reason, 'Invalid reason for block()');
   }
 
+  /** Ends `block()`. The publishes that waited go on. */
   unblock(): void {
     this.#network.alarm = undefined;
   }

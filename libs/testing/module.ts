@@ -5,6 +5,7 @@ import { parseUrl, splitUrls } from '../core/url.js';
 import { STAND_IN, standInForTransports, type StandIn } from '../nest/stand-in.js';
 import { InMemoryBroker, STREAM_DRIVER } from './in-memory-broker.js';
 
+/** Which in-memory broker each connection of the app gets. */
 export interface AmqpTestingOptions {
   /** Default: a new one for each app, which `app.get(InMemoryBroker)` gives. */
   broker?: InMemoryBroker;

@@ -3,6 +3,7 @@ import type { FieldTable } from '../core/field-value.js';
 import type { MessageProperties } from '../core/message.js';
 import { boolean, convert, integer, object, optional, table, text, timeoutMs } from '../core/schema.js';
 
+/** For `new InMemoryBroker()`. */
 export interface InMemoryBrokerOptions {
   /** With `false`, the broker's time passes only in `advance()`, so nothing expires or is retried by itself. Default: true. */
   realTime?: boolean;
@@ -24,11 +25,13 @@ export interface BrokerMessage<T = unknown> {
   readonly properties: MessageProperties;
 }
 
+/** What an app published, and what became of it. */
 export interface PublishedMessage<T = unknown> extends BrokerMessage<T> {
   /** `'unroutable'` if it reached no queue, whether or not it was `mandatory`. */
   readonly outcome: 'confirmed' | 'unroutable' | 'nacked';
 }
 
+/** Chooses messages by where they were published. */
 export interface MessageFilter {
   /** The empty string for messages sent straight to a queue. */
   exchange?: string;
@@ -36,6 +39,7 @@ export interface MessageFilter {
   routingKey?: string;
 }
 
+/** For `published()`. */
 export interface PublishedFilter extends MessageFilter {
   /** Read what is left of a record that has dropped its oldest entries. Without it, reading such a record throws. */
   partial?: boolean;
@@ -50,6 +54,7 @@ export interface QueueSnapshot<T = unknown> {
   readonly consumers: number;
 }
 
+/** The deadline of `idle()` and `advance()`. */
 export interface WaitOptions {
   /** In real time. Default: 4,000, which is within jest's limit for a test. */
   timeoutMs?: number;

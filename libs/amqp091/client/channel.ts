@@ -136,18 +136,22 @@ export class Channel {
     await this.#channel.call('channel.flow', { active });
   }
 
+  /** Makes an exchange, or checks that the one of that name matches. */
   async exchangeDeclare(exchange: string, type: string, options: ExchangeOptions = {}): Promise<void> {
     await this.#channel.call('exchange.declare', { ...options, exchange, type, durable: options.durable ?? true });
   }
 
+  /** Deletes an exchange, and its bindings with it. */
   async exchangeDelete(exchange: string, options: NoWaitOption & { ifUnused?: boolean } = {}): Promise<void> {
     await this.#channel.call('exchange.delete', { ...options, exchange });
   }
 
+  /** Has `source` route matching messages on to `destination`. */
   async exchangeBind(destination: string, source: string, routingKey = '', options: BindOptions = {}): Promise<void> {
     await this.#channel.call('exchange.bind', { ...options, destination, source, routingKey });
   }
 
+  /** Undoes `exchangeBind`. */
   async exchangeUnbind(destination: string, source: string, routingKey = '', options: BindOptions = {}): Promise<void> {
     await this.#channel.call('exchange.unbind', { ...options, destination, source, routingKey });
   }
@@ -162,10 +166,12 @@ export class Channel {
     return { queue: reply.queue, messageCount: reply.messageCount, consumerCount: reply.consumerCount };
   }
 
+  /** Has `exchange` route matching messages to `queue`. */
   async queueBind(queue: string, exchange: string, routingKey = '', options: BindOptions = {}): Promise<void> {
     await this.#channel.call('queue.bind', { ...options, queue, exchange, routingKey });
   }
 
+  /** Undoes `queueBind`. */
   async queueUnbind(
     queue: string,
     exchange: string,
@@ -196,6 +202,7 @@ export class Channel {
     await this.#channel.call('tx.select', {}, { onSend: () => this.#channel.inbox.settlements.onSelect() });
   }
 
+  /** Makes the publishes and settlements since the last commit or rollback take effect. */
   async txCommit(): Promise<void> {
     await this.#channel.call('tx.commit', {}, { onSend: () => this.#channel.inbox.settlements.onCommit() });
   }

@@ -42,6 +42,7 @@ export class Connection {
     return this.#session.blockedBy;
   }
 
+  /** Opens a channel. `publishConfirmed` needs one with `confirm: true`. */
   async channel({ confirm, onReturn }: ChannelOptions = {}): Promise<Channel> {
     const channel = await this.#session.openChannel();
     if (confirm) await channel.selectConfirms();
@@ -57,6 +58,7 @@ export class Connection {
     return this.#session.updateSecret(secret, reason);
   }
 
+  /** Counts since the connection opened. It asks nothing of the broker. */
   stats(): ConnectionStats {
     const { counters, channelCount, transport } = this.#session;
     const { bytesRead, bytesWritten, bufferedBytes } = transport;

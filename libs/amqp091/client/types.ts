@@ -4,6 +4,7 @@ import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, OutboundProperties } from '../../core/message.js';
 import type { Counters } from '../protocol/context.js';
 
+/** For `connect()`. */
 export interface ClientOptions extends ConnectionSettings {
   /** The deadline of every wait on an open connection: an answer, a confirm, `drained` and `close`. Default: 15,000. */
   timeoutMs?: number;
@@ -17,6 +18,7 @@ export interface ClientOptions extends ConnectionSettings {
   signal?: AbortSignal;
 }
 
+/** What `connection.stats()` gives: counts since the connection opened. */
 export interface ConnectionStats extends Counters {
   /** Channel numbers in use. */
   channels: number;
@@ -26,6 +28,7 @@ export interface ConnectionStats extends Counters {
   bufferedBytes: number;
 }
 
+/** For `connection.channel()`. */
 export interface ChannelOptions {
   /** Turns on publisher confirms, which `publishConfirmed` needs and which rule out transactions. */
   confirm?: boolean;
@@ -33,6 +36,7 @@ export interface ChannelOptions {
   onReturn?: (message: ReturnedMessage) => void;
 }
 
+/** A message's properties, and how to publish it. */
 export interface PublishProperties extends OutboundProperties {
   /** Short for `deliveryMode: 2`. Without it, a message doesn't survive a restart of the broker. */
   persistent?: boolean;
@@ -40,6 +44,7 @@ export interface PublishProperties extends OutboundProperties {
   mandatory?: boolean;
 }
 
+/** A mandatory message that reached no queue. */
 export interface ReturnedMessage extends Pick<InboundMessage, 'body' | 'properties' | 'exchange' | 'routingKey'> {
   readonly replyCode: number;
   readonly replyText: string;
@@ -50,11 +55,13 @@ export interface ReturnedMessage extends Pick<InboundMessage, 'body' | 'properti
  * settled before, needs no settling, or was taken back because its channel ended.
  */
 export interface Delivery extends InboundMessage {
+  /** Its number on its channel. */
   readonly deliveryTag: number;
   /** Empty for a message from `get`. */
   readonly consumerTag: string;
   /** How often the broker handed this message out before, where it counts (quorum queues); else 0. */
   readonly deliveryCount: number;
+  /** The broker may forget the message. The acks of one turn of the event loop leave together. */
   ack(): boolean;
   /** Hands the message back to its queue, unless `requeue` is false. */
   nack(options?: { requeue?: boolean }): boolean;
@@ -62,6 +69,7 @@ export interface Delivery extends InboundMessage {
   reject(options?: { requeue?: boolean }): boolean;
 }
 
+/** A running `channel.consume()`. */
 export interface Consumer {
   readonly tag: string;
   /**
@@ -78,19 +86,25 @@ export interface NoWaitOption {
   noWait?: boolean;
 }
 
+/** For binding and unbinding. */
 export interface BindOptions extends NoWaitOption {
+  /** Sent as they are. */
   arguments?: FieldTable;
 }
 
+/** For `channel.exchangeDeclare()`. */
 export interface ExchangeOptions extends BindOptions {
   /** Only checks that the exchange exists. */
   passive?: boolean;
   /** Default: true. */
   durable?: boolean;
+  /** The broker deletes it when its last binding goes. */
   autoDelete?: boolean;
+  /** Only other exchanges can send to it. */
   internal?: boolean;
 }
 
+/** For `channel.queueDeclare()`. */
 export interface QueueOptions extends BindOptions {
   /** Only checks that the queue exists. */
   passive?: boolean;
@@ -98,14 +112,19 @@ export interface QueueOptions extends BindOptions {
   durable?: boolean;
   /** The queue belongs to this connection, and goes with it. Default: true for a queue that the broker names. */
   exclusive?: boolean;
+  /** The broker deletes it when its last consumer goes. */
   autoDelete?: boolean;
 }
 
+/** For `channel.queueDelete()`. */
 export interface QueueDeleteOptions extends NoWaitOption {
+  /** Fails if the queue has consumers. */
   ifUnused?: boolean;
+  /** Fails if the queue has messages. */
   ifEmpty?: boolean;
 }
 
+/** The broker's answer to `channel.queueDeclare()`. */
 export interface QueueInfo {
   readonly queue: string;
   /** Ready for delivery. */
@@ -113,9 +132,11 @@ export interface QueueInfo {
   readonly consumerCount: number;
 }
 
+/** For `channel.consume()`. */
 export interface ConsumeOptions extends BindOptions {
   /** The broker forgets each message as it sends it, and prefetch doesn't apply. */
   noAck?: boolean;
+  /** No other consumer may use the queue meanwhile. */
   exclusive?: boolean;
   /** RabbitMQ ignores it. */
   noLocal?: boolean;

@@ -8,6 +8,7 @@ export interface Amqp10Node {
   readonly role: 'source' | 'target';
 }
 
+/** A node as the broker names it. */
 export interface Amqp10Address {
   address: string;
   /** Such as `queue` or `topic`, by which some brokers choose the kind of node. */
@@ -24,6 +25,7 @@ export interface Amqp10Source {
   durableSubscription?: string;
 }
 
+/** For `amqp10()`. */
 export interface Amqp10Options {
   /** Default: `rabbitmq` if the broker says that it is RabbitMQ, else `generic`. */
   dialect?: 'rabbitmq' | 'generic';

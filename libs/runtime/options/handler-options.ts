@@ -23,6 +23,7 @@ import {
   type RouteOptions,
 } from './topology-options.js';
 
+/** How often, and after what waits, a failed message is tried again before it is parked. */
 export interface RetryOptions {
   /** The wait before each further attempt. Default: 1 s, 10 s, 60 s. */
   delaysMs?: readonly number[];
@@ -35,6 +36,7 @@ export interface RetryOptions {
   inPlace?: boolean;
 }
 
+/** Makes a handler take arrays of payloads and contexts. */
 export interface BatchOptions {
   /** The most messages in one call. */
   size: number;
@@ -72,6 +74,7 @@ export interface RpcOptions extends RouteOptions {
   maxRedeliveries?: number;
 }
 
+/** Where a handler's messages come from, how many run at once, and what becomes of one that fails. */
 export interface SubscribeOptions extends RpcOptions {
   /** `false` parks at the first failure. */
   retry?: RetryOptions | boolean;

@@ -56,8 +56,11 @@ export interface RootTopologyOptions extends TopologyOptions {
 export interface Defaults {
   /** For durable queues that name no type. */
   queueType?: 'classic' | 'quorum';
+  /** How many unacked messages a queue's consumer holds. Default: 32. */
   prefetch?: number;
+  /** `false` parks at the first failure. Default: after 1 s, 10 s and 60 s. */
   retry?: RetryOptions | boolean;
+  /** Lies under each publish's own options. */
   publish?: PublishDefaults;
 }
 
@@ -79,9 +82,11 @@ export interface RuntimeOptions extends ConnectionSettings {
   credentials?: CredentialsProvider;
   /** Default: AMQP 0-9-1. */
   driver?: Driver;
+  /** Whether the boot waits for the broker, and for how long. */
   startup?: StartupOptions;
   /** `false` turns reconnecting off. */
   reconnect?: Partial<BackoffPolicy> | boolean;
+  /** Exchanges, queues and bindings beside those of the handlers, and whether any are declared. */
   topology?: RootTopologyOptions;
   /** The type of new retry and dead queues. Default: quorum. One that exists already is used as it is. */
   sideQueues?: { type?: 'quorum' | 'classic' };
@@ -95,6 +100,7 @@ export interface RuntimeOptions extends ConnectionSettings {
   resendUnconfirmed?: boolean;
   /** More content types, by name. */
   codecs?: Readonly<Record<string, Codec>>;
+  /** Change payloads after decoding and before encoding, as for an envelope. */
   transformers?: readonly Transformer[];
   /** Traces and metrics: `openTelemetry()` from `nestjs-amqp-kit/otel`. */
   instrumentation?: Instrumentation;

@@ -2,6 +2,7 @@ import { array, boolean, convert, either, object, oneOf, optional, timeoutMs } f
 import type { OffsetStore, StreamPosition } from '../../core/stream.js';
 import { name, shortText } from './topology-options.js';
 
+/** Where a stream's reader starts, and how it keeps its place. */
 export interface StreamReadOptions {
   /**
    * Where to start when no offset is stored: `'first'`, `'last'` (the last chunk), `'next'` (the default), an offset,

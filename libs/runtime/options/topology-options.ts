@@ -15,16 +15,20 @@ import {
 
 export type QueueType = 'classic' | 'quorum' | 'stream';
 
+/** An exchange to declare. One that exists with other settings fails the boot. */
 export interface ExchangeOptions {
   name: string;
   /** Default: `'topic'`. A plugin's type starts with `x-`. */
   type?: 'direct' | 'topic' | 'fanout' | 'headers' | `x-${string}`;
   /** Default: true. */
   durable?: boolean;
+  /** The broker deletes it when its last binding goes. */
   autoDelete?: boolean;
+  /** Only other exchanges can send to it. */
   internal?: boolean;
   /** Where messages go that no binding of this exchange takes. */
   alternateExchange?: string;
+  /** Sent as they are, as for a plugin's exchange. */
   arguments?: FieldTable;
 }
 
@@ -38,18 +42,27 @@ export interface QueueOptions {
   type?: QueueType;
   /** Default: true, unless the queue is exclusive. */
   durable?: boolean;
+  /** It belongs to this connection, and goes with it. */
   exclusive?: boolean;
+  /** The broker deletes it when its last consumer goes. */
   autoDelete?: boolean;
+  /** The broker drops or dead-letters a message that has waited this long. */
   messageTtlMs?: number;
   /** The broker deletes the queue once it has been unused for this long. */
   expiresMs?: number;
+  /** The most messages that may wait. See `overflow`. */
   maxLength?: number;
+  /** The most bytes of bodies that may wait. See `overflow`. */
   maxLengthBytes?: number;
+  /** What a full queue does. The broker's default, `'drop-head'`, silently drops its oldest message. */
   overflow?: 'drop-head' | 'reject-publish' | 'reject-publish-dlx';
   /** Classic queues only. */
   maxPriority?: number;
+  /** Of all replicas one consumes at a time, which keeps the order. */
   singleActiveConsumer?: boolean;
+  /** Where the broker sends what expires, overflows or is rejected. Parking doesn't need it. */
   deadLetterExchange?: string;
+  /** Replaces the key of what goes to `deadLetterExchange`. */
   deadLetterRoutingKey?: string;
   /** Streams only: how long messages are kept, such as `'7D'` or `'12h'`. */
   maxAge?: string;
@@ -57,6 +70,7 @@ export interface QueueOptions {
   maxSegmentBytes?: number;
   /** Makes a super stream of this many streams. Needs `rabbitStream()`. */
   partitions?: number;
+  /** Further `x-` arguments, sent as they are. */
   arguments?: FieldTable;
 }
 
@@ -68,18 +82,25 @@ export interface RouteOptions {
   match?: FieldTable;
 }
 
+/** Routes an exchange's messages to a queue, or on to another exchange. */
 export interface BindingOptions extends RouteOptions {
   /** The exchange that messages come from. */
   exchange: string;
   /** Where they go: a queue, or `toExchange`. */
   queue?: string;
+  /** In place of `queue`. */
   toExchange?: string;
+  /** Sent as they are. */
   arguments?: FieldTable;
 }
 
+/** What to declare at boot, and again after a reconnect. */
 export interface TopologyOptions {
+  /** A bare name is the broker's exchange of that name, or else a new durable topic exchange. */
   exchanges?: readonly (string | ExchangeOptions)[];
+  /** A bare name is a durable queue. */
   queues?: readonly (string | QueueOptions)[];
+  /** From exchanges to queues, or to other exchanges. */
   bindings?: readonly BindingOptions[];
 }
 

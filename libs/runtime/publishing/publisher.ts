@@ -12,6 +12,7 @@ import { StreamTargets } from './stream-targets.js';
 
 /** The broker has taken responsibility for the message. */
 export interface PublishConfirm {
+  /** The `messageId` option, or the one that was filled in. */
   readonly messageId: string;
   readonly exchange: string;
   readonly routingKey: string;

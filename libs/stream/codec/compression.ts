@@ -3,6 +3,7 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 /** In the order of their codes in a sub-entry. */
 export const COMPRESSIONS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const;
 
+/** How a sub-entry batch is compressed. All but `none` and `gzip` need an entry in `codecs`. */
 export type Compression = (typeof COMPRESSIONS)[number];
 
 /** Packs and unpacks the records of a sub-entry, synchronously. */

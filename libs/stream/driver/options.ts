@@ -7,6 +7,7 @@ import type { SubEntryFormat } from '../protocol/publisher.js';
 /** Says where to connect in order to reach a node. `entry` is the address in the URL. */
 export type AddressResolver = (advertised: NodeAddress, entry: NodeAddress) => NodeAddress | PromiseLike<NodeAddress>;
 
+/** For `rabbitStream()`. */
 export interface RabbitStreamOptions {
   /**
    * For a cluster whose advertised addresses can't be reached. `'entry'` is for a load balancer: it connects to the URL's
