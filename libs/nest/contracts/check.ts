@@ -1,8 +1,7 @@
 /** Runs a schema, and puts what it finds into words. */
 import { AmqpError } from '../../core/errors.js';
 import type { SchemaIssue, SchemaResult, StandardSchema } from '../../core/standard-schema.js';
-import { onAbort } from '../../runtime/support/abort.js';
-import { isThenable } from '../../runtime/support/promises.js';
+import { isThenable, within } from '../../runtime/support/promises.js';
 
 const MAX_LISTED_ISSUES = 10;
 const MAX_ISSUE_LENGTH = 200;
@@ -28,25 +27,11 @@ export function andThen<T, U>(value: Eventually<T>, next: (value: T) => Eventual
 /** Fails with `TIMEOUT` if the answer takes longer than `timeoutMs`, and with the signal's reason if that aborts. */
 export function inTime<T>(answer: Eventually<T>, timeoutMs: number, signal?: AbortSignal): Eventually<T> {
   if (!isThenable(answer)) return answer;
-  return new Promise<T>((resolve, reject) => {
-    const done = (): void => {
-      clearTimeout(timer);
-      unlisten?.();
-    };
-    const fail = (error: unknown): void => {
-      done();
-      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- a schema can throw anything
-      reject(error);
-    };
-    const late = () => fail(new AmqpError('TIMEOUT', `the schema gave no answer within ${timeoutMs} ms`));
-    const timer = setTimeout(late, timeoutMs).unref();
-    const unlisten = signal && onAbort(signal, () => fail(signal.reason));
-    if (signal?.aborted) fail(signal.reason);
-    Promise.resolve(answer).then((value) => {
-      done();
-      resolve(value);
-    }, fail);
-  });
+  const late = (): Error =>
+    signal?.aborted
+      ? (signal.reason as Error)
+      : new AmqpError('TIMEOUT', `the schema gave no answer within ${timeoutMs} ms`);
+  return within(answer, timeoutMs, signal, late, { keepsProcessAlive: false });
 }
 
 /** A stream of replies can't be slowed down to an asynchronous schema's pace. Throws if too many wait already. */

@@ -1,5 +1,5 @@
 import { constants } from 'node:buffer';
-import { AmqpError, asAmqpError, messageOf } from '../../core/errors.js';
+import { AmqpError, messageOf } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import { isRecord, suggest } from '../../core/schema.js';
 import { Bodies } from '../../runtime/bodies/bodies.js';
@@ -8,7 +8,7 @@ import type { AmqpContext } from '../../runtime/consuming/context.js';
 import type { PublishOptions } from '../../runtime/options/publish-options.js';
 import type { Contract } from '../../runtime/plan/plan.js';
 import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
-import { refused } from '../../runtime/publishing/failures.js';
+import { refused, uncomposable } from '../../runtime/publishing/failures.js';
 import { destinationOf } from '../../runtime/publishing/outgoing.js';
 import { paramOf, wordsOf } from '../../runtime/routing/pattern.js';
 import type { Runtime } from '../../runtime/runtime.js';
@@ -130,7 +130,7 @@ function refusing<T>(exchange: string, routingKey: string, step: () => T): T {
   try {
     return step();
   } catch (error) {
-    throw refused(destinationOf(messageOf(exchange), messageOf(routingKey)), asAmqpError(error, 'INVALID_MESSAGE'));
+    throw uncomposable(exchange, routingKey, error);
   }
 }
 

@@ -18,6 +18,7 @@ import {
 } from '../../core/schema.js';
 import type { RuntimeOptions } from '../../runtime/options/runtime-options.js';
 import { shortText, type QueueOptions } from '../../runtime/options/topology-options.js';
+import { withoutUnset } from '../../runtime/support/without-unset.js';
 
 export interface BuiltInUrl {
   protocol?: string;
@@ -232,8 +233,4 @@ function urlOf(url: string | BuiltInUrl): string {
   const path = vhost ? `/${vhost.replace(/[^%]+/g, encodeURIComponent)}` : '';
   const credentials = `${encodeURIComponent(username)}:${encodeURIComponent(password)}`;
   return `${protocol.replace(/:$/, '')}://${credentials}@${host}${port ? `:${port}` : ''}${path}${query.length > 0 ? `?${query.join('&')}` : ''}`;
-}
-
-export function withoutUnset<T extends object>(values: T): T {
-  return Object.fromEntries(Object.entries(values).filter(([, value]) => value !== undefined)) as T;
 }

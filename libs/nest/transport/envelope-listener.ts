@@ -1,5 +1,5 @@
 import type { Deserializer, WritePacket } from '@nestjs/microservices';
-import { AmqpError, messageOf, wrapError } from '../../core/errors.js';
+import { AmqpError, messageOf } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import type { Bodies } from '../../runtime/bodies/bodies.js';
 import type { Call, CallListener } from '../../runtime/rpc/calls.js';
@@ -24,19 +24,11 @@ export class EnvelopeListener implements CallListener {
   onReply({ body, properties, defect }: InboundMessage, call: Call): void {
     const broken = outOfPlace(properties.headers, this.#received++, call.message.destination);
     if (broken) return call.fail(broken);
-    const unreadable = (error: unknown) =>
-      call.fail(
-        wrapError(
-          'INVALID_MESSAGE',
-          `The reply from ${call.message.destination} is unreadable: ${messageOf(error)}`,
-          error,
-        ),
-      );
     try {
       if (defect) throw defect;
       this.bodies.checkSize(body);
     } catch (error) {
-      return unreadable(error);
+      return call.failOnUnreadable(error);
     }
     const value = parseLeniently(body);
     const { deserializer } = this;
@@ -44,7 +36,7 @@ export class EnvelopeListener implements CallListener {
       return this.#take(isEnvelope(value) ? value : { response: value, isDisposed: true }, call);
     this.#reading = Promise.resolve(this.#reading)
       .then(async () => this.#take((await deserializer.deserialize(value)) as WritePacket<unknown>, call))
-      .catch(unreadable);
+      .catch((error: unknown) => call.failOnUnreadable(error));
   }
 
   onFailure(err: AmqpError): void {

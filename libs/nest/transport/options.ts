@@ -10,14 +10,8 @@ import {
   type ExchangeOptions,
   type QueueOptions,
 } from '../../runtime/options/topology-options.js';
-import {
-  BUILT_IN_HINTS,
-  builtInShape,
-  mergeConnection,
-  mergeQueue,
-  withoutUnset,
-  type BuiltInOptions,
-} from './built-in-options.js';
+import { withoutUnset } from '../../runtime/support/without-unset.js';
+import { BUILT_IN_HINTS, builtInShape, mergeConnection, mergeQueue, type BuiltInOptions } from './built-in-options.js';
 
 const CONSUMING_KEYS = [
   'routingKey',

@@ -2,6 +2,7 @@
 import { RmqRecord, type Serializer } from '@nestjs/microservices';
 import type { FieldTable } from '../../core/field-value.js';
 import type { PublishOptions } from '../../runtime/options/publish-options.js';
+import { epochMsOf } from '../../runtime/support/clock.js';
 
 interface Packet {
   data?: unknown;
@@ -17,9 +18,6 @@ interface RecordOptions extends Omit<PublishOptions, 'timestamp' | 'deliveryMode
   CC?: string | string[];
   BCC?: string | string[];
 }
-
-/** Above this a timestamp is in milliseconds, as from `Date.now()`. */
-const SECONDS_BELOW = 1e11;
 
 /** The body to send for a packet, and its message's options. A custom serializer sees records as they are. */
 export function serialize(
@@ -39,8 +37,7 @@ export function serialize(
     options: {
       ...same,
       headers: { ...metadata, ...ownHeaders, ...same.headers, ...copies },
-      timestamp:
-        typeof timestamp === 'number' ? new Date(timestamp < SECONDS_BELOW ? timestamp * 1000 : timestamp) : timestamp,
+      timestamp: typeof timestamp === 'number' ? new Date(epochMsOf(timestamp)) : timestamp,
       deliveryMode: typeof deliveryMode === 'boolean' ? Number(deliveryMode) + 1 : deliveryMode,
     },
   };

@@ -1,7 +1,7 @@
 /** The errors that a publish can end with. */
-import { AmqpError, wrapError } from '../../core/errors.js';
+import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
 import type { Link } from '../supervisor/link.js';
-import type { Outgoing } from './outgoing.js';
+import { destinationOf, type Outgoing } from './outgoing.js';
 
 export function unroutable(message: Outgoing, cause: AmqpError | undefined): AmqpError {
   const problem = message.exchange === '' ? 'there is no such queue. Declare it' : 'no binding matches. Bind a queue';
@@ -38,6 +38,11 @@ export function refused(destination: string, cause: AmqpError): AmqpError {
     default:
       return wrapError('INVALID_MESSAGE', start, cause);
   }
+}
+
+/** For a message that couldn't be put together. Its destination is as the caller gave it, so it may be anything. */
+export function uncomposable(exchange: unknown, routingKey: unknown, error: unknown): AmqpError {
+  return refused(destinationOf(messageOf(exchange), messageOf(routingKey)), asAmqpError(error, 'INVALID_MESSAGE'));
 }
 
 /** As `refused`, where the driver writes straight to a stream. */

@@ -1,11 +1,10 @@
-import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
+import { AmqpError, messageOf } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import { transform, type Transformer } from '../bodies/transformers.js';
 import type { Environment } from '../environment.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { DEFAULT_TIMEOUT_MS, type Composer } from '../publishing/composer.js';
-import { refused } from '../publishing/failures.js';
-import { destinationOf } from '../publishing/outgoing.js';
+import { uncomposable } from '../publishing/failures.js';
 import type { Call, CallListener, Calls } from './calls.js';
 import { outOfPlace, RPC_HEADER } from './format.js';
 
@@ -46,13 +45,7 @@ class Replies implements CallListener {
     try {
       value = this.#decode(reply, call);
     } catch (error) {
-      return call.fail(
-        wrapError(
-          'INVALID_MESSAGE',
-          `The reply from ${call.message.destination} is unreadable: ${messageOf(error)}`,
-          error,
-        ),
-      );
+      return call.failOnUnreadable(error);
     }
     this.#received++;
     if (!this.stream) call.end();
@@ -124,8 +117,7 @@ export class Caller {
         replies,
       );
     } catch (error) {
-      const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
-      const refusal = refused(destination, asAmqpError(error, 'INVALID_MESSAGE'));
+      const refusal = uncomposable(exchange, routingKey, error);
       this.env.observer?.refuse('request', exchange, routingKey, refusal);
       observer.error(refusal);
       return undefined;

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { DriverConnection, Sender } from '../../core/driver.js';
-import { AmqpError, wrapError } from '../../core/errors.js';
+import { AmqpError, messageOf, wrapError } from '../../core/errors.js';
 import type { InboundMessage, MessageProperties } from '../../core/message.js';
 import type { Environment } from '../environment.js';
 import type { Observation } from '../observer.js';
@@ -75,6 +75,11 @@ export class Call extends Expiring implements SendListener {
   fail(error: AmqpError): void {
     this.observation?.fail(error);
     if (this.end()) this.listener.onFailure(error);
+  }
+
+  failOnUnreadable(cause: unknown): void {
+    const message = `The reply from ${this.message.destination} is unreadable: ${messageOf(cause)}`;
+    this.fail(wrapError('INVALID_MESSAGE', message, cause));
   }
 
   onSending(sender: Sender): void {

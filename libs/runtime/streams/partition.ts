@@ -14,7 +14,6 @@ const BEYOND_END_PATIENCE_MS = 4_000;
 const ANCHOR_PATIENCE_MS = 250;
 /** The place of a reader that began on an empty stream and has finished nothing. */
 const BEFORE_FIRST = -1n;
-const NEVER = new AbortController().signal;
 
 /** A reader's place would skip messages. No attempt can help, and waiting would let the stream grow past it unnoticed. */
 export class BeyondEnd extends AmqpError {}
@@ -101,12 +100,8 @@ export class Partition {
   }
 
   #ask(call: () => unknown): Promise<unknown> {
-    return within(
-      Promise.resolve().then(call),
-      STORE_TIMEOUT_MS,
-      NEVER,
-      () => new Error(`no answer in ${STORE_TIMEOUT_MS} ms`),
-    );
+    const late = () => new Error(`no answer in ${STORE_TIMEOUT_MS} ms`);
+    return within(Promise.resolve().then(call), STORE_TIMEOUT_MS, undefined, late);
   }
 
   /** Positions that move with time are pinned here, or a reconnect would skip what came meanwhile. */

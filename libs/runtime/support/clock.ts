@@ -6,3 +6,11 @@ export const REAL_TIME: Clock = {
     return () => clearTimeout(timer);
   },
 };
+
+/** As milliseconds this is 1973, and as seconds the year 5138. */
+const SECONDS_BELOW = 1e11;
+
+/** For a time since 1970 that may be in seconds, as a token's `exp` claim is, or in milliseconds. */
+export function epochMsOf(time: number): number {
+  return time < SECONDS_BELOW ? time * 1000 : time;
+}

@@ -1,3 +1,5 @@
+import { onAbort } from './abort.js';
+
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
 }
@@ -10,18 +12,25 @@ export function synchronous<T>(result: T, what: string): T {
 }
 
 /** `work`, or the error from `late` once `timeoutMs` have passed or `signal` aborts. */
-export function within<T>(work: PromiseLike<T>, timeoutMs: number, signal: AbortSignal, late: () => Error): Promise<T> {
+export function within<T>(
+  work: PromiseLike<T>,
+  timeoutMs: number,
+  signal: AbortSignal | undefined,
+  late: () => Error,
+  { keepsProcessAlive = true } = {},
+): Promise<T> {
   return new Promise<T>((resolve, reject) => {
     const done = (): void => {
       clearTimeout(timer);
-      signal.removeEventListener('abort', giveUp);
+      unlisten?.();
     };
     const giveUp = (): void => {
       done();
       reject(late());
     };
-    const timer = setTimeout(giveUp, signal.aborted ? 0 : timeoutMs);
-    signal.addEventListener('abort', giveUp);
+    const timer = setTimeout(giveUp, signal?.aborted ? 0 : timeoutMs);
+    if (!keepsProcessAlive) timer.unref();
+    const unlisten = signal && onAbort(signal, giveUp);
     void Promise.resolve(work).then(resolve, reject).finally(done);
   });
 }
