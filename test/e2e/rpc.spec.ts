@@ -417,6 +417,16 @@ describeBroker('RPC', () => {
     });
   });
 
+  it("acks a request and says so when not even an error's reply can be encoded", async () => {
+    const { ask, counts, logs } = await serve(() => 'too long', {}, { limits: { maxOutboundBodyBytes: 4 } });
+    const abort = new AbortController();
+    const call = failureOf(ask(1, { signal: abort.signal }));
+    await until(() => counts().discarded === 1, 'the ack');
+    expect(logs.map(({ message }) => message)).toContainEqual(expect.stringContaining("Server.answer couldn't reply"));
+    abort.abort();
+    await call;
+  });
+
   it('answers what is running when the server drains', async () => {
     const slow = latch();
     const server = await serve(() => slow.opened.then(() => 'done'));

@@ -1,4 +1,4 @@
-import { messageOf, type AmqpError } from '../../core/errors.js';
+import { asAmqpError, messageOf, type AmqpError } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import type { AmqpContext } from '../consuming/context.js';
 import { JobContext } from '../consuming/job.js';
@@ -78,7 +78,7 @@ export class Responder {
     }
     if (!replyTo) return;
 
-    const answer = (shown: unknown) => {
+    const answer = async (shown: unknown) => {
       const properties = { headers: { [RPC_HEADER.error]: summaryOf(shown) } };
       return this.replier.send(
         request,
@@ -92,7 +92,7 @@ export class Responder {
       unsent = await answer(content ?? GENERIC_ERROR);
     } catch (encoding) {
       this.env.log.error(`${name}'s failures`, `${name} threw an error that can't be sent: ${messageOf(encoding)}`);
-      unsent = await answer(GENERIC_ERROR).catch(() => undefined);
+      unsent = await answer(GENERIC_ERROR).catch((error: unknown) => asAmqpError(error, 'INVALID_MESSAGE'));
     }
     this.#noteUnsent(name, unsent);
   }
