@@ -229,6 +229,18 @@ describeBroker('a process span', () => {
     expect(spans[2].status.message).toContain('id is missing');
   });
 
+  it("quotes nothing of a body that isn't JSON", async () => {
+    const sdk = registerSdk();
+    const queue = uniqueName('broken');
+    const { publisher, logs } = await startJobs({ queue }, undefined, traced());
+
+    await publisher.sendToQueue(queue, Buffer.from('{"pin":hunter2}'), { contentType: 'application/json' });
+
+    const [{ status, events }] = await sdk.spans(`process ${queue}`);
+    expect(status.message).toContain('not valid JSON');
+    expect(JSON.stringify([status, events, logs])).not.toContain('hunter2');
+  });
+
   it.each([
     ['synchronous', z.number()],
     ['asynchronous', z.null().refine(async () => false)],

@@ -126,7 +126,7 @@ function serialize(payload: unknown, label: Label): string {
 }
 
 function deserialize(bytes: Buffer, label: Label): unknown {
-  if (label.kind === 'json') return JSON.parse(withoutTerminator(decodeText(bytes, label.charset)));
+  if (label.kind === 'json') return parseJson(withoutTerminator(decodeText(bytes, label.charset)));
   if (label.kind === 'text') return decodeText(bytes, label.charset);
   // Spares binary bodies the cost of a parse that fails.
   if (label.kind === 'other' || (label.charset === undefined && !JSON_STARTS.has(bytes[0]))) return bytes;
@@ -135,6 +135,16 @@ function deserialize(bytes: Buffer, label: Label): unknown {
   } catch {
     return bytes;
   }
+}
+
+/** Some of the parser's errors quote the text, which must not reach a log or a span. */
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    if (!messageOf(error).includes('"')) throw error;
+  }
+  throw new SyntaxError('it is not valid JSON');
 }
 
 /** C clients often send a string's closing zero along. */
