@@ -1,7 +1,14 @@
 import { Injectable, UseGuards, ValidationPipe } from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { Payload } from '@nestjs/microservices';
-import { AmqpRpc, AmqpSubscribe, defineMessage, type ContextOf, type PayloadOf } from 'nestjs-amqp-kit';
+import {
+  AmqpRpc,
+  AmqpSubscribe,
+  defineMessage,
+  NonRetryableError,
+  type ContextOf,
+  type PayloadOf,
+} from 'nestjs-amqp-kit';
 import { from, lastValueFrom, tap, toArray } from 'rxjs';
 import * as v from 'valibot';
 import { z } from 'zod';
@@ -181,6 +188,20 @@ describeBroker('contracts', () => {
       expect(connection.stats().buffer).toMatchObject({ messages: 0, bytes: 0 });
     });
 
+    it("counts a waiting message's headers, and keeps its place though a trace adds more", async () => {
+      const { open, opened } = latch();
+      const operation = { headers: { traceparent: 'x'.repeat(100) }, run: (work) => work(), end: () => undefined };
+      const hooks = { watch: () => () => undefined, detach: (work) => work(), send: () => operation };
+      const { publish, bodies } = await boot(
+        schemaOf((value) => opened.then(() => ({ value }))),
+        { publishBuffer: { maxBytes: 250 }, instrumentation: { attach: () => hooks } },
+      );
+      const outcomes = range(3).map((n) => failureOf(publish(n, { headers: { note: 'x'.repeat(100) } })));
+      open();
+      expect(await Promise.all(outcomes)).toEqual(['no failure', 'no failure', expect.stringMatching(/^BUFFER_FULL/)]);
+      expect(await bodies(2)).toEqual([0, 1]);
+    });
+
     it.each(['drain', 'shutdown'])('has a %s wait for a publish that is still being checked', async (end) => {
       const { open, opened } = latch();
       const { app, connection, health, publish, bodies } = await boot(
@@ -295,6 +316,15 @@ describeBroker('contracts', () => {
       expect(await parkedIn(name)).toMatchObject({ 'amqp-kit-reason': 'invalid' });
     });
 
+    it("parks a batch's item at once when its schema throws a NonRetryableError", async () => {
+      const { name, Trip } = define(schemaOf(() => Promise.reject(new NonRetryableError('hopeless'))));
+      const retry = { delaysMs: [1], inPlace: true };
+      const subscribe = AmqpSubscribe(Trip, { queue: name, retry, batch: { size: 1, waitMs: 1 } });
+      await startApp(NO_RETRIES, { providers: [provider(never, subscribe)] });
+      await observer.send(name, 'trip.7', 1);
+      expect(await parkedIn(name)).toMatchObject({ 'amqp-kit-attempt': 1, 'amqp-kit-error': 'hopeless' });
+    });
+
     it('checks after guards and before pipes, and leaves a global ValidationPipe nothing to do', async () => {
       const name = uniqueName('contract');
       const Trip = defineMessage({ exchange: name, routingKey: 'trip.{id}', schema: DOUBLING.zod });
@@ -404,5 +434,24 @@ describeBroker('contracts', () => {
     expect(await failureOf(rpc.request(Trip, 1, { ...seven, timeoutMs: 20 }))).toMatch(/^RPC_TIMEOUT .* not sent/);
     expect(await failureOf(rpc.request(Trip, 1, { ...seven, signal }))).toMatch(/^NOT_SENT .* aborted/);
     expect(await failureOf(rpc.request(define(z.any()).Trip, 1, seven))).toMatch(/^INVALID_MESSAGE .* has no reply/);
+  });
+
+  it('ends a request that waits for either schema when the app closes', async () => {
+    let checking = false;
+    const silent = schemaOf(() => ((checking = true), never()));
+    const { name, Trip } = define(z.any(), z.any());
+    const { app, rpc } = await startApp({}, { providers: [provider(() => 1, AmqpRpc(Trip, { queue: name }))] });
+    const ask = (schema, reply) =>
+      failureOf(
+        rpc.request(defineMessage({ exchange: name, routingKey: 'trip.7', schema, reply }), 1, { timeoutMs: 600_000 }),
+      );
+    const answered = ask(z.any(), silent);
+    await until(() => checking, 'the reply');
+    const unsent = ask(silent, z.any());
+
+    await app.close();
+
+    const outcomes = await Promise.all([answered, unsent, ask(silent, z.any())]);
+    expect(outcomes.map((outcome) => outcome.split(' ')[0])).toEqual(['CLOSED', 'CLOSED', 'CLOSED']);
   });
 });

@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
 import type { PublishOptions } from '../../runtime/options/publish-options.js';
 import { bufferFull, unfinished } from '../../runtime/publishing/failures.js';
+import { sizeOf } from '../../runtime/publishing/outbox.js';
 import { Outgoing } from '../../runtime/publishing/outgoing.js';
 import type { PublishListener, Publisher } from '../../runtime/publishing/publisher.js';
 import type { Runtime } from '../../runtime/runtime.js';
@@ -79,16 +80,7 @@ export class Gate {
     // The message may be turned away before anyone has looked at this.
     approval?.catch(() => undefined);
     const deadline = performance.now() + draft.timeoutMs;
-    const standIn = new Outgoing(
-      exchange,
-      routingKey,
-      Buffer.isBuffer(payload) ? payload : '',
-      {},
-      true,
-      true,
-      UNHEARD,
-    );
-    standIn.size = standIn.bodyBytes;
+    const standIn = standInFor(draft);
     const fits = () => this.#publisher.outbox.fits(standIn);
     const enter = () => this.#enter(draft, listener, standIn, deadline);
     if (fits() || listener.onWaiting === undefined) return enter();
@@ -177,4 +169,12 @@ export class Gate {
     waiter.disarm();
     return true;
   }
+}
+
+/** A payload that a codec or a transformer has yet to see has no size so far. */
+function standInFor({ exchange, routingKey, payload, options: { headers } }: Draft): Outgoing {
+  const body = Buffer.isBuffer(payload) ? payload : '';
+  const standIn = new Outgoing(exchange, routingKey, body, { headers }, true, true, UNHEARD);
+  standIn.size = sizeOf(standIn);
+  return standIn;
 }

@@ -2,6 +2,7 @@
 import { BadRequestException } from '@nestjs/common';
 import { isRecord } from '../../core/schema.js';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { JobContext } from '../../runtime/consuming/job.js';
 import type { Contract, Invoke } from '../../runtime/plan/plan.js';
 import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
 import { Unprocessable } from '../../runtime/retry/unprocessable.js';
@@ -61,14 +62,11 @@ async function invokeBatch(contract: Contract, invoke: Invoke, payloads: unknown
     try {
       const answer = checkPayload(contract, payloads[index]);
       const checked = isThenable(answer) ? await answer : answer;
-      if (checked.problems) {
-        context.deadLetter(invalid(checked.problems));
-      } else {
-        valid.push(checked.value);
-        validContexts.push(context);
-      }
+      if (checked.problems) throw invalid(checked.problems);
+      valid.push(checked.value);
+      validContexts.push(context);
     } catch (error) {
-      context.retry(error);
+      JobContext.fail(context, error);
     }
   }
   return valid.length > 0 ? invoke(valid, validContexts) : undefined;

@@ -1,4 +1,4 @@
-import { catchError, concatMap, defer, EMPTY, map, materialize, Observable, of, tap, throwError } from 'rxjs';
+import { catchError, concatMap, defer, EMPTY, map, materialize, Observable, of, race, tap, throwError } from 'rxjs';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import type { StandardSchema } from '../../core/standard-schema.js';
 import { destinationOf } from '../../runtime/publishing/outgoing.js';
@@ -28,17 +28,32 @@ export class ContractRequests {
         throw new AmqpError('INVALID_MESSAGE', `Can't request from ${labelOf(draft)}: the contract has no reply`);
       }
       let unchecked = 0;
-      return defer(() => (draft.approval ? approved(draft) : of(undefined))).pipe(
+      return (draft.approval ? race(approved(draft), this.#closing(draft)) : of(undefined)).pipe(
         concatMap(() => this.#call(draft, draft.approval ? leftMs() : draft.timeoutMs, stream)),
         tap(() => limitUnchecked(unchecked++)),
         // A stream's failure waits its turn too, or it would overtake the replies that are still being checked.
         materialize(),
         concatMap((event) => {
-          if (event.kind === 'N') return read(reply, event.value, draft, leftMs());
+          if (event.kind === 'N') return race(read(reply, event.value, draft, leftMs()), this.#closing(draft));
           return event.kind === 'E' ? throwError(() => event.error as unknown) : EMPTY;
         }),
         tap(() => unchecked--),
       );
+    });
+  }
+
+  /** Fails once the connection has closed. A call learns of that by itself, but a wait for a schema doesn't. */
+  #closing(draft: Draft): Observable<never> {
+    return new Observable((subscriber) => {
+      const { calls, env } = this.runtime;
+      const look = (): void => {
+        if (!calls.ended) return;
+        subscriber.error(
+          new AmqpError('CLOSED', `The connection closed while the request to ${labelOf(draft)} waited for a schema`),
+        );
+      };
+      look();
+      return env.changes.observe(look);
     });
   }
 

@@ -119,6 +119,13 @@ export class JobContext extends AmqpContext {
     return (context as JobContext).#job.decided;
   }
 
+  /** As if the handler had thrown `error`, for one item of a batch. */
+  static fail(context: AmqpContext, error: unknown): void {
+    const job = (context as JobContext).#job;
+    if (!job.decided) job.observation?.fail(error);
+    job.worker.fates.fail(job, error);
+  }
+
   get params(): Readonly<Record<string, string>> {
     return (this.#params ??= this.#job.target?.readParams(this.routingKey) ?? {});
   }

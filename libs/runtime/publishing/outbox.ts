@@ -4,8 +4,8 @@ import type { Link } from '../supervisor/link.js';
 import { onAbort } from '../support/abort.js';
 import { Deadlines } from '../support/deadlines.js';
 import { Monitor } from '../support/monitor.js';
-import { bufferFull, troubleOf, unfinished } from './failures.js';
 import { roughSizeOf } from '../support/rough-size.js';
+import { bufferFull, troubleOf, unfinished } from './failures.js';
 import { Lane } from './lane.js';
 import type { Outgoing } from './outgoing.js';
 
@@ -199,7 +199,9 @@ export class Outbox {
         link.error,
       );
     }
-    return this.fits(message) ? undefined : bufferFull(message, this.held, link);
+    // A place that was held for this body stays good, though a trace's headers have been added since.
+    const hasPlace = this.#redeemed?.bodyBytes === message.bodyBytes;
+    return hasPlace || this.fits(message) ? undefined : bufferFull(message, this.held, link);
   }
 
   #failWaiting(): void {
@@ -216,6 +218,7 @@ export class Outbox {
   }
 }
 
-function sizeOf({ bodyBytes, properties: { headers } }: Outgoing): number {
+/** What a message counts for in the buffer. */
+export function sizeOf({ bodyBytes, properties: { headers } }: Outgoing): number {
   return headers === undefined ? bodyBytes : bodyBytes + roughSizeOf(headers, 4);
 }
