@@ -71,6 +71,8 @@ export class ScriptedBroker {
       greetingLeft -= skipped;
       parser.push(bytes, skipped, bytes.length);
       for (const next of frames.splice(0)) {
+        // A channel's number can be used again, and its tags then start afresh.
+        if (next.name === 'channel.open') published.delete(next.channel);
         if (next.name === 'basic.publish') {
           published.set(next.channel, (published.get(next.channel) ?? 0) + 1);
           publish = { ...next, tag: published.get(next.channel), body: '' };
