@@ -15,7 +15,8 @@ export const management: BrokerFeature = {
 export async function manage(node: BrokerNode, method: string, path: string, body?: object): Promise<any> {
   const response = await fetch(`http://127.0.0.1:${node.ports.management}/api/${path}`, {
     method,
-    headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json' },
+    // A kept connection may be reused just as the broker closes it for being idle.
+    headers: { authorization: `Basic ${btoa('guest:guest')}`, 'content-type': 'application/json', connection: 'close' },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(60_000),
   });
