@@ -6,8 +6,8 @@ import type { FieldTable } from './field-value.js';
 
 /** For the `instrumentation` option. Make one with `openTelemetry()` from `nestjs-amqp-kit/otel`. */
 export interface Instrumentation {
-  /** Which instrumentation this is. */
-  readonly name: string;
+  /** The library that it reports to. */
+  readonly library: string;
   /**
    * Called for each connection, before it opens. It may never open, so this must hold on to nothing.
    * @internal

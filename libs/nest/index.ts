@@ -1,7 +1,7 @@
 export type { Mechanism, TlsOptions } from '../core/connect-options.js';
 export type { Driver } from '../core/driver.js';
 export { AmqpError, NonRetryableError, type AmqpErrorCode } from '../core/errors.js';
-export { typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
+export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
 export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
 export type { OffsetStore } from '../core/stream.js';
@@ -33,7 +33,7 @@ export {
   type PublishRequest,
 } from '../runtime/publishing/bulk.js';
 export type { PublishConfirm } from '../runtime/publishing/publisher.js';
-export type { DeadLetter, DeadLetterFilter } from '../runtime/retry/dead-letter.js';
+export type { DeadLetter, DeadLetterCriteria, DeadLetterFilter } from '../runtime/retry/dead-letter.js';
 export type { DeadLetterSelection } from '../runtime/retry/dead-letters.js';
 export type { ParkReason } from '../runtime/retry/format.js';
 export type { RequestOptions } from '../runtime/rpc/caller.js';
@@ -49,6 +49,7 @@ export {
   type PayloadOf,
   type ReplyInputOf,
   type ReplyOf,
+  type RpcContract,
 } from './contracts/contract.js';
 export { AmqpDeadLetters } from './dead-letters.js';
 export { AmqpRpc, AmqpSubscribe } from './decorators.js';

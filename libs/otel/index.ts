@@ -3,7 +3,7 @@ import { parse } from '../core/schema.js';
 import { OpenTelemetryHooks } from './hooks.js';
 import { openTelemetryOptions, type OpenTelemetryOptions } from './options.js';
 
-export type { Instrumentation, OpenTelemetryOptions };
+export type { OpenTelemetryOptions };
 
 /**
  * Spans and metrics by OpenTelemetry's messaging conventions, for the `instrumentation` option of `AmqpModule.forRoot`,
@@ -11,5 +11,5 @@ export type { Instrumentation, OpenTelemetryOptions };
  */
 export function openTelemetry(options: OpenTelemetryOptions = {}): Instrumentation {
   const settings = parse(openTelemetryOptions, options, 'Invalid openTelemetry options');
-  return { name: 'OpenTelemetry', attach: (connection) => new OpenTelemetryHooks(connection, settings) };
+  return { library: 'OpenTelemetry', attach: (connection) => new OpenTelemetryHooks(connection, settings) };
 }

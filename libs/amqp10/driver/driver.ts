@@ -17,17 +17,17 @@ import { RabbitMqConnection } from './rabbitmq-connection.js';
 const TIMEOUTS = { callMs: 15_000, closeMs: 5000 };
 
 /** The AMQP 1.0 driver, for the module's `driver` option. Throws `CONFIG_INVALID`. */
-export function amqp10(given: Amqp10Options = {}): Driver {
-  const options = checkOptions(given);
-  const containerId = options.containerId ?? `nestjs-amqp-kit-${randomUUID()}`;
+export function amqp10(options: Amqp10Options = {}): Driver {
+  const settings = checkOptions(options);
+  const containerId = settings.containerId ?? `nestjs-amqp-kit-${randomUUID()}`;
   return {
     name: 'AMQP 1.0',
     schemes: ['amqp', 'amqps'],
     async connect(target, events) {
-      const greeting = { containerId, hostname: hostnameOf(target, options), properties: propertiesOf(target) };
+      const greeting = { containerId, hostname: hostnameOf(target, settings), properties: propertiesOf(target) };
       const connection = await dial(target, (transport) => new Connection(transport, target, greeting, TIMEOUTS));
       try {
-        return inDialect(connection, options, events);
+        return inDialect(connection, settings, events);
       } catch (error) {
         await connection.close();
         throw error;
