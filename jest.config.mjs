@@ -40,9 +40,13 @@ const withOwnBrokers = (folder) => ({
 const suites = {
   default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|proton|security)/'] },
   nest12: {
-    testMatch: ['libs/{nest,testing}/**/*', 'test/e2e/**/*', 'test/interop/**/nest*', 'test/support/nest-major'].map(
-      (files) => `<rootDir>/${files}.spec.ts`,
-    ),
+    testMatch: [
+      'libs/{nest,testing}/**/*',
+      'test/e2e/**/*',
+      'test/interop/**/nest*',
+      'test/testing/module',
+      'test/support/nest-major',
+    ].map((files) => `<rootDir>/${files}.spec.ts`),
     resolver: '<rootDir>/test/nest12/resolver.cjs',
     // Nest 12 is ESM only, which jest can load here only as transformed CommonJS.
     transform: { '\\.(ts|m?js)$': ['@swc/jest', swc] },
