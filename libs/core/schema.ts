@@ -55,7 +55,11 @@ export function convert<T>(expected: string, read: (value: unknown) => T | undef
 export const text = convert('a string', (value) => (typeof value === 'string' ? value : undefined));
 
 /** A string whose value never appears in an error. */
-export const secret = convert('a string', (value) => (typeof value === 'string' ? value : undefined), kindOf);
+export const secret = convert(
+  'a string',
+  (value) => (typeof value === 'string' ? value : undefined),
+  (value) => (value === undefined ? 'undefined; is its environment variable set?' : kindOf(value)),
+);
 
 export const boolean = convert('true or false', (value) => {
   if (typeof value === 'boolean') return value;

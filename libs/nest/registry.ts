@@ -71,6 +71,7 @@ export class Registry implements Host {
   start(): Promise<void> {
     return (this.#starting ??= this.#orAbandon(async () => {
       const plans = this.#compile();
+      for (const [runtime, plan] of plans) runtime.env.log.info('handlers', describeHandlers(plan));
       await Promise.all([...plans].map(([runtime, plan]) => runtime.start(plan)));
     }));
   }
@@ -131,4 +132,11 @@ export class Registry implements Host {
       throw error;
     }
   }
+}
+
+/** As Nest lists its routes: a handler whose class no module provides is missing here. */
+function describeHandlers({ queues }: Plan): string {
+  const names = queues.flatMap(({ handlers }) => handlers.map(({ name }) => name));
+  if (names.length === 0) return "Found no handlers in the app's providers and controllers";
+  return `Found ${names.length} handler${names.length === 1 ? '' : 's'}: ${names.join(', ')}`;
 }

@@ -33,6 +33,15 @@ export async function reach(goals: readonly Goal[], timeoutMs: number, env: Envi
       left.length === 0 || left.some(isCutOff) || (left.some(isRefused) && left.every(({ keeper }) => keeper.error))
     );
   };
+  const unreachable = () =>
+    open().find(({ link }) => !link.everConnected && link.failedRounds > 0 && link.error?.retryable)?.link.error;
+  void env.changes
+    .until(() => settled() || unreachable() !== undefined, timeoutMs)
+    .then(() => {
+      const cause = settled() ? undefined : unreachable();
+      // An error, since Nest's testing logger prints nothing less, and a test's own timeout comes before this one.
+      if (cause) env.log.error('the start', `Waiting for the broker until startup.timeoutMs: ${cause.message}`);
+    });
   await env.changes.until(settled, timeoutMs);
 
   const left = open();

@@ -34,7 +34,7 @@ describeBroker('a boot that cannot work', () => {
     ],
     [{ tls: { certificate: 'x' } }, 'tls.certificate is not an option'],
     [{ globalEnhancers: ['middleware'] }, 'globalEnhancers[0] must be one of'],
-    [{ url: undefined }, 'url must be a string, not undefined'],
+    [{ url: undefined }, 'url must be a string, not undefined; is its environment variable set?'],
     [{ uri: `amqp://app:${SECRET}@127.0.0.1` }, 'uri is not an option; write url'],
     [{ url: `http://app:${SECRET}@127.0.0.1` }, 'amqp://'],
     [{ url: `amqp://app:${SECRET}#1@127.0.0.1` }, '%23'],

@@ -6,6 +6,7 @@ import {
   HttpException,
   Injectable,
   ParseIntPipe,
+  Scope,
   SetMetadata,
   UseFilters,
   UseGuards,
@@ -49,6 +50,58 @@ describeBroker('enhancers', () => {
   };
   const handled = ({ connection }, count = 1) =>
     until(() => Object.values<any>(connection.stats().subscriptions)[0].handled === count, 'the ack');
+
+  describe('a DTO that would not be validated', () => {
+    const warnings = ({ logs }) => logs.filter(({ level }) => level === 'warn').map(({ message }) => message);
+    /** The compiler records `Function` for a class that is imported with `import type`. */
+    const importedAsType = (host) => {
+      Reflect.defineMetadata('design:paramtypes', [Function], host.prototype, 'on');
+      return host;
+    };
+
+    it('is warned of where no pipe sees it', async () => {
+      const exchange = uniqueName('orders');
+      class Subclass extends OrderDto {}
+      class NoRules {}
+      class Orders {
+        @AmqpSubscribe({ queue, routingKey: 'a', exchange }) bare(_order: Subclass) {}
+        @AmqpSubscribe({ queue: uniqueName('batch'), batch: { size: 2, waitMs: 1, type: OrderDto } }) batch(_all) {}
+        @AmqpSubscribe({ queue, routingKey: 'b', exchange }) plain(_order: NoRules) {}
+        @AmqpSubscribe({ queue, routingKey: 'c', exchange }) own(@Payload(ValidationPipe) _o: OrderDto) {}
+        @UsePipes(ValidationPipe)
+        @AmqpSubscribe({ queue, routingKey: 'd', exchange })
+        piped(_order: OrderDto) {}
+      }
+      const expected = ['bare takes Subclass', 'batch takes OrderDto'].map((text) => expect.stringContaining(text));
+      expect(warnings(await boot([Orders]))).toEqual(expected);
+      expect(warnings(await boot([Orders, validation]))).toEqual([]);
+      expect(warnings(await boot([Orders, validation], { globalEnhancers: [] }))).toEqual(expected);
+    });
+
+    it.each([
+      ['an instance', validation],
+      ['a scoped subclass', { provide: APP_PIPE, useClass: class extends ValidationPipe {}, scope: Scope.REQUEST }],
+    ])('fails the boot if it is imported as a type, and the ValidationPipe is %s', async (_, pipe) => {
+      class Orders {
+        @AmqpSubscribe({ queue }) on(_order) {}
+      }
+      await expect(boot([importedAsType(Orders), pipe])).rejects.toMatchObject({
+        code: 'CONFIG_INVALID',
+        message: expect.stringContaining('Orders.on: the class of parameter 1 is imported as a type'),
+      });
+    });
+
+    it('may be imported as a type beside other pipes', async () => {
+      class Orders {
+        @AmqpSubscribe({ queue }) on(@Payload({ transform: (order) => order.id }) id) {
+          got.add(id);
+        }
+      }
+      await boot([importedAsType(Orders)]);
+      await send({ id: 2 });
+      expect(await got.received(1)).toEqual([2]);
+    });
+  });
 
   describe('pipes and parameters', () => {
     it('validates and transforms an undecorated payload, and parks an invalid one at once', async () => {

@@ -25,6 +25,26 @@ describeBroker('starting', () => {
     expect((await witness.channel.checkQueue(options.queue)).consumerCount).toBe(1);
   });
 
+  it('says once, at a level that a testing module prints, what the boot waits for', async () => {
+    proxy().refuse();
+    const { app, logs } = await compileApp({ url: proxy().url });
+    const starting = app.init();
+    await until(() => proxy().refused > 2, 'several attempts');
+    proxy().accept();
+    await starting;
+
+    expect(logs.filter(({ level }) => level === 'error')).toMatchObject([
+      { message: expect.stringMatching(`^Waiting for the broker until startup.timeoutMs: .*:${proxy().port}`) },
+    ]);
+  });
+
+  it('lists the handlers that it found, or says that there are none', async () => {
+    const found = ({ logs }) => logs.map(({ message }) => message).filter((message) => message.startsWith('Found'));
+
+    expect(found(await startApp())).toEqual([containing('Found no handlers')]);
+    expect(found(await startJobs({ ...handler(), name: 'charge' }))).toEqual(['Found 1 handler: charge']);
+  });
+
   it('gives up at startup.timeoutMs with the last cause, and leaves no socket', async () => {
     proxy().silence();
     const starting = startJobs(handler(), undefined, {
@@ -58,9 +78,13 @@ describeBroker('starting', () => {
   it('moves on to the next URL when the first is dead', async () => {
     proxy().refuse();
 
-    const { connection } = await startJobs(handler(), undefined, { url: [proxy().url, brokerUrl], reconnect: false });
+    const { connection, logs } = await startJobs(handler(), undefined, {
+      url: [proxy().url, brokerUrl],
+      reconnect: false,
+    });
 
     expect([connection.status, proxy().refused]).toEqual(['ready', 2]);
+    expect(logs.filter(({ level }) => level === 'error')).toEqual([]);
   });
 
   it.each([

@@ -23,15 +23,21 @@ export function typeOf(key: string): number {
   return Number(key.split(':')[0]);
 }
 
+/** As the compiler recorded them. */
+export function parameterTypesOf({ host, methodName }: HandlerMethod): unknown[] {
+  return (Reflect.getMetadata('design:paramtypes', host, methodName) as unknown[] | undefined) ?? [];
+}
+
 /**
  * Decorated parameters stay as they are. Of the others, one typed `AmqpContext` gets the context, and the rest get the
  * payload and then the context, whichever is still free. So pipes see the payload with or without a decorator.
  */
-export function parametersOf({ host, methodName, label }: HandlerMethod, problems: string[]): Parameters {
+export function parametersOf(handler: HandlerMethod, problems: string[]): Parameters {
+  const { host, methodName, label } = handler;
   const parameters = {
     ...(Reflect.getMetadata(NEST_PARAMETERS, host.constructor, methodName) as Parameters | undefined),
   };
-  const types = (Reflect.getMetadata('design:paramtypes', host, methodName) as unknown[] | undefined) ?? [];
+  const types = parameterTypesOf(handler);
   const taken = new Set(Object.values(parameters).map(({ index }) => index));
   const give = (type: number, index: number): void => {
     parameters[`${type}:${index}`] = { index, pipes: [] };

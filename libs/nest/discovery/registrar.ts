@@ -14,6 +14,7 @@ import { DEFAULT_CONNECTION, ENHANCER_KINDS, type AmqpModuleOptions } from '../o
 import { findHandlerMethods, type HandlerMethod } from './explorer.js';
 import { createInvoke } from './invoker.js';
 import { parametersOf, PAYLOAD, typeOf, type Parameters } from './parameters.js';
+import { checkValidation } from './validation.js';
 import { disclose } from './verdicts.js';
 
 interface Connection {
@@ -127,6 +128,7 @@ function sourceOf(
     problems.push(`${name}: a batch is an array, so @Payload() can't pick a field of it`);
   }
   const usage = { batch: batch && { type: options.batch?.type, ...batch }, answers, contract };
+  checkValidation(method, parameters, usage, view, runtime.env.log, problems);
   const source = {
     name,
     options,

@@ -60,6 +60,12 @@ export class ContainerView {
     ];
   }
 
+  /** The global pipes that run on handlers: instances, and the classes of scoped ones. */
+  get globalPipes(): unknown[] {
+    if (!this.kinds.includes('pipes')) return [];
+    return [...this.#config.getGlobalPipes(), ...this.#config.getGlobalRequestPipes().map(({ metatype }) => metatype)];
+  }
+
   get hasGlobals(): boolean {
     return this.kinds.some((kind) => this.globalNames(kind).length > 0);
   }

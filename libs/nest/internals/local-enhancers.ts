@@ -1,18 +1,26 @@
 import type { HandlerMethod } from '../discovery/explorer.js';
 import { decoratedMethodOf } from '../discovery/methods.js';
-import type { Parameters } from '../discovery/parameters.js';
+import type { Parameter, Parameters } from '../discovery/parameters.js';
 
-const ENHANCER_METADATA = ['__guards__', '__interceptors__', '__pipes__', '__exceptionFilters__'];
+const PIPES_METADATA = '__pipes__';
+const ENHANCER_METADATA = ['__guards__', '__interceptors__', PIPES_METADATA, '__exceptionFilters__'];
+
+function declaredOn({ host, methodName }: HandlerMethod, key: string): unknown[] {
+  const targets = [host.constructor, decoratedMethodOf(host, methodName)];
+  return targets.flatMap((target) => (Reflect.getMetadata(key, target) as unknown[] | undefined) ?? []);
+}
 
 /** The enhancers on a handler's class, method and parameters: classes and instances. */
-export function localEnhancersOf({ host, methodName }: HandlerMethod, parameters: Parameters): unknown[] {
-  const targets = [host.constructor, decoratedMethodOf(host, methodName)];
+export function localEnhancersOf(handler: HandlerMethod, parameters: Parameters): unknown[] {
   return [
-    ...ENHANCER_METADATA.flatMap((key) =>
-      targets.flatMap((target) => (Reflect.getMetadata(key, target) as unknown[] | undefined) ?? []),
-    ),
+    ...ENHANCER_METADATA.flatMap((key) => declaredOn(handler, key)),
     ...Object.values(parameters).flatMap(({ pipes }) => pipes),
   ];
+}
+
+/** The pipes among them that one parameter passes. */
+export function localPipesOf(handler: HandlerMethod, parameter: Parameter): unknown[] {
+  return [...declaredOn(handler, PIPES_METADATA), ...parameter.pipes];
 }
 
 /** Nest makes only the enhancer classes that it finds by scanning a provider's class, and silently skips any other. */
