@@ -26,11 +26,13 @@ export interface ConnectionSettings {
   connectTimeoutMs?: number;
   /** What the broker's management page shows. Default: the host name and process id. */
   connectionName?: string;
+  /** Shown on the broker's management page, beside `connectionName`. */
   clientProperties?: FieldTable;
   /** Default: the broker's offer. */
   frameMax?: number;
   /** Default: the broker's offer. */
   channelMax?: number;
+  /** Sizes past which a message is refused. */
   limits?: Partial<Limits>;
 }
 

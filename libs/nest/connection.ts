@@ -64,6 +64,7 @@ export class AmqpConnection {
     options: SubscribeOptions & { batch: BatchOptions },
     handler: (payloads: T[], contexts: AmqpContext[]) => unknown,
   ): Promise<AmqpSubscription>;
+  /** Adds a handler that gets each message by itself, with no enhancers. Resolves once it consumes. */
   subscribe<T = unknown>(
     options: SubscribeOptions,
     handler: (payload: T, context: AmqpContext) => unknown,
@@ -74,6 +75,7 @@ export class AmqpConnection {
     options: ContractOptions<SubscribeOptions> & { batch: BatchOptions },
     handler: (payloads: PayloadOf<C>[], contexts: ContextOf<C>[]) => unknown,
   ): Promise<AmqpSubscription>;
+  /** Adds a handler for a contract's messages, which its schema checks. Resolves once it consumes. */
   subscribe<C extends MessageContract>(
     contract: C,
     options: ContractOptions<SubscribeOptions>,

@@ -4,15 +4,11 @@ import type { Runtime } from '../runtime/runtime.js';
 export const JOIN = Symbol.for('nestjs-amqp-kit.join');
 
 export interface Host {
-  /**
-   * Consuming waits for the app's bootstrap, and the drain comes before other modules close.
-   * @internal
-   */
+  /** Consuming waits for the app's bootstrap, and the drain comes before other modules close. */
   enrol(name: string, runtime: Runtime): Promise<void>;
 }
 
-export interface Guest {
-  /** @internal */
+interface Guest {
   [JOIN](host: Host): void;
 }
 

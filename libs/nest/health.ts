@@ -2,6 +2,7 @@ import { suggest } from '../core/schema.js';
 import type { ConnectionStatus, Vitals } from '../runtime/vitals.js';
 import type { Registry } from './registry.js';
 
+/** What a health check covers. */
 export interface AmqpHealthOptions {
   /** Default: every connection. */
   connection?: string;

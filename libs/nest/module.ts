@@ -18,6 +18,7 @@ import type { Registry } from './registry.js';
 import { introduce, STAND_IN, type StandIn } from './stand-in.js';
 import { getAmqpToken, SERVICES, tokenOf } from './tokens.js';
 
+/** Connects an app to a broker, declares its topology and runs its handlers. Import `forRoot` once, in the root module. */
 @Module({ imports: [AmqpConsumingModule] })
 export class AmqpModule {
   /** Makes one connection, whose services every module can inject. Call it once for each connection name. */

@@ -28,10 +28,12 @@ import { Log, type LogSink } from './support/log.js';
 import { Monitor } from './support/monitor.js';
 import { Vitals, type ConnectionStatus, type SubscriptionStats } from './vitals.js';
 
+/** What `AmqpConnection.stats()` gives. */
 export interface ConnectionStats {
   readonly status: ConnectionStatus;
   /** How often a lost connection was replaced. Publishing and consuming have one each. */
   readonly reconnects: number;
+  /** By outcome. */
   readonly publishes: PublishCounts;
   /** Unsent plus unconfirmed messages, and the bounds on them. */
   readonly buffer: {

@@ -14,6 +14,7 @@ import type { Supervisor } from './supervisor/supervisor.js';
  */
 export type ConnectionStatus = 'connecting' | 'ready' | 'blocked' | 'recovering' | 'closed';
 
+/** One handler's state and counts. */
 export interface SubscriptionStats extends HandlerCounts {
   readonly queue: string;
   readonly state: SubscriptionState;

@@ -316,11 +316,14 @@ describeBroker('contracts', () => {
       expect(await parkedIn(name)).toMatchObject({ 'amqp-kit-reason': 'invalid' });
     });
 
-    it("parks a batch's item at once when its schema throws a NonRetryableError", async () => {
+    it.each([
+      ['no enhancers', []],
+      ['a pipe', [{ provide: APP_PIPE, useValue: { transform: (value) => value } }]],
+    ])("parks a batch's item at once when its schema throws a NonRetryableError, with %s", async (_, enhancers) => {
       const { name, Trip } = define(schemaOf(() => Promise.reject(new NonRetryableError('hopeless'))));
       const retry = { delaysMs: [1], inPlace: true };
       const subscribe = AmqpSubscribe(Trip, { queue: name, retry, batch: { size: 1, waitMs: 1 } });
-      await startApp(NO_RETRIES, { providers: [provider(never, subscribe)] });
+      await startApp(NO_RETRIES, { providers: [provider(never, subscribe), ...enhancers] });
       await observer.send(name, 'trip.7', 1);
       expect(await parkedIn(name)).toMatchObject({ 'amqp-kit-attempt': 1, 'amqp-kit-error': 'hopeless' });
     });

@@ -12,9 +12,13 @@ export interface MessageContract<
   Schema extends StandardSchema = StandardSchema,
   Reply extends StandardSchema | undefined = StandardSchema | undefined,
 > {
+  /** Where it is published. */
   readonly exchange: string | ExchangeOptions;
+  /** The key, with its params unfilled. */
   readonly routingKey: Key;
+  /** The payload's schema. */
   readonly schema: Schema;
+  /** The reply's schema, if it is a request. */
   readonly reply: Reply;
 }
 

@@ -2,6 +2,7 @@ import type { ArgumentMetadata } from '@nestjs/common';
 import { isObservable } from 'rxjs';
 import { messageOf } from '../../core/errors.js';
 import type { AmqpContext } from '../../runtime/consuming/context.js';
+import { JobContext } from '../../runtime/consuming/job.js';
 import type { BatchOptions } from '../../runtime/options/handler-options.js';
 import type { Contract, Invoke } from '../../runtime/plan/plan.js';
 import { Unprocessable } from '../../runtime/retry/unprocessable.js';
@@ -126,7 +127,7 @@ class EnhancedInvoker {
         validContexts.push(context);
       } catch (error) {
         if (isVerdict(error)) context.deadLetter(new Unprocessable('invalid', error));
-        else context.retry(error);
+        else JobContext.fail(context, error);
       }
     }
     return valid.length > 0 ? this.#run(chain, valid, validContexts) : undefined;

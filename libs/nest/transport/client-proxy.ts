@@ -82,6 +82,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     this.#replace(session);
   }
 
+  /** Listens to a change in the connection. */
   override on<Event extends keyof AmqpTransportEvents, Listener extends AmqpTransportEvents[Event]>(
     event: Event,
     listener: Listener,

@@ -18,6 +18,7 @@ export class AmqpServerContext extends RmqContext {
     this.#amqp = amqp;
   }
 
+  /** The message as an `@AmqpSubscribe` handler would see it, with its attempt and its signal. */
   getAmqpContext(): AmqpContext {
     return this.#amqp;
   }

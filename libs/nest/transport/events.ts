@@ -6,6 +6,7 @@ import { observeStatus } from '../status.js';
 /** The built-in transport's words. */
 export type AmqpTransportStatus = 'connected' | 'disconnected' | 'blocked' | 'unblocked';
 
+/** What `on` of `AmqpServer` and `AmqpClientProxy` can listen to. */
 export type AmqpTransportEvents = {
   connect: () => void;
   disconnect: (details: { err: AmqpError | undefined }) => void;

@@ -36,7 +36,9 @@ interface Addressing {
   exchange?: string | ExchangeOptions;
   /** Patterns are routing keys on `exchange`, which defaults to the queue's name. */
   wildcards?: boolean;
+  /** As in Nest's own transports. */
   serializer?: Serializer;
+  /** As in Nest's own transports. */
   deserializer?: Deserializer;
   /** For a client: how long `emit` waits for its confirm, and `send` for each reply. Default: 15,000. */
   timeoutMs?: number;

@@ -7,7 +7,7 @@ import { align, parsePattern, wordsOf } from '../../runtime/routing/pattern.js';
 import { DEFAULT_STARTUP_TIMEOUT_MS } from '../../runtime/startup.js';
 import { AmqpConnection } from '../connection.js';
 import { AmqpDeadLetters } from '../dead-letters.js';
-import { JOIN, type Guest, type Host } from '../guest.js';
+import { JOIN, type Host } from '../guest.js';
 import { letRawErrorsThrough } from '../internals/rpc-errors.js';
 import type { AmqpServerContext } from './context.js';
 import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
@@ -23,10 +23,7 @@ const OWNER = 'AmqpServer';
  * The strategy for `createMicroservice` and `connectMicroservice`. It speaks the built-in RMQ transport's format, and
  * acks an event only when its handler has finished, retries and parks one that fails, and drains when it closes.
  */
-export class AmqpServer
-  extends Server<AmqpTransportEvents, AmqpTransportStatus>
-  implements CustomTransportStrategy, Guest
-{
+export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus> implements CustomTransportStrategy {
   /** So that handlers marked `Transport.RMQ` are ours. */
   override transportId: Transport | symbol = Transport.RMQ;
 
@@ -52,6 +49,7 @@ export class AmqpServer
     this.#events.follow(this.#runtime);
   }
 
+  /** Nest calls this to start the server. */
   listen(callback: (error?: unknown) => void): void {
     this.#listening ??= this.#start().catch(async (error: unknown) => {
       await this.#runtime.abandon();
@@ -65,6 +63,7 @@ export class AmqpServer
     return this.#runtime.close();
   }
 
+  /** Listens to a change in the connection. */
   on<Event extends keyof AmqpTransportEvents, Listener extends AmqpTransportEvents[Event]>(
     event: Event,
     listener: Listener,

@@ -7,7 +7,9 @@ import { compress, decodeText, decompress, readLabel, type Label } from './label
 
 /** Converts between payloads and the bodies of one content type. Both directions are synchronous. */
 export interface Codec {
+  /** A string is sent as UTF-8. Throwing fails the publish with `INVALID_MESSAGE`. */
   encode(payload: unknown, properties: MessageProperties): Uint8Array | string;
+  /** Throwing parks the message as `undecodable`. */
   decode(body: Buffer, properties: MessageProperties): unknown;
 }
 

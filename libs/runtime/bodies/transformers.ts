@@ -17,9 +17,13 @@ export interface MessageInfo {
  * destination and replaces the default one, which has neither.
  */
 export interface Transformer {
+  /** Serves this queue. */
   queue?: string;
+  /** Serves this exchange. */
   exchange?: string;
+  /** Returns the payload that the handler gets. */
   inbound?(payload: unknown, message: MessageInfo): unknown;
+  /** Returns the payload that is encoded. */
   outbound?(payload: unknown, message: MessageInfo): unknown;
 }
 

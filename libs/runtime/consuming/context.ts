@@ -12,10 +12,13 @@ export abstract class AmqpContext {
   abstract readonly exchange: string;
   /** The key that it was first published with, also on a retry. */
   abstract readonly routingKey: string;
+  /** The queue that it came from. */
   abstract readonly queue: string;
   /** The words of the routing key that the binding's `{params}` stand for. */
   abstract readonly params: Readonly<Record<string, string>>;
+  /** Empty if the message has none. */
   abstract readonly headers: FieldTable;
+  /** Its id, timestamp, content type and the other AMQP properties. */
   abstract readonly properties: MessageProperties;
   /** The broker has handed this message out before, so its work may have been done. */
   abstract readonly redelivered: boolean;

@@ -15,6 +15,7 @@ import { Intake } from './intake.js';
 import { LazyAcks } from './lazy-acks.js';
 import { Quarantine } from './quarantine.js';
 
+/** `recovering` comes back by itself. `paused` and `disabled` wait for `resume()`. */
 export type SubscriptionState = 'starting' | 'consuming' | 'recovering' | 'paused' | 'disabled' | 'stopped';
 
 interface Session {

@@ -3,6 +3,7 @@ import type { FieldTable } from '../../core/field-value.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import { QUEUE_ARGUMENTS, type ExchangeOptions, type QueueOptions } from '../options/topology-options.js';
+import { withoutUnset } from '../support/without-unset.js';
 import type { ExchangePlan, QueueDeclaration } from './plan.js';
 
 interface Mention {
@@ -67,7 +68,7 @@ export class Catalog {
   }
 
   #queueSpec(options: QueueOptions, note: (problem: string) => void): QueueSpec {
-    const table = withoutUnset(options.arguments);
+    const table = withoutUnset(options.arguments ?? {});
     for (const [option, argument] of Object.entries(QUEUE_ARGUMENTS)) {
       const value = options[option as keyof typeof QUEUE_ARGUMENTS];
       if (value === undefined) continue;
@@ -127,13 +128,9 @@ function guessType(name: string, hasMatch: boolean): ExchangeOptions['type'] {
 
 function exchangeSpec(options: ExchangeOptions): ExchangeSpec {
   const { name, type = 'topic', durable = true, autoDelete = false, internal = false, alternateExchange } = options;
-  const table = withoutUnset(options.arguments);
+  const table = withoutUnset(options.arguments ?? {});
   if (alternateExchange !== undefined) table['alternate-exchange'] = alternateExchange;
   return { name, type, durable, autoDelete, internal, arguments: table };
-}
-
-function withoutUnset(table: FieldTable = {}): FieldTable {
-  return Object.fromEntries(Object.entries(table).filter(([, value]) => value !== undefined));
 }
 
 function show(value: FieldTable[string]): string {

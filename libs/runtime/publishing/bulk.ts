@@ -5,6 +5,7 @@ import type { PublishOptions } from '../options/publish-options.js';
 import { Monitor } from '../support/monitor.js';
 import type { PublishConfirm, PublishListener } from './publisher.js';
 
+/** An item of `publishAll`: the arguments of one `publish`. */
 export interface PublishRequest {
   /** The empty string sends straight to the queue that `routingKey` names. */
   exchange: string;
@@ -13,11 +14,13 @@ export interface PublishRequest {
   options?: PublishOptions;
 }
 
+/** For `publishAll`. */
 export interface PublishAllOptions {
   /** How many messages may be unconfirmed at once. Default: 500. */
   window?: number;
 }
 
+/** An item of `publishAll` that was not confirmed. */
 export interface PublishFailure {
   /** The message's place in the source, from 0. */
   readonly index: number;
@@ -29,6 +32,7 @@ export interface PublishFailure {
 /** How one message of a `publishAll` ended: check `error`. */
 export type PublishOutcome = PublishFailure | (PublishConfirm & { readonly index: number; readonly error?: undefined });
 
+/** What an awaited `publishAll` gives when every message was confirmed. */
 export interface PublishAllResult {
   readonly confirmed: number;
 }
@@ -52,6 +56,7 @@ export class PublishAllError extends AmqpError implements PublishAllResult {
     code: AmqpErrorCode,
     message: string,
     cause: unknown,
+    /** How many messages were confirmed all the same. */
     readonly confirmed: number,
     /** How many messages failed. */
     readonly failed: number,

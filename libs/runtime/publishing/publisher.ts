@@ -1,13 +1,13 @@
 import type { Driver } from '../../core/driver.js';
-import { AmqpError, asAmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
+import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
 import type { Environment } from '../environment.js';
 import type { Observation } from '../observer.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { Monitor } from '../support/monitor.js';
 import { DEFAULT_TIMEOUT_MS, type Composer } from './composer.js';
-import { refused, troubleOf } from './failures.js';
+import { troubleOf, uncomposable } from './failures.js';
 import type { Outbox } from './outbox.js';
-import { destinationOf, Outgoing, type SendListener } from './outgoing.js';
+import { Outgoing, type SendListener } from './outgoing.js';
 import { StreamTargets } from './stream-targets.js';
 
 /** The broker has taken responsibility for the message. */
@@ -112,8 +112,7 @@ export class Publisher {
       message = new Outgoing(exchange, routingKey, body, properties, options.mandatory ?? true, this.#resend, publish);
       this.#aim(message, options);
     } catch (error) {
-      const destination = destinationOf(messageOf(exchange), messageOf(routingKey));
-      return this.refuse(exchange, routingKey, refused(destination, asAmqpError(error, 'INVALID_MESSAGE')), listener);
+      return this.refuse(exchange, routingKey, uncomposable(exchange, routingKey, error), listener);
     }
     if (observer !== undefined) publish.observe(observer.send('send', exchange, routingKey, message.properties));
     this.outbox.send(message, options.timeoutMs ?? DEFAULT_TIMEOUT_MS, options.signal);

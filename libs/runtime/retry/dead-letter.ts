@@ -11,17 +11,25 @@ import { HEADER, storedOrigin, type ParkReason } from './format.js';
 export interface DeadLetter {
   /** The decoded body, before any transformer; `undefined` if it can't be decoded. */
   readonly payload: unknown;
+  /** The bytes as they were published. */
   readonly body: Buffer;
   /** Where it was first published. */
   readonly exchange: string;
+  /** The key that it was first published with. */
   readonly routingKey: string;
   readonly properties: MessageProperties;
   readonly headers: FieldTable;
+  /** How often it was tried. */
   readonly attempts: number;
+  /** Why it was parked. */
   readonly reason: ParkReason | undefined;
+  /** The last failure's message. */
   readonly error: string | undefined;
+  /** The last failure's stack, cut to fit. */
   readonly stack: string | undefined;
+  /** The name of the handler that it was for. */
   readonly handler: string | undefined;
+  /** When it was parked. */
   readonly failedAt: Date | undefined;
 }
 
@@ -32,12 +40,16 @@ export interface DeadLetterCriteria {
   reason?: ParkReason;
   /** Text that the error contains. */
   error?: string | RegExp;
+  /** A handler's name. */
   handler?: string;
   messageId?: string;
+  /** Parked at least this long ago. */
   olderThanMs?: number;
+  /** Parked at most this long ago. */
   newerThanMs?: number;
 }
 
+/** Chooses parked messages, by criteria or by a synchronous function. */
 export type DeadLetterFilter = DeadLetterCriteria | ((letter: DeadLetter) => boolean);
 
 export const PARK_REASONS = ['failed', 'invalid', 'undecodable', 'refused', 'unmatched', 'redelivered'] as const;

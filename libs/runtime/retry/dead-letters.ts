@@ -20,9 +20,11 @@ import {
 import { deadQueueName } from './format.js';
 import { countOf, Sweep, type SweepWatch } from './sweep.js';
 
+/** Which parked messages a call is about. */
 export interface DeadLetterSelection {
   /** The most messages to choose, oldest first. Default: 100 for `list`, else all. */
   limit?: number;
+  /** Default: all. */
   filter?: DeadLetterFilter;
 }
 

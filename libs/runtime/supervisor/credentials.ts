@@ -1,10 +1,13 @@
 import { AmqpError } from '../../core/errors.js';
 import { MAX_TIMER_MS } from '../../core/schema.js';
+import { epochMsOf } from '../support/clock.js';
 import { within } from '../support/promises.js';
 
+/** What the `credentials` option returns. */
 export interface Credentials {
   /** Default: the `username` option, else the URL's. */
   username?: string;
+  /** A password or a token. */
   password: string;
   /** When the password stops working: a date, or milliseconds or seconds since 1970. */
   expiresAt?: Date | number;
@@ -18,8 +21,6 @@ export interface Lease {
   readonly expiresAtMs: number | undefined;
 }
 
-/** As milliseconds this is 1973, as seconds the year 5138; a token's `exp` claim is in seconds. */
-const SECONDS_BELOW = 1e11;
 /** As seconds this is 2001. Less is a token's `expires_in`, and would have the connection renewed without end. */
 const DURATION_BELOW = 1e9;
 const MIN_RENEWAL_DELAY_MS = 250;
@@ -52,8 +53,7 @@ export async function fetchLease(
   if (time < DURATION_BELOW) {
     throw new AmqpError('CONFIG_INVALID', `The credentials' expiresAt must be a point in time, not a lifetime`);
   }
-  const expiresAtMs = time < SECONDS_BELOW ? time * 1000 : time;
-  return { username, password, expiresAtMs: time === Infinity ? undefined : expiresAtMs };
+  return { username, password, expiresAtMs: time === Infinity ? undefined : epochMsOf(time) };
 }
 
 /** Two thirds of the time left, so that a failed or unchanged answer leaves time to ask again. */

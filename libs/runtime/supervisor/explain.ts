@@ -1,8 +1,6 @@
 /** Turns what a broker refuses into errors that name the handler, the cause and the fix. */
 import { AmqpError, asAmqpError, wrapError, type AmqpErrorCode } from '../../core/errors.js';
 
-export { hasCode } from '../../core/errors.js';
-
 export const WITHOUT_SIDE_QUEUES = `do without side queues: retry: { inPlace: true } and deadLetter: 'broker' or false`;
 
 export type Fixes = Partial<Record<AmqpErrorCode, string>>;
