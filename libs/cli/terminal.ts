@@ -21,7 +21,7 @@ export class Terminal {
   #stopWaiting: (() => void) | undefined;
 
   constructor() {
-    process.stdout.on('error', (error) => this.#endOutput(error));
+    process.stdout.on('error', (error: NodeJS.ErrnoException) => this.#endOutput(error));
     process.stderr.on('error', () => undefined);
     for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => this.#interrupt(EXIT[signal]));
   }
