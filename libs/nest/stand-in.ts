@@ -1,4 +1,5 @@
 /** Where `nestjs-amqp-kit/testing` puts a broker of its own in the place of the configured one. */
+import timers from 'node:timers';
 import type { Driver } from '../core/driver.js';
 import type { Runtime } from '../runtime/runtime.js';
 
@@ -33,7 +34,14 @@ export function standInForTransports(driver: Driver): () => void {
   return () => (shared[TRANSPORT_STAND_INS] = shared[TRANSPORT_STAND_INS]?.filter((other) => other !== entry));
 }
 
+// Taken before a test can put a fake in its place.
+const { setImmediate } = timers;
+
 /** One that is a test's broker already stays. */
-export function transportDriver(configured: Watching): Driver {
-  return WATCH in configured ? configured : (shared[TRANSPORT_STAND_INS]?.at(-1)?.driver ?? configured);
+export async function transportDriver(configured: Watching): Promise<Driver> {
+  if (WATCH in configured) return configured;
+  const latest = () => shared[TRANSPORT_STAND_INS]?.at(-1)?.driver;
+  // A provider's factory can connect before Nest has made the stand-in, which it does within the same turn.
+  if (latest() === undefined) await new Promise((resolve) => setImmediate(resolve));
+  return latest() ?? configured;
 }

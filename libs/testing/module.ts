@@ -27,6 +27,8 @@ class BrokerStandIn implements StandIn, OnApplicationShutdown {
   constructor(
     private readonly broker: InMemoryBroker,
     private readonly connections: ReadonlyMap<string, InMemoryBroker>,
+    /** Whether `broker` was made for this app, and so starts empty. */
+    private readonly isNew: boolean,
   ) {
     this.#release = standInForTransports(broker);
   }
@@ -38,6 +40,7 @@ class BrokerStandIn implements StandIn, OnApplicationShutdown {
     const broker = this.connections.get(connection) ?? this.broker;
     return {
       ...kept,
+      ...(this.isNew && broker === this.broker && { topology: declaring(kept.topology) }),
       url: 'amqp://in-memory',
       username: kept.username ?? userIn(url),
       driver: (driver as Driver | undefined)?.streamsOnly ? broker[STREAM_DRIVER]() : broker,
@@ -47,6 +50,12 @@ class BrokerStandIn implements StandIn, OnApplicationShutdown {
   onApplicationShutdown(): void {
     this.#release();
   }
+}
+
+/** No operator has prepared a new broker, so there an app declares what it would otherwise expect to find. */
+function declaring(topology: unknown): unknown {
+  const mode = (topology as { mode?: unknown } | null | undefined)?.mode;
+  return mode === 'check' || mode === 'skip' ? { ...(topology as object), mode: 'declare' } : topology;
 }
 
 function userIn(url: unknown): string | undefined {
@@ -75,7 +84,8 @@ export class AmqpTestingModule {
         {
           provide: STAND_IN,
           inject: [InMemoryBroker],
-          useFactory: (main: InMemoryBroker) => new BrokerStandIn(main, new Map(Object.entries(connections))),
+          useFactory: (main: InMemoryBroker) =>
+            new BrokerStandIn(main, new Map(Object.entries(connections)), broker === undefined),
         },
       ],
       exports: [InMemoryBroker, STAND_IN],

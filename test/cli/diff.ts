@@ -184,5 +184,20 @@ export function diffTests(scene: Scene): void {
     ]);
     expect(await topology('apply', app)).toMatchObject({ code: 0 });
     expect((await bothDiffs(app)).map(listed)).toEqual([[], []]);
+
+    const fewer = { ...app, topology: { queues: [{ ...queues[0], partitions: 1 }] } };
+    expect(listed(await topology('diff', fewer, '--json', ...managed()))).toEqual([
+      ['stale', 'binding', 'events -> queue events-1 [1 x-stream-partition-order=1]', 'topology.queues[0]'],
+    ]);
+  });
+
+  it.concurrent(`uses the environment's management URL only for the environment's broker`, async () => {
+    const [own, other] = [await scene.vhost(), await scene.vhost()];
+    const env = { AMQP_URL: own.url, AMQP_MANAGEMENT_URL: scene.managementUrl };
+    const isComplete = async (url: string) => {
+      const args = ['topology', 'diff', 'dist/configured.module.js', '--json', '--url', url];
+      return (await scene.kit(args, { app: { url: own.url }, env })).json.connections[0].complete;
+    };
+    expect([await isComplete(own.url), await isComplete(other.url)]).toEqual([true, false]);
   });
 }

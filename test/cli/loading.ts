@@ -93,7 +93,10 @@ queue (temporary)  (transient, exclusive)
       env: { AMQP_URL: scene.broker.url },
     });
     const other = await scene.kit(args, { app: { url: scene.broker.url, password: 'wrong' }, env: { AMQP_URL: url } });
-    for (const run of [own, other])
+    const flagged = await scene.kit([...args, '--url', scene.broker.url], {
+      app: { url: scene.broker.url, vhost: name },
+    });
+    for (const run of [own, other, flagged])
       expect(run.json.connections).toMatchObject([{ broker: label(name), differences: [] }]);
   });
 

@@ -152,7 +152,7 @@ describe('idle()', () => {
 
   it('does not wait for a manual ack, but for a handler that goes on after one', async () => {
     const finished: number[] = [];
-    const { broker } = await stage({ ack: 'manual' }, async (id, context: AmqpContext) => {
+    const { broker, calls } = await stage({ ack: 'manual' }, async (id, context: AmqpContext) => {
       if (id === 1) context.ack();
       await later(id * 30);
       finished.push(id);
@@ -162,6 +162,8 @@ describe('idle()', () => {
     await broker.idle();
 
     expect([finished, broker.queue('jobs').unacked]).toEqual([[0, 1], 1]);
+    // Or the drain would wait for it until its deadline.
+    calls[0].context.ack();
   });
 
   it('names what is still busy at its deadline, also after its subscription was cancelled', async () => {

@@ -52,6 +52,8 @@ describe('AmqpTestingModule', () => {
     'no URL': () => forRoot({ url: undefined }),
     'a URL that is none': () => forRoot({ url: 'kafka:' }),
     'TLS and credentials': () => forRoot({ url: 'amqps://127.0.0.1:1', tls: {}, credentials: () => Promise.reject() }),
+    "the mode 'check'": () => forRoot({ url: URL, topology: { mode: 'check' } }),
+    "the mode 'skip'": () => forRoot({ url: URL, topology: { mode: 'skip' } }),
     'another driver': () => forRoot({ url: URL, driver: amqp10() }),
   };
 
@@ -81,6 +83,12 @@ describe('AmqpTestingModule', () => {
     await expect(send('guest')).rejects.toThrow("authenticated user was 'billing'");
     await expect(boot(forRoot({ prefetch: 1 }), AmqpTestingModule.forRoot())).rejects.toThrow('defaults.prefetch');
     expect(() => AmqpTestingModule.forRoot({ broker: {} as any })).toThrow('an InMemoryBroker');
+  });
+
+  it('keeps the topology mode on a broker that it is given', async () => {
+    const root = forRoot({ topology: { mode: 'check', queues: ['jobs'] } });
+
+    await expect(boot(root, AmqpTestingModule.forRoot(new InMemoryBroker()))).rejects.toThrow("mode is 'check'");
   });
 
   it('gives each app a broker of its own, unless it is given one', async () => {
@@ -187,6 +195,18 @@ describe('the transport', () => {
       await app.close();
       events.length = 0;
     }
+  });
+
+  it("is taken over when a provider's factory connects it", async () => {
+    async function useFactory() {
+      const client = closedClient(new AmqpClientProxy({ url: URL, queue: 'maths', reconnect: false }));
+      await client.connect();
+      return client;
+    }
+
+    const app = await boot(moduleOf({ providers: [{ provide: 'maths', useFactory }] }), AmqpTestingModule.forRoot());
+
+    expect(app.get(InMemoryBroker).queueNames).toEqual(['maths']);
   });
 
   it('goes back to its own driver once that app has closed', async () => {

@@ -21,9 +21,12 @@ export async function runTopology({ command, operand, values }: Invocation, repo
   const format = choice(values.format ?? 'definitions', FORMATS, 'format');
   if (format === 'mermaid' && values.json) throw usageError('A Mermaid diagram is no JSON; leave out --json');
   const management = command === 'topology diff' ? managementOf(values) : undefined;
-  const given = values.url === undefined ? undefined : brokerAt(values.url, '--url');
-  // The module may insist on the variable.
-  if (values.url !== undefined) process.env.AMQP_URL ||= values.url;
+  if (values.url !== undefined) {
+    // A malformed one is wrong usage, which the module would report as a failure to load.
+    brokerAt(values.url, '--url');
+    // The module may insist on the variable.
+    process.env.AMQP_URL ||= values.url;
+  }
 
   const all = await loadConnections(operand, values.export);
   reporter.loaded();
@@ -31,7 +34,7 @@ export async function runTopology({ command, operand, values }: Invocation, repo
   // The environment's URLs speak of one broker, so they must not redirect an app's other connections.
   const main = all.length === 1 ? all[0].name : 'default';
   const topologies = chosen.map((connection) =>
-    topologyOf(connection, given ?? brokerFor(connection, connection.name === main)),
+    topologyOf(connection, brokerFor(connection, values.url, connection.name === main)),
   );
   if (command === 'topology export') return { lines: exported(format, topologies, reporter), exitCode: EXIT.done };
 
@@ -52,7 +55,10 @@ export async function runTopology({ command, operand, values }: Invocation, repo
 }
 
 function managementOf(values: Values): ManagementUrl | undefined {
-  const url = values['management-url'] ?? process.env.AMQP_MANAGEMENT_URL;
+  // The variable goes with AMQP_URL. Past a --url that leads elsewhere, it would compare one broker under another's name.
+  const { AMQP_URL, AMQP_MANAGEMENT_URL } = process.env;
+  const leadsElsewhere = AMQP_URL && values.url !== undefined && values.url !== AMQP_URL;
+  const url = values['management-url'] ?? (leadsElsewhere ? undefined : AMQP_MANAGEMENT_URL);
   return url
     ? parseManagementUrl(url, values['management-url'] ? '--management-url' : 'AMQP_MANAGEMENT_URL')
     : undefined;
@@ -71,10 +77,12 @@ function needsOne(why: string, names: readonly string[]): Error {
 }
 
 /** Another URL than the module's stands alone: the module's password and certificates are for its own broker. */
-function brokerFor({ options }: PlannedConnection, isMain: boolean): Broker {
+function brokerFor({ options }: PlannedConnection, flag: string | undefined, isMain: boolean): Broker {
+  const isOwn = (url: string) => url === String(options.url);
+  if (flag !== undefined) return isOwn(flag) ? brokerOf(options) : brokerAt(flag, '--url');
   const url = process.env.AMQP_URL;
   const own = brokerOf(options);
-  return url && isMain && !own.driver.streamsOnly && url !== String(options.url) ? brokerAt(url, 'AMQP_URL') : own;
+  return url && isMain && !own.driver.streamsOnly && !isOwn(url) ? brokerAt(url, 'AMQP_URL') : own;
 }
 
 function exported(format: (typeof FORMATS)[number], topologies: readonly Topology[], reporter: Reporter): string[] {

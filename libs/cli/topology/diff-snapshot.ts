@@ -71,7 +71,8 @@ function compare(
 
 /**
  * A binding is stale if it leads into a queue that the app both binds and consumes. What leads into its other queues, or
- * into an exchange that it binds, may well be another service's.
+ * into an exchange that it binds, may well be another service's. A super stream's surplus partition is stale too, since it
+ * fails the boot.
  */
 function diffBindings({ consumers }: Topology, slice: Slice, types: ExchangeTypes, snapshot: Snapshot) {
   const wanted = bindingsOf(slice, types);
@@ -81,6 +82,9 @@ function diffBindings({ consumers }: Topology, slice: Slice, types: ExchangeType
   const bound = new Set(wanted.map(endOf));
   const owners = new Map(slice.queues.map(({ id, owner }) => [`queue ${id}`, owner]));
   const consumed = new Set(consumers.filter(({ enabled }) => enabled).map(({ queue }) => `queue ${queue.id}`));
+  const superStreams = new Map(
+    slice.exchanges.filter(({ spec }) => spec.arguments['x-super-stream']).map(({ spec, owner }) => [spec.name, owner]),
+  );
 
   const differences = wanted
     .filter((binding) => !actualIds.has(identityOf(binding)))
@@ -88,8 +92,10 @@ function diffBindings({ consumers }: Topology, slice: Slice, types: ExchangeType
   const notes: string[] = [];
   for (const binding of actual.filter((entry) => !wantedIds.has(identityOf(entry)))) {
     const end = endOf(binding);
-    const subject = bindingSubject(binding, owners.get(end) ?? '');
-    if (bound.has(end) && consumed.has(end)) differences.push({ ...subject, problem: 'stale' });
+    const partitioner = 'x-stream-partition-order' in binding.arguments ? superStreams.get(binding.source) : undefined;
+    const subject = bindingSubject(binding, partitioner ?? owners.get(end) ?? '');
+    if (partitioner !== undefined || (bound.has(end) && consumed.has(end)))
+      differences.push({ ...subject, problem: 'stale' });
     else if (bound.has(end) || owners.has(end))
       notes.push(`The binding ${subject.name} isn't the app's; it may be stale, or someone else's.`);
   }

@@ -11,11 +11,13 @@ import { introduce, transportDriver } from '../stand-in.js';
 export function createRuntime(options: RuntimeOptions, owner: string): Runtime {
   const configured = options.driver ?? amqp091();
   const { name, schemes, streamsOnly } = configured;
-  let chosen: Driver | undefined;
-  const connect: Driver['connect'] = (target, events) => {
-    if (chosen === undefined) introduce(runtime, (chosen = transportDriver(configured)));
-    return chosen.connect(target, events);
+  let chosen: Promise<Driver> | undefined;
+  const choose = async (): Promise<Driver> => {
+    const driver = await transportDriver(configured);
+    introduce(runtime, driver);
+    return driver;
   };
+  const connect: Driver['connect'] = async (target, events) => (await (chosen ??= choose())).connect(target, events);
   const runtime = new Runtime(options, { name, schemes, streamsOnly, connect }, new Logger(owner));
   return runtime;
 }
