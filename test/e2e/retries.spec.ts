@@ -197,4 +197,27 @@ describeBroker('a handler that fails', () => {
     expect(await jobs.deadLetters.list(queue)).toMatchObject([{ payload: 'killer', reason: 'redelivered' }]);
     expect(jobs.calls.filter(({ payload }) => payload === 'killer')).toHaveLength(5);
   });
+
+  it('lets the message behind a killer leave before both reach the limit, where another replica would park it', async () => {
+    const queue = uniqueName('jobs');
+    await witness.channel.assertQueue(queue, { arguments: { 'x-queue-type': 'quorum' } });
+    await witness.send('', queue, ['killer', 'neighbour']);
+    const ran = [];
+    const crash = (payload, { signal }) => {
+      ran.push(payload);
+      const kills = ran.filter((name) => name === 'killer').length;
+      // The first three deliveries run side by side, and die together.
+      if (payload === 'neighbour' && kills > 3) return void ran.push('neighbour left');
+      if (payload === 'killer') proxy().cut();
+      return new Promise((resolve) => signal.addEventListener('abort', resolve));
+    };
+    const options = { queue: { name: queue, type: 'quorum' }, maxRedeliveries: 6, prefetch: 2 };
+    const jobs = await startJobs(options, crash, { url: proxy().url });
+
+    await jobs.reaches('parked', 1);
+    await until(() => ran.includes('neighbour left'), 'the neighbour');
+
+    expect(ran.indexOf('neighbour left')).toBeLessThan(ran.lastIndexOf('killer'));
+    expect(await jobs.deadLetters.list(queue)).toMatchObject([{ payload: 'killer', reason: 'redelivered' }]);
+  });
 });

@@ -7,6 +7,8 @@ import type { Intake } from './intake.js';
 const BROKER_DELIVERY_LIMIT = 20;
 /** Deliveries kept in hand, since the fault that drives the count up can interrupt the parking too. */
 const SPARE_DELIVERIES = 2;
+/** How long the first suspect waits for the rest of the prefetch to arrive, when it is to run last. */
+const GATHER_MS = 250;
 
 export interface Arrival {
   readonly delivery: Delivery;
@@ -22,6 +24,9 @@ export type Ruling = 'run' | 'alone' | 'park';
  * culprit finish and leave, and from then on the culprit comes back first. So only the first suspect past the limit is
  * parked; it explains the count of those behind it, and they get their run. Likewise, the end of an earlier receiver
  * in this process explains the counts, unless a suspect was running then.
+ *
+ * With several replicas, one from behind the culprit could come first at another replica. So where no order is asked
+ * for, every other round runs the first suspect last, and those behind it leave too before they reach the limit.
  */
 export class Quarantine {
   readonly #waiting = new Fifo<Arrival>();
@@ -29,6 +34,8 @@ export class Quarantine {
   readonly #parkFrom: number;
   /** The broker is about to delete the message: a parked innocent is better than a lost one. */
   readonly #lastChance: number;
+  readonly #prefetch: number;
+  readonly #mayReorder: boolean;
   #active = false;
   #explained: boolean;
   /** A suspect is running, or was when the receiver was lost. */
@@ -47,6 +54,8 @@ export class Quarantine {
     this.#lastChance = Math.min(limit, Math.max(this.#parkFrom + 1, limit - SPARE_DELIVERIES));
     // Late enough that a few ordinary restarts don't slow a queue to one message at a time.
     this.#suspectFrom = Math.max(1, Math.floor(this.#parkFrom / 2));
+    this.#prefetch = plan.prefetch;
+    this.#mayReorder = !intake.keepsOrder && plan.handlers.every(({ concurrency }) => concurrency > 1);
     this.#explained = previous !== undefined && !previous.#onTrial;
   }
 
@@ -59,15 +68,18 @@ export class Quarantine {
     if (delivery.deliveryCount >= this.#lastChance) return this.pass(delivery, sequence, 'park');
     if (this.intake.stopped) return void this.intake.settle(delivery, 'release');
     this.#waiting.push({ delivery, sequence });
-    if (!this.#active) void this.#examine();
+    if (this.#active) this.intake.progress.notify();
+    else void this.#examine(delivery.deliveryCount);
   }
 
   withdraw(): Arrival[] {
     return this.#waiting.extract(() => true);
   }
 
-  async #examine(): Promise<void> {
+  async #examine(firstCount: number): Promise<void> {
     this.#active = true;
+    const isOtherRound = firstCount < this.#parkFrom && (firstCount - this.#suspectFrom) % 2 === 1;
+    if (isOtherRound && this.#mayReorder && !this.#explained) await this.#putFirstLast();
     for (let next = this.#waiting.first; next !== undefined && this.intake.accepting; next = this.#waiting.first) {
       const ruling = this.#rule(next.delivery.deliveryCount);
       if (ruling !== 'run') await this.#quiet();
@@ -79,6 +91,13 @@ export class Quarantine {
       this.#onTrial &&= !this.intake.open;
     }
     this.#active = false;
+  }
+
+  async #putFirstLast(): Promise<void> {
+    const { intake } = this;
+    await intake.progress.until(() => this.#waiting.size >= this.#prefetch || !intake.accepting, GATHER_MS);
+    const first = this.#waiting.shift();
+    if (first !== undefined) this.#waiting.push(first);
   }
 
   #rule(count: number): Ruling {
