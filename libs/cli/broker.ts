@@ -4,8 +4,7 @@ import { connectionSettingsShape, resolveConnectOptions } from '../core/connecti
 import type { Driver } from '../core/driver.js';
 import { messageOf } from '../core/errors.js';
 import { parseUrl, splitUrls } from '../core/url.js';
-import type { RuntimeOptions } from '../runtime/options/runtime-options.js';
-import { Runtime } from '../runtime/runtime.js';
+import { Runtime, type RuntimeOptions } from '../runtime/index.js';
 import { rabbitStream } from '../stream/index.js';
 import { usageError } from './exit.js';
 

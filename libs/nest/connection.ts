@@ -1,13 +1,18 @@
 import type { Observable } from 'rxjs';
 import { AmqpError } from '../core/errors.js';
 import { callback, refuse } from '../core/schema.js';
-import type { AmqpContext } from '../runtime/consuming/context.js';
-import type { SubscriptionState } from '../runtime/consuming/queue-consumer.js';
-import { subscribeOptions, type BatchOptions, type SubscribeOptions } from '../runtime/options/handler-options.js';
-import type { Invoke } from '../runtime/plan/plan.js';
-import type { ConnectionStats, Runtime } from '../runtime/runtime.js';
-import type { ConnectionStatus } from '../runtime/vitals.js';
-import type { ContextOf, MessageContract, PayloadOf } from './contracts/contract.js';
+import {
+  subscribeOptions,
+  type AmqpContext,
+  type BatchOptions,
+  type ConnectionStats,
+  type ConnectionStatus,
+  type Invoke,
+  type Runtime,
+  type SubscribeOptions,
+  type SubscriptionState,
+} from '../runtime/index.js';
+import type { ContextOf, MessageContract, PayloadOf } from './contract.js';
 import { checkingPayloads, readArguments, type ContractOptions } from './contracts/handlers.js';
 import { settle } from './discovery/results.js';
 import { DEFAULT_CONNECTION } from './options.js';
@@ -48,7 +53,7 @@ export class AmqpConnection {
 
   /** The latest value of `status$`. */
   get status(): ConnectionStatus {
-    return this.#runtime.vitals.status;
+    return this.#runtime.health.status;
   }
 
   /** This process's counts since it started, and each subscription's state. It asks nothing of the broker. */

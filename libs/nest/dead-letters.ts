@@ -1,6 +1,4 @@
-import type { DeadLetter } from '../runtime/retry/dead-letter.js';
-import type { DeadLetters, DeadLetterSelection } from '../runtime/retry/dead-letters.js';
-import type { Runtime } from '../runtime/runtime.js';
+import type { DeadLetter, DeadLetters, DeadLetterSelection, Runtime } from '../runtime/index.js';
 
 /** Works on parked messages. `queue` is always the work queue, not its `.dead` queue. */
 export class AmqpDeadLetters {

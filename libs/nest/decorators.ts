@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
-import type { BatchOptions, RpcOptions, SubscribeOptions } from '../runtime/options/handler-options.js';
-import type { ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contracts/contract.js';
+import type { BatchOptions, RpcOptions, SubscribeOptions } from '../runtime/index.js';
+import type { ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contract.js';
 import type { ContractOptions } from './contracts/handlers.js';
 
 export const HANDLER_METADATA = 'nestjs-amqp-kit:handlers';

@@ -1,5 +1,5 @@
 import { suggest } from '../core/schema.js';
-import type { ConnectionStatus, Vitals } from '../runtime/vitals.js';
+import type { ConnectionStatus, HealthState } from '../runtime/index.js';
 import type { Registry } from './registry.js';
 
 /** What a health check covers. */
@@ -30,23 +30,23 @@ export class AmqpHealthIndicator {
 
   /** Readiness: down while a connection is lost or blocked, an unpaused subscription isn't consuming, or the app drains. */
   check<const Key extends string>(key: Key, options?: AmqpHealthOptions): AmqpHealthResult<Key> {
-    return this.#report(key, options?.connection, (vitals) => vitals.problems);
+    return this.#report(key, options?.connection, (health) => health.problems);
   }
 
   /** Liveness: down only for what a restart could cure, so that a broker's trouble doesn't restart every pod. */
   live<const Key extends string>(key: Key, options?: AmqpHealthOptions): AmqpHealthResult<Key> {
-    return this.#report(key, options?.connection, (vitals) => vitals.fatalProblems);
+    return this.#report(key, options?.connection, (health) => health.fatalProblems);
   }
 
   #report<Key extends string>(
     key: Key,
     only: string | undefined,
-    problemsOf: (vitals: Vitals) => string[],
+    problemsOf: (health: HealthState) => string[],
   ): AmqpHealthResult<Key> {
-    const all = this.#registry.vitals;
+    const all = this.#registry.health;
     const chosen = all.filter(([name]) => only === undefined || name === only);
-    const problems = chosen.flatMap(([name, vitals]) =>
-      problemsOf(vitals).map((problem) => (all.length > 1 ? `${name}: ${problem}` : problem)),
+    const problems = chosen.flatMap(([name, health]) =>
+      problemsOf(health).map((problem) => (all.length > 1 ? `${name}: ${problem}` : problem)),
     );
     if (only !== undefined && chosen.length === 0) {
       problems.push(
@@ -56,7 +56,7 @@ export class AmqpHealthIndicator {
         )}`,
       );
     }
-    const connections = Object.fromEntries(chosen.map(([name, vitals]) => [name, vitals.status]));
+    const connections = Object.fromEntries(chosen.map(([name, health]) => [name, health.status]));
     const result =
       problems.length === 0
         ? { status: 'up', connections }

@@ -5,25 +5,20 @@ export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue 
 export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
 export type { OffsetStore } from '../core/stream.js';
-export type { Codec } from '../runtime/bodies/bodies.js';
-export type { MessageInfo, Transformer } from '../runtime/bodies/transformers.js';
-export { AmqpContext } from '../runtime/consuming/context.js';
-export type { SubscriptionState } from '../runtime/consuming/queue-consumer.js';
+export type { Codec } from '../runtime/index.js';
+export type { MessageInfo, Transformer } from '../runtime/index.js';
+export { AmqpContext } from '../runtime/index.js';
+export type { SubscriptionState } from '../runtime/index.js';
 export type {
   BatchOptions,
   RetryOptions,
   RpcOptions,
   SubscribeOptions,
   SubscriptionOverrides,
-} from '../runtime/options/handler-options.js';
-export type { StreamReadOptions } from '../runtime/options/stream-options.js';
-export type { PublishOptions } from '../runtime/options/publish-options.js';
-export type {
-  BindingOptions,
-  ExchangeOptions,
-  QueueOptions,
-  TopologyOptions,
-} from '../runtime/options/topology-options.js';
+} from '../runtime/index.js';
+export type { StreamReadOptions } from '../runtime/index.js';
+export type { PublishOptions } from '../runtime/index.js';
+export type { BindingOptions, ExchangeOptions, QueueOptions, TopologyOptions } from '../runtime/index.js';
 export {
   PublishAllError,
   type PublishAllOptions,
@@ -31,15 +26,15 @@ export {
   type PublishFailure,
   type PublishOutcome,
   type PublishRequest,
-} from '../runtime/publishing/bulk.js';
-export type { PublishConfirm } from '../runtime/publishing/publisher.js';
-export type { DeadLetter, DeadLetterCriteria, DeadLetterFilter } from '../runtime/retry/dead-letter.js';
-export type { DeadLetterSelection } from '../runtime/retry/dead-letters.js';
-export type { ParkReason } from '../runtime/retry/format.js';
-export type { RequestOptions } from '../runtime/rpc/caller.js';
-export type { ConnectionStats } from '../runtime/runtime.js';
-export type { Credentials } from '../runtime/supervisor/credentials.js';
-export type { ConnectionStatus, SubscriptionStats } from '../runtime/vitals.js';
+} from '../runtime/index.js';
+export type { PublishConfirm } from '../runtime/index.js';
+export type { DeadLetter, DeadLetterCriteria, DeadLetterFilter } from '../runtime/index.js';
+export type { DeadLetterSelection } from '../runtime/index.js';
+export type { ParkReason } from '../runtime/index.js';
+export type { RequestOptions } from '../runtime/index.js';
+export type { ConnectionStats } from '../runtime/index.js';
+export type { Credentials } from '../runtime/index.js';
+export type { ConnectionStatus, SubscriptionStats } from '../runtime/index.js';
 export { AmqpConnection, type AmqpSubscription } from './connection.js';
 export {
   defineMessage,
@@ -50,7 +45,7 @@ export {
   type ReplyInputOf,
   type ReplyOf,
   type RpcContract,
-} from './contracts/contract.js';
+} from './contract.js';
 export { AmqpDeadLetters } from './dead-letters.js';
 export { AmqpRpc, AmqpSubscribe } from './decorators.js';
 export { AmqpHealthIndicator, type AmqpHealthOptions, type AmqpHealthResult } from './health.js';

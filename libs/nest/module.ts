@@ -3,7 +3,8 @@ import { Logger, Module, type DynamicModule, type Provider } from '@nestjs/commo
 import { amqp091 } from '../amqp091/driver/index.js';
 import { AmqpError } from '../core/errors.js';
 import { parse } from '../core/schema.js';
-import { Runtime } from '../runtime/runtime.js';
+import { Runtime } from '../runtime/index.js';
+import { introduce, OPTIONS_OVERRIDE, type OptionsOverride } from './driver-override.js';
 import { AmqpConsumingModule, REGISTRY } from './lifecycle.js';
 import {
   DEFAULT_CONNECTION,
@@ -15,7 +16,6 @@ import {
   type AmqpOptionsFactory,
 } from './options.js';
 import type { Registry } from './registry.js';
-import { introduce, STAND_IN, type StandIn } from './stand-in.js';
 import { getAmqpToken, SERVICES, tokenOf } from './tokens.js';
 
 /** Connects an app to a broker, declares its topology and runs its handlers. Import `forRoot` once, in the root module. */
@@ -44,8 +44,8 @@ export class AmqpModule {
         ...optionsProviders(options, tokenOf('options', name)),
         {
           provide: runtime,
-          inject: [tokenOf('options', name), REGISTRY, { token: STAND_IN, optional: true }],
-          useFactory: (given: unknown, registry: Registry, standIn: StandIn | undefined) =>
+          inject: [tokenOf('options', name), REGISTRY, { token: OPTIONS_OVERRIDE, optional: true }],
+          useFactory: (given: unknown, registry: Registry, standIn: OptionsOverride | undefined) =>
             createRuntime(name, standIn ? standIn.optionsFor(name, given) : given, registry),
         },
         ...services,

@@ -1,7 +1,6 @@
 import type { FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
 import { array, object, oneOf, optional, text } from '../core/schema.js';
-import { runtimeShape, type RuntimeOptions } from '../runtime/options/runtime-options.js';
-import { topologyShape, type TopologyOptions } from '../runtime/options/topology-options.js';
+import { runtimeShape, topologyShape, type RuntimeOptions, type TopologyOptions } from '../runtime/index.js';
 
 export const DEFAULT_CONNECTION = 'default';
 

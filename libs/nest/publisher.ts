@@ -1,18 +1,19 @@
-import type { PublishOptions } from '../runtime/options/publish-options.js';
 import type {
   PublishAllOptions,
   PublishAllResult,
+  PublishConfirm,
+  Publisher,
+  PublishOptions,
   PublishOutcome,
   PublishRequest,
-} from '../runtime/publishing/bulk.js';
-import type { PublishConfirm, Publisher } from '../runtime/publishing/publisher.js';
-import type { Runtime } from '../runtime/runtime.js';
-import type { MessageContract, OptionsArgument, PayloadInputOf, WithParams } from './contracts/contract.js';
+  Runtime,
+} from '../runtime/index.js';
+import type { MessageContract, OptionsArgument, PayloadInputOf, WithParams } from './contract.js';
 import { Gate } from './contracts/gate.js';
 import { outletOf } from './contracts/outlet.js';
 import type { AwaitableObservable } from './results/awaitable.js';
 import { BulkConfirmation } from './results/bulk-confirmation.js';
-import { Single } from './results/single.js';
+import { SingleResult } from './results/single-result.js';
 
 /**
  * The outcome of one publish: await it, or subscribe. The message is sent whether or not anyone does, and once however
@@ -54,7 +55,7 @@ export class AmqpPublisher {
     ...options: OptionsArgument<C, PublishOptions>
   ): Confirmation;
   publish(to: string | MessageContract, second: unknown, third?: unknown, options?: PublishOptions): Confirmation {
-    const confirmation = new Single<PublishConfirm>(this.#publisher.reportUnobserved);
+    const confirmation = new SingleResult<PublishConfirm>(this.#publisher.reportUnobserved);
     if (typeof to === 'string') this.#gate.publish(to, second as string, third, options, confirmation);
     else this.#gate.publishContract(to, second, third, confirmation);
     return confirmation.public;

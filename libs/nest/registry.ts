@@ -1,16 +1,12 @@
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { AmqpError } from '../core/errors.js';
 import { refuse } from '../core/schema.js';
-import { INVALID_SETUP } from '../runtime/consuming/consumers.js';
-import type { RuntimeOptions } from '../runtime/options/runtime-options.js';
-import type { Plan } from '../runtime/plan/plan.js';
-import type { Runtime } from '../runtime/runtime.js';
-import type { Vitals } from '../runtime/vitals.js';
+import { INVALID_SETUP, type Plan, type Runtime, type RuntimeOptions, type HealthState } from '../runtime/index.js';
 import { findHandlerMethods } from './discovery/explorer.js';
 import { Registrar, unknownConnection } from './discovery/registrar.js';
-import { isGuest, JOIN, type Host } from './guest.js';
 import { watchStrategies } from './internals/rpc-targets.js';
 import { DEFAULT_CONNECTION, type AmqpFeatureOptions } from './options.js';
+import { isGuest, JOIN, type Host } from './transport-host.js';
 
 /** A connection as the app has set it up. The options hold secrets. */
 export interface PlannedConnection {
@@ -36,9 +32,9 @@ export class Registry implements Host {
     watchStrategies(modules, (strategy) => isGuest(strategy) && strategy[JOIN](this));
   }
 
-  get vitals(): [name: string, vitals: Vitals][] {
+  get health(): [name: string, health: HealthState][] {
     const guests = [...this.#guests].map(([runtime, name]) => [name, runtime] as const);
-    return [...this.#runtimes, ...guests].map(([name, runtime]) => [name, runtime.vitals]);
+    return [...this.#runtimes, ...guests].map(([name, runtime]) => [name, runtime.health]);
   }
 
   addConnection(name: string, runtime: Runtime): void {

@@ -1,12 +1,11 @@
 import { Observable } from 'rxjs';
 import { messageOf } from '../core/errors.js';
-import type { Caller, RequestOptions } from '../runtime/rpc/caller.js';
-import type { Runtime } from '../runtime/runtime.js';
-import type { OptionsArgument, PayloadInputOf, ReplyOf, RpcContract } from './contracts/contract.js';
+import type { Caller, RequestOptions, Runtime } from '../runtime/index.js';
+import type { OptionsArgument, PayloadInputOf, ReplyOf, RpcContract } from './contract.js';
 import { ContractRequests } from './contracts/requests.js';
 import type { AwaitableObservable } from './results/awaitable.js';
-import { Single } from './results/single.js';
-import type { Unobserved } from './results/watched.js';
+import type { Unobserved } from './results/reporting-promise.js';
+import { SingleResult } from './results/single-result.js';
 
 /**
  * Calls `@AmqpRpc` handlers, or any server that answers on `reply-to`. A request is never sent twice, and leaves its
@@ -40,7 +39,7 @@ export class AmqpRpcClient {
     ...options: OptionsArgument<C, RequestOptions>
   ): AwaitableObservable<ReplyOf<C>>;
   request(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
-    const reply = new Single<unknown>(this.#report);
+    const reply = new SingleResult<unknown>(this.#report);
     const observer = {
       next: (value: unknown) => reply.resolve(value),
       error: (error: Error) => reply.reject(error),

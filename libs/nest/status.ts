@@ -1,13 +1,12 @@
 import { Observable } from 'rxjs';
-import type { Runtime } from '../runtime/runtime.js';
-import type { ConnectionStatus } from '../runtime/vitals.js';
+import type { ConnectionStatus, Runtime } from '../runtime/index.js';
 
 /** The status now, then each change. Completes after `closed`. */
-export function observeStatus({ vitals, env }: Runtime): Observable<ConnectionStatus> {
+export function observeStatus({ health, env }: Runtime): Observable<ConnectionStatus> {
   return new Observable((subscriber) => {
     let last: ConnectionStatus | undefined;
     const update = (): void => {
-      const { status } = vitals;
+      const { status } = health;
       if (status === last) return;
       subscriber.next((last = status));
       if (status === 'closed') subscriber.complete();

@@ -3,30 +3,30 @@ import type { Driver } from '../core/driver.js';
 import { AmqpError, messageOf } from '../core/errors.js';
 import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
-import { Bodies } from './bodies/bodies.js';
-import { Transformers } from './bodies/transformers.js';
+import { DeadLetters } from './admin/dead-letters.js';
 import { Consumers } from './consuming/consumers.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
-import type { Environment } from './environment.js';
-import { Observer } from './observer.js';
+import { HealthState, type ConnectionStatus, type SubscriptionStats } from './health.js';
+import { Bodies } from './message/bodies.js';
+import { MessageFactory } from './message/message-factory.js';
+import { Transformers } from './message/transformers.js';
+import { Observer } from './middleware/tracing.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
+import type { Environment } from './pipeline/environment.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
-import { Composer } from './publishing/composer.js';
-import { Outbox } from './publishing/outbox.js';
+import { Copier } from './publishing/copier.js';
+import { PublishBuffer } from './publishing/publish-buffer.js';
 import { Publisher, type PublishCounts } from './publishing/publisher.js';
-import { Copier } from './retry/copier.js';
-import { DeadLetters } from './retry/dead-letters.js';
-import { Caller } from './rpc/caller.js';
-import { Calls } from './rpc/calls.js';
-import { openReplySender, Replier } from './rpc/replier.js';
-import { Responder } from './rpc/responder.js';
+import { Caller } from './rpc/plain-reader.js';
+import { Responder } from './rpc/reply-writer.js';
+import { Calls } from './rpc/rpc-client.js';
+import { openReplySender, Replier } from './rpc/rpc-server.js';
 import { Shutdown } from './shutdown.js';
 import { DEFAULT_STARTUP_TIMEOUT_MS, goalOf, reach, type Goal } from './startup.js';
-import { Supervisor } from './supervisor/supervisor.js';
 import { DEFAULT_BACKOFF } from './support/backoff.js';
 import { Log, type LogSink } from './support/log.js';
 import { Monitor } from './support/monitor.js';
-import { Vitals, type ConnectionStatus, type SubscriptionStats } from './vitals.js';
+import { Supervisor } from './topology/supervisor.js';
 
 /** What `AmqpConnection.stats()` gives. */
 export interface ConnectionStats {
@@ -57,8 +57,8 @@ export class Runtime {
   readonly env: Environment;
   readonly supervisor: Supervisor;
   readonly consumers: Consumers;
-  readonly vitals: Vitals;
-  readonly composer: Composer;
+  readonly health: HealthState;
+  readonly composer: MessageFactory;
   readonly publisher: Publisher;
   readonly calls: Calls;
   readonly caller: Caller;
@@ -105,20 +105,20 @@ export class Runtime {
     ));
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
-    this.composer = new Composer(env, limits.maxOutboundBodyBytes);
-    this.publisher = new Publisher(new Outbox(supervisor, changes, this.#buffer), this.composer, env, driver);
+    this.composer = new MessageFactory(env, limits.maxOutboundBodyBytes);
+    this.publisher = new Publisher(new PublishBuffer(supervisor, changes, this.#buffer), this.composer, env, driver);
     this.calls = new Calls(supervisor, env, this.#buffer);
     this.caller = new Caller(this.calls, this.composer, env);
     this.replier = new Replier(
-      new Outbox(supervisor, changes, { ...UNBOUNDED, openSender: openReplySender }),
+      new PublishBuffer(supervisor, changes, { ...UNBOUNDED, openSender: openReplySender }),
       this.#buffer,
       env.observer,
     );
     this.responder = new Responder(this.replier, this.composer, env);
-    this.#copier = new Copier(new Outbox(supervisor, changes, UNBOUNDED));
+    this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);
     this.consumers = new Consumers(supervisor, this.#copier, env);
-    this.vitals = new Vitals(supervisor, this.consumers, env);
+    this.health = new HealthState(supervisor, this.consumers, env);
 
     const outboxes = [this.publisher.outbox, this.replier.outbox, this.#copier.outbox];
     this.#shutdown = new Shutdown({ supervisor, consumers: this.consumers, outboxes, calls: this.calls }, env);
@@ -129,12 +129,12 @@ export class Runtime {
   /** What must hold for a publish to be sent. */
   get publishingGoal(): Goal {
     const { supervisor } = this;
-    const { shared: keeper, publishing: link } = supervisor;
+    const { shared: reconciler, publishing: link } = supervisor;
     return {
       label: 'the topology',
       link,
-      keeper,
-      reached: () => keeper.current && supervisor.connection !== undefined,
+      reconciler,
+      reached: () => reconciler.current && supervisor.connection !== undefined,
     };
   }
 
@@ -143,8 +143,8 @@ export class Runtime {
     this.#detach(() => {
       this.consumers.start(plan);
       this.supervisor.start();
-      if (!this.vitals.draining)
-        this.env.observer?.watch(() => ({ ...this.stats(), subscriptions: this.vitals.readings }));
+      if (!this.health.draining)
+        this.env.observer?.watch(() => ({ ...this.stats(), subscriptions: this.health.readings }));
     });
     if (!this.#waits) return void this.#checkCopyingLater();
     await this.#boot([this.publishingGoal]);
@@ -158,7 +158,7 @@ export class Runtime {
 
   /** Adds a handler at run time. If it can't start, it is removed again. */
   async subscribe(handler: HandlerSource): Promise<void> {
-    if (this.vitals.draining)
+    if (this.health.draining)
       throw new AmqpError('CLOSED', `Can't subscribe ${handler.name}: the connection is closed or draining`);
     this.#detach(() => this.consumers.add([], [handler]));
     const consumer = this.consumers.find(handler.name)?.consumer;
@@ -193,19 +193,19 @@ export class Runtime {
 
   /** `final` says that the app is shutting down, so that this drain and the close share one deadline. */
   drain(final: boolean): Promise<void> {
-    this.vitals.draining = true;
+    this.health.draining = true;
     if (final) this.#shutdown.begin();
     return this.#shutdown.drain();
   }
 
   close(): Promise<void> {
-    this.vitals.draining = true;
+    this.health.draining = true;
     return this.#shutdown.close().finally(() => this.env.observer?.close());
   }
 
   /** Closes after a failed boot. */
   abandon(): Promise<void> {
-    this.vitals.draining = true;
+    this.health.draining = true;
     return this.#shutdown.abandon().finally(() => this.env.observer?.close());
   }
 
@@ -213,12 +213,12 @@ export class Runtime {
     const { counts, outbox } = this.publisher;
     const { maxMessages, maxBytes } = this.#buffer;
     return {
-      status: this.vitals.status,
+      status: this.health.status,
       reconnects: this.supervisor.links.reduce((sum, link) => sum + link.reconnects, 0),
       publishes: { ...counts, failed: { ...counts.failed } },
       buffer: { ...outbox.held, maxMessages, maxBytes },
       pendingRequests: this.calls.size,
-      subscriptions: this.vitals.subscriptions,
+      subscriptions: this.health.subscriptions,
     };
   }
 

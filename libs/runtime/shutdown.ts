@@ -1,8 +1,8 @@
 import type { Consumers } from './consuming/consumers.js';
-import type { Environment } from './environment.js';
-import type { Outbox } from './publishing/outbox.js';
-import type { Calls } from './rpc/calls.js';
-import type { Supervisor } from './supervisor/supervisor.js';
+import type { Environment } from './pipeline/environment.js';
+import type { PublishBuffer } from './publishing/publish-buffer.js';
+import type { Calls } from './rpc/rpc-client.js';
+import type { Supervisor } from './topology/supervisor.js';
 
 const DEFAULT_SHUTDOWN_TIMEOUT_MS = 25_000;
 /** How long the broker gets to confirm the close: never long, and a moment even past the deadline, for the last acks. */
@@ -13,7 +13,7 @@ interface Parts {
   readonly supervisor: Supervisor;
   readonly consumers: Consumers;
   /** Those whose messages are awaited. */
-  readonly outboxes: readonly Outbox[];
+  readonly outboxes: readonly PublishBuffer[];
   readonly calls: Calls;
 }
 

@@ -1,22 +1,22 @@
 import { AmqpError, wrapError } from '../core/errors.js';
+import type { ManagedConnection } from './connection/managed-connection.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
-import type { Environment } from './environment.js';
-import { combine } from './supervisor/explain.js';
-import type { Keeper } from './supervisor/keeper.js';
-import type { Link } from './supervisor/link.js';
+import type { Environment } from './pipeline/environment.js';
+import { combine } from './topology/explain.js';
+import type { TopologyReconciler } from './topology/reconciler.js';
 
 export const DEFAULT_STARTUP_TIMEOUT_MS = 30_000;
 
 /** One thing that a start waits for. */
 export interface Goal {
   readonly label: string;
-  readonly link: Link;
-  readonly keeper: Keeper;
+  readonly link: ManagedConnection;
+  readonly reconciler: TopologyReconciler;
   reached(): boolean;
 }
 
-export function goalOf(consumer: QueueConsumer, link: Link): Goal {
-  return { label: consumer.label, link, keeper: consumer.keeper, reached: () => consumer.ready };
+export function goalOf(consumer: QueueConsumer, link: ManagedConnection): Goal {
+  return { label: consumer.label, link, reconciler: consumer.reconciler, reached: () => consumer.ready };
 }
 
 /**
@@ -25,12 +25,14 @@ export function goalOf(consumer: QueueConsumer, link: Link): Goal {
  */
 export async function reach(goals: readonly Goal[], timeoutMs: number, env: Environment): Promise<void> {
   const open = () => goals.filter((goal) => !goal.reached());
-  const isRefused = ({ keeper }: Goal) => keeper.error?.retryable === false;
+  const isRefused = ({ reconciler }: Goal) => reconciler.error?.retryable === false;
   const isCutOff = ({ link }: Goal) => link.ended || (link.error?.retryable === false && !link.everConnected);
   const settled = (): boolean => {
     const left = open();
     return (
-      left.length === 0 || left.some(isCutOff) || (left.some(isRefused) && left.every(({ keeper }) => keeper.error))
+      left.length === 0 ||
+      left.some(isCutOff) ||
+      (left.some(isRefused) && left.every(({ reconciler }) => reconciler.error))
     );
   };
   const unreachable = () =>
@@ -48,9 +50,9 @@ export async function reach(goals: readonly Goal[], timeoutMs: number, env: Envi
   if (left.length === 0) return;
   const cutOff = left.find(isCutOff)?.link;
   if (cutOff) throw cutOff.error ?? new AmqpError('CLOSED', 'The connection was closed while starting');
-  if (left.some(isRefused)) throw combine(left.flatMap(({ keeper }) => keeper.error ?? []));
+  if (left.some(isRefused)) throw combine(left.flatMap(({ reconciler }) => reconciler.error ?? []));
 
-  const cause = left.map(({ link, keeper }) => link.error ?? keeper.error).find(Boolean);
+  const cause = left.map(({ link, reconciler }) => link.error ?? reconciler.error).find(Boolean);
   const labels = left.map(({ label }) => label);
   const waitingFor =
     labels.length > 5 ? `${labels.slice(0, 5).join(', ')} and ${labels.length - 5} more` : labels.join(', ');

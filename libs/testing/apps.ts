@@ -1,6 +1,4 @@
-import type { QueueConsumer } from '../runtime/consuming/queue-consumer.js';
-import type { Fates } from '../runtime/retry/fates.js';
-import type { Runtime } from '../runtime/runtime.js';
+import type { Settler, QueueConsumer, Runtime } from '../runtime/index.js';
 import type { Network } from './driver/network.js';
 import { real, timersAreFake } from './real-time.js';
 
@@ -14,13 +12,13 @@ export const FAKE_TIMERS_ADVICE =
 /** One runtime on the broker. The broker alone can't tell a handler that runs from one that has left a message unacked. */
 class App {
   /** By handler name. Those of cancelled handlers stay until their work is done. */
-  readonly #handlers = new Map<Fates, string>();
+  readonly #handlers = new Map<Settler, string>();
   #probing = false;
 
   constructor(private readonly runtime: Runtime) {}
 
   onChange(): void {
-    const { consumers, vitals, supervisor } = this.runtime;
+    const { consumers, health, supervisor } = this.runtime;
     for (const fates of this.#handlers.keys())
       if (fates.counts.inFlight + fates.copying === 0) this.#handlers.delete(fates);
     for (const { plan, dispatcher } of consumers.all) {
@@ -28,7 +26,7 @@ class App {
     }
     if (this.#probing || !timersAreFake()) return;
     const lost = supervisor.links.some((link) => link.error !== undefined);
-    if (vitals.draining || lost || consumers.all.some(needsTimers)) this.#warnIfFrozen();
+    if (health.draining || lost || consumers.all.some(needsTimers)) this.#warnIfFrozen();
   }
 
   /** What it is doing that will end without the test's help. */
@@ -45,8 +43,8 @@ class App {
     if (unconfirmed > 0 && canSend) work.push(`${messages(unconfirmed)} being published`);
     if (!refusing) work.push(...down.map(({ role }) => `the ${role} connection is opening`));
     if (supervisor.consuming.connection && consumers.released) {
-      for (const { label, state, keeper } of consumers.all.filter(isOnItsWay)) {
-        work.push(`${label} is ${state}${keeper.error ? ` (${keeper.error.message})` : ''}`);
+      for (const { label, state, reconciler } of consumers.all.filter(isOnItsWay)) {
+        work.push(`${label} is ${state}${reconciler.error ? ` (${reconciler.error.message})` : ''}`);
       }
     }
     return work;
@@ -69,8 +67,8 @@ function needsTimers({ state, plan }: QueueConsumer): boolean {
 }
 
 /** One that stands by for another's exclusive use may do so for ever. */
-function isOnItsWay({ state, keeper }: QueueConsumer): boolean {
-  return (state === 'starting' || state === 'recovering') && keeper.error?.code !== 'RESOURCE_LOCKED';
+function isOnItsWay({ state, reconciler }: QueueConsumer): boolean {
+  return (state === 'starting' || state === 'recovering') && reconciler.error?.code !== 'RESOURCE_LOCKED';
 }
 
 function messages(count: number): string {
@@ -84,7 +82,7 @@ export class Apps {
   watch(runtime: Runtime): void {
     const app = new App(runtime);
     const onChange = (): void => {
-      if (runtime.vitals.draining && runtime.supervisor.publishing.ended) return void this.#live.delete(app);
+      if (runtime.health.draining && runtime.supervisor.publishing.ended) return void this.#live.delete(app);
       this.#live.add(app);
       app.onChange();
     };

@@ -3,10 +3,8 @@ import type { ConnectionEvents, Driver, DriverConnection } from '../core/driver.
 import { AmqpError } from '../core/errors.js';
 import { DEFAULT_LIMITS, MIB, type MessageProperties } from '../core/message.js';
 import { integer, parse, suggest, text } from '../core/schema.js';
-import { WATCH } from '../nest/stand-in.js';
-import { Bodies, type Codec } from '../runtime/bodies/bodies.js';
-import { destinationOf } from '../runtime/publishing/outgoing.js';
-import type { Runtime } from '../runtime/runtime.js';
+import { WATCH } from '../nest/driver-override.js';
+import { Bodies, destinationOf, type Codec, type Runtime } from '../runtime/index.js';
 import { Apps, FAKE_TIMERS_ADVICE } from './apps.js';
 import { topicMatcher } from './broker/exchange.js';
 import { messageFrom, type Message } from './broker/message.js';

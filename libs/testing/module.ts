@@ -2,7 +2,7 @@ import { Module, type DynamicModule, type OnApplicationShutdown } from '@nestjs/
 import type { Driver } from '../core/driver.js';
 import { convert, object, optional, parse, record } from '../core/schema.js';
 import { parseUrl, splitUrls } from '../core/url.js';
-import { STAND_IN, standInForTransports, type StandIn } from '../nest/stand-in.js';
+import { OPTIONS_OVERRIDE, overrideTransportDriver, type OptionsOverride } from '../nest/driver-override.js';
 import { InMemoryBroker, STREAM_DRIVER } from './in-memory-broker.js';
 
 /** Which in-memory broker each connection of the app gets. */
@@ -21,7 +21,7 @@ const testingOptions = object<AmqpTestingOptions>({
   connections: optional(record(aBroker)),
 });
 
-class BrokerStandIn implements StandIn, OnApplicationShutdown {
+class BrokerStandIn implements OptionsOverride, OnApplicationShutdown {
   readonly #release: () => void;
 
   constructor(
@@ -30,7 +30,7 @@ class BrokerStandIn implements StandIn, OnApplicationShutdown {
     /** Whether `broker` was made for this app, and so starts empty. */
     private readonly isNew: boolean,
   ) {
-    this.#release = standInForTransports(broker);
+    this.#release = overrideTransportDriver(broker);
   }
 
   /** All that says how to reach a real broker goes. The user's name stays, since a message's `userId` must match it. */
@@ -82,13 +82,13 @@ export class AmqpTestingModule {
       providers: [
         { provide: InMemoryBroker, useFactory: () => broker ?? new InMemoryBroker() },
         {
-          provide: STAND_IN,
+          provide: OPTIONS_OVERRIDE,
           inject: [InMemoryBroker],
           useFactory: (main: InMemoryBroker) =>
             new BrokerStandIn(main, new Map(Object.entries(connections)), broker === undefined),
         },
       ],
-      exports: [InMemoryBroker, STAND_IN],
+      exports: [InMemoryBroker, OPTIONS_OVERRIDE],
     };
   }
 }

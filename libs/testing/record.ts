@@ -1,5 +1,5 @@
 import { MIB } from '../core/message.js';
-import { Fifo } from '../runtime/support/fifo.js';
+import { Fifo } from '../runtime/index.js';
 import { weightOf, type Message } from './broker/message.js';
 import type { Routed } from './broker/virtual-host.js';
 

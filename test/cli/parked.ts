@@ -1,4 +1,4 @@
-import { deadQueueSpec } from '../../libs/runtime/retry/format.js';
+import { deadQueueSpec } from '../../libs/runtime/message/stored-format.js';
 import { until } from '../support/wait.js';
 import type { Scene, Setting } from './scene.js';
 

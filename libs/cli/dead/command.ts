@@ -1,8 +1,13 @@
 import { AmqpError } from '../../core/errors.js';
-import { MAX_NAME_BYTES, name } from '../../runtime/options/topology-options.js';
-import { DEFAULT_LIST_LIMIT, type DeadLetters, type DeadLetterSelection } from '../../runtime/retry/dead-letters.js';
-import { deadQueueName } from '../../runtime/retry/format.js';
-import type { SweepWatch } from '../../runtime/retry/sweep.js';
+import {
+  deadQueueName,
+  DEFAULT_LIST_LIMIT,
+  MAX_NAME_BYTES,
+  name,
+  type DeadLetters,
+  type DeadLetterSelection,
+  type SweepWatch,
+} from '../../runtime/index.js';
 import type { Invocation } from '../arguments.js';
 import { brokerAt, connected, type Broker } from '../broker.js';
 import { EXIT, Failure, usageError } from '../exit.js';

@@ -1,6 +1,6 @@
 /** Parked messages, for people and as JSON. */
 import { isUtf8 } from 'node:buffer';
-import type { DeadLetter } from '../../runtime/retry/dead-letter.js';
+import type { DeadLetter } from '../../runtime/index.js';
 import { counted, json } from '../text.js';
 
 const PREVIEW_LENGTH = 200;

@@ -1,5 +1,4 @@
-import { PARK_REASONS, predicateOf } from '../../runtime/retry/dead-letter.js';
-import type { DeadLetterSelection } from '../../runtime/retry/dead-letters.js';
+import { PARK_REASONS, predicateOf, type DeadLetterSelection } from '../../runtime/index.js';
 import { choice, durationMs } from '../arguments.js';
 import { usageError } from '../exit.js';
 import type { Values } from '../options.js';

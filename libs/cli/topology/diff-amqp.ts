@@ -2,11 +2,10 @@
  * AMQP can't describe what exists, but refuses to declare it otherwise, and names the first argument that differs. A
  * declare also creates what is missing, so only what was just seen, and won't go by itself, is declared.
  */
-import { hasCode } from '../../core/errors.js';
 import type { TopologyAdmin } from '../../core/driver.js';
+import { hasCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
-import { ExchangeTypes } from '../../runtime/plan/bindings.js';
-import type { ExchangePlan, QueueDeclaration } from '../../runtime/plan/plan.js';
+import { ExchangeTypes, type ExchangePlan, type QueueDeclaration } from '../../runtime/index.js';
 import { misfits, type Difference, type Findings, type Subject } from './findings.js';
 import { lasting, takesAsItIs, type Topology } from './model.js';
 

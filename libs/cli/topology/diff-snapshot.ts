@@ -1,8 +1,7 @@
 /** The complete diff, against what the management API describes. */
-import type { BindingSpec } from '../../core/topology.js';
 import type { FieldTable } from '../../core/field-value.js';
-import { ExchangeTypes } from '../../runtime/plan/bindings.js';
-import type { ExchangePlan, QueueDeclaration, Slice } from '../../runtime/plan/plan.js';
+import type { BindingSpec } from '../../core/topology.js';
+import { ExchangeTypes, type ExchangePlan, type QueueDeclaration, type TopologySlice } from '../../runtime/index.js';
 import { bindingSubject, misfits, type Difference, type Findings, type Subject } from './findings.js';
 import type { Snapshot } from './management.js';
 import { bindingsOf, canonical, identityOf, stored, takesAsItIs, type Topology } from './model.js';
@@ -74,7 +73,7 @@ function compare(
  * into an exchange that it binds, may well be another service's. A super stream's surplus partition is stale too, since it
  * fails the boot.
  */
-function diffBindings({ consumers }: Topology, slice: Slice, types: ExchangeTypes, snapshot: Snapshot) {
+function diffBindings({ consumers }: Topology, slice: TopologySlice, types: ExchangeTypes, snapshot: Snapshot) {
   const wanted = bindingsOf(slice, types);
   const actual = snapshot.bindings.filter(({ source }) => source !== '');
   const [wantedIds, actualIds] = [wanted, actual].map((all) => new Set(all.map(identityOf)));
@@ -102,7 +101,7 @@ function diffBindings({ consumers }: Topology, slice: Slice, types: ExchangeType
   return { differences, notes };
 }
 
-function leftOverRetryQueues({ queues }: Slice, snapshot: Snapshot): string[] {
+function leftOverRetryQueues({ queues }: TopologySlice, snapshot: Snapshot): string[] {
   const known = new Set(queues.map(({ spec }) => spec.name));
   return [...snapshot.queues.keys()]
     .filter((name) => !known.has(name) && known.has(name.replace(/\.retry\.\d+$/, '')))

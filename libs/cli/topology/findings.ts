@@ -1,6 +1,5 @@
 import type { BindingSpec } from '../../core/topology.js';
-import { checkBinding, type ExchangeTypes } from '../../runtime/plan/bindings.js';
-import type { Slice } from '../../runtime/plan/plan.js';
+import { checkBinding, type ExchangeTypes, type TopologySlice } from '../../runtime/index.js';
 import { counted, json } from '../text.js';
 import { describeRoute, type Topology } from './model.js';
 
@@ -43,7 +42,7 @@ export function bindingSubject(given: BindingSpec, owner: string): Subject {
 }
 
 /** An exchange that is used by its bare name may have a type that its bindings don't suit, which fails the boot. */
-export function misfits({ bindings }: Slice, types: ExchangeTypes): Difference[] {
+export function misfits({ bindings }: TopologySlice, types: ExchangeTypes): Difference[] {
   return bindings.flatMap((binding) => {
     const { source: name, owner } = binding;
     const problems: string[] = [];

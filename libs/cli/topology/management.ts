@@ -3,7 +3,7 @@ import { messageOf } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import { MIB } from '../../core/message.js';
 import type { BindingSpec } from '../../core/topology.js';
-import { fetchLease } from '../../runtime/supervisor/credentials.js';
+import { fetchCredentials } from '../../runtime/index.js';
 import type { Broker } from '../broker.js';
 import { EXIT, Failure, usageError } from '../exit.js';
 
@@ -83,7 +83,7 @@ export async function takeSnapshot({ base, login }: ManagementUrl, broker: Broke
 async function loginOf({ options, first }: Broker): Promise<string> {
   const lease =
     options.credentials &&
-    (await fetchLease(options.credentials, first.connectTimeoutMs, new AbortController().signal));
+    (await fetchCredentials(options.credentials, first.connectTimeoutMs, new AbortController().signal));
   return `${lease?.username ?? first.username}:${lease?.password ?? first.password}`;
 }
 

@@ -2,14 +2,20 @@
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, QueueSpec } from '../../core/topology.js';
 import type { PlannedConnection } from '../../nest/registry.js';
-import type { TopologyMode } from '../../runtime/options/runtime-options.js';
-import { ExchangeTypes, keysOf } from '../../runtime/plan/bindings.js';
-import type { BindingPlan, QueueDeclaration, QueuePlan, Slice } from '../../runtime/plan/plan.js';
-import { withoutParams } from '../../runtime/routing/pattern.js';
+import {
+  ExchangeTypes,
+  keysOf,
+  withoutParams,
+  type BindingPlan,
+  type QueueDeclaration,
+  type QueuePlan,
+  type TopologySlice,
+  type TopologyMode,
+} from '../../runtime/index.js';
 import type { Broker } from '../broker.js';
 import { json } from '../text.js';
 
-export interface Topology extends Slice {
+export interface Topology extends TopologySlice {
   readonly connection: string;
   readonly mode: TopologyMode;
   readonly broker: Broker;
@@ -39,7 +45,7 @@ export function topologyOf({ name, options, plan }: PlannedConnection, broker: B
 }
 
 /** Without exclusive queues, which live and die with the app's own connection. */
-export function lasting({ exchanges, queues, bindings }: Slice): Slice {
+export function lasting({ exchanges, queues, bindings }: TopologySlice): TopologySlice {
   const exclusive = new Set(queues.filter(({ spec }) => spec.exclusive).map(({ id }) => id));
   return {
     exchanges,
@@ -51,7 +57,7 @@ export function lasting({ exchanges, queues, bindings }: Slice): Slice {
 }
 
 /** As the broker keeps it: a super stream is an exchange, with a stream bound to it for each partition. */
-export function stored(slice: Slice): Slice {
+export function stored(slice: TopologySlice): TopologySlice {
   const { exchanges, queues, bindings } = lasting(slice);
   const isSuper = ({ spec }: QueueDeclaration) => 'x-partitions' in spec.arguments;
   const supers = queues.filter(isSuper).map(superStreamParts);
@@ -62,7 +68,7 @@ export function stored(slice: Slice): Slice {
   };
 }
 
-function superStreamParts({ spec, owner }: QueueDeclaration): Slice {
+function superStreamParts({ spec, owner }: QueueDeclaration): TopologySlice {
   const { 'x-partitions': count, ...table } = spec.arguments;
   const names = Array.from({ length: Number(count) }, (_, index) => `${spec.name}-${index}`);
   const flags = { durable: true, autoDelete: false, internal: false };
@@ -93,7 +99,7 @@ function superStreamParts({ spec, owner }: QueueDeclaration): Slice {
   };
 }
 
-export function bindingsOf(slice: Slice, types = new ExchangeTypes(slice.exchanges)): Binding[] {
+export function bindingsOf(slice: TopologySlice, types = new ExchangeTypes(slice.exchanges)): Binding[] {
   return uniqueBy(
     slice.bindings.flatMap((binding) => expand(binding, types)),
     identityOf,

@@ -1,7 +1,6 @@
 /** The commands that hold a topology against its broker. */
 import { AmqpError } from '../../core/errors.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { adminOf, Declarer } from '../../runtime/supervisor/declarer.js';
+import { adminOf, Declarer, type Runtime } from '../../runtime/index.js';
 import { connected } from '../broker.js';
 import { counted } from '../text.js';
 import { diffOverAmqp } from './diff-amqp.js';

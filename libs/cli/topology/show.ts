@@ -1,4 +1,4 @@
-import type { ExchangePlan, HandlerPlan, QueueDeclaration, QueuePlan } from '../../runtime/plan/plan.js';
+import type { ExchangePlan, HandlerPlan, QueueDeclaration, QueuePlan } from '../../runtime/index.js';
 import { bindingsOf, describeRoute, describeTable, type Binding, type Topology } from './model.js';
 
 const ENDS = { park: 'parks', reject: 'rejects', discard: 'discards', answer: 'answers with the error', stop: 'stops' };

@@ -2,19 +2,25 @@ import { constants } from 'node:buffer';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import type { MessageProperties } from '../../core/message.js';
 import { isRecord, suggest } from '../../core/schema.js';
-import { Bodies } from '../../runtime/bodies/bodies.js';
-import { readLabel } from '../../runtime/bodies/labels.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import type { PublishOptions } from '../../runtime/options/publish-options.js';
-import type { Contract } from '../../runtime/plan/plan.js';
-import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
-import { refused, uncomposable } from '../../runtime/publishing/failures.js';
-import { destinationOf } from '../../runtime/publishing/outgoing.js';
-import { paramOf, wordsOf } from '../../runtime/routing/pattern.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { isThenable } from '../../runtime/support/promises.js';
-import { check, type Checked, type Eventually } from './check.js';
-import { exchangeOf, isContract } from './contract.js';
+import {
+  Bodies,
+  check,
+  DEFAULT_TIMEOUT_MS,
+  destinationOf,
+  isThenable,
+  paramOf,
+  readBodyFormat,
+  refused,
+  uncomposable,
+  wordsOf,
+  type AmqpContext,
+  type Checked,
+  type Contract,
+  type Eventually,
+  type PublishOptions,
+  type Runtime,
+} from '../../runtime/index.js';
+import { exchangeOf, isContract } from '../contract.js';
 
 /** A message as it was at the call, which can be sent later. */
 export interface Draft {
@@ -39,7 +45,7 @@ export class Drafts {
   constructor(private readonly runtime: Runtime) {
     const { codecs = {} } = runtime.env.options;
     this.#bodies = new Bodies(codecs, constants.MAX_LENGTH);
-    this.#codecTypes = new Set(Object.keys(codecs).map((type) => readLabel(type).type));
+    this.#codecTypes = new Set(Object.keys(codecs).map((type) => readBodyFormat(type).type));
   }
 
   /** Throws an `AmqpError`. */
@@ -80,7 +86,7 @@ export class Drafts {
 
     const properties = composer.propertiesOf(merged, true);
     const body = bytesOf(this.#bodies.encode(payload, properties));
-    if (this.#codecTypes.size === 0 || !this.#codecTypes.has(readLabel(properties.contentType).type)) {
+    if (this.#codecTypes.size === 0 || !this.#codecTypes.has(readBodyFormat(properties.contentType).type)) {
       draft.payload = body;
       options.contentType = properties.contentType;
     }

@@ -1,19 +1,23 @@
 import { AsyncResource } from 'node:async_hooks';
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
-import type { PublishOptions } from '../../runtime/options/publish-options.js';
-import { bufferFull, unfinished } from '../../runtime/publishing/failures.js';
-import { sizeOf } from '../../runtime/publishing/outbox.js';
-import { Outgoing } from '../../runtime/publishing/outgoing.js';
-import type { PublishListener, Publisher } from '../../runtime/publishing/publisher.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { onAbort } from '../../runtime/support/abort.js';
-import { exchangeOf, isContract } from './contract.js';
+import {
+  bufferFull,
+  onAbort,
+  PendingPublish,
+  sizeOf,
+  unfinished,
+  type Publisher,
+  type PublishListener,
+  type PublishOptions,
+  type Runtime,
+} from '../../runtime/index.js';
+import { exchangeOf, isContract } from '../contract.js';
 import { Drafts, type Draft } from './drafts.js';
 
 /** A message whose schema is at work, or that came after such a one. */
 interface Waiter {
   /** Holds its place in the outbox, and is never sent. */
-  readonly standIn: Outgoing;
+  readonly standIn: PendingPublish;
   approved: boolean;
   readonly send: () => void;
   readonly refuse: (error: AmqpError) => void;
@@ -95,7 +99,7 @@ export class Gate {
     enter();
   }
 
-  #enter(draft: Draft, listener: PublishListener, standIn: Outgoing, deadline: number): void {
+  #enter(draft: Draft, listener: PublishListener, standIn: PendingPublish, deadline: number): void {
     const { exchange, routingKey, payload, options, approval } = draft;
     const { signal } = options;
     const { outbox } = this.#publisher;
@@ -172,9 +176,9 @@ export class Gate {
 }
 
 /** A payload that a codec or a transformer has yet to see has no size so far. */
-function standInFor({ exchange, routingKey, payload, options: { headers } }: Draft): Outgoing {
+function standInFor({ exchange, routingKey, payload, options: { headers } }: Draft): PendingPublish {
   const body = Buffer.isBuffer(payload) ? payload : '';
-  const standIn = new Outgoing(exchange, routingKey, body, { headers }, true, true, UNHEARD);
+  const standIn = new PendingPublish(exchange, routingKey, body, { headers }, true, true, UNHEARD);
   standIn.size = sizeOf(standIn);
   return standIn;
 }

@@ -1,14 +1,21 @@
 /** What a contract adds to a handler: its binding, and the check of each payload. */
 import { BadRequestException } from '@nestjs/common';
 import { isRecord } from '../../core/schema.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import { JobContext } from '../../runtime/consuming/job.js';
-import type { Contract, Invoke } from '../../runtime/plan/plan.js';
-import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
-import { Unprocessable } from '../../runtime/retry/unprocessable.js';
-import { isThenable } from '../../runtime/support/promises.js';
-import { andThen, check, inTime, type Checked, type Eventually } from './check.js';
-import { isContract } from './contract.js';
+import {
+  andThen,
+  check,
+  DEFAULT_TIMEOUT_MS,
+  inTime,
+  isThenable,
+  JobContext,
+  Unprocessable,
+  type AmqpContext,
+  type Checked,
+  type Contract,
+  type Eventually,
+  type Invoke,
+} from '../../runtime/index.js';
+import { isContract } from '../contract.js';
 
 /** A handler's options, less what its contract says. */
 export type ContractOptions<Options> = Omit<Options, 'exchange' | 'routingKey'>;

@@ -1,5 +1,5 @@
-import type { Outlet, PublishRequest } from '../../runtime/publishing/bulk.js';
-import { exchangeOf, isContract } from './contract.js';
+import type { Outlet, PublishRequest } from '../../runtime/index.js';
+import { exchangeOf, isContract } from '../contract.js';
 import type { Gate } from './gate.js';
 
 type Item = (PublishRequest & { contract?: unknown }) | null | undefined;

@@ -1,12 +1,19 @@
 import { InternalServerErrorException } from '@nestjs/common';
 import { AmqpError } from '../../core/errors.js';
 import type { StandardSchema } from '../../core/standard-schema.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import type { HandlerSource, Invoke } from '../../runtime/plan/plan.js';
-import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { isThenable } from '../../runtime/support/promises.js';
-import { andThen, check, inTime, limitUnchecked, type Eventually } from './check.js';
+import {
+  andThen,
+  check,
+  DEFAULT_TIMEOUT_MS,
+  inTime,
+  isThenable,
+  limitUnchecked,
+  type AmqpContext,
+  type Eventually,
+  type HandlerSource,
+  type Invoke,
+  type Runtime,
+} from '../../runtime/index.js';
 import { Drafts } from './drafts.js';
 
 /** Checks what an RPC handler answers. A reply goes out as the handler gave it. */

@@ -1,10 +1,8 @@
 import { catchError, concatMap, defer, EMPTY, map, materialize, Observable, of, race, tap, throwError } from 'rxjs';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import type { StandardSchema } from '../../core/standard-schema.js';
-import { destinationOf } from '../../runtime/publishing/outgoing.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { check, inTime, limitUnchecked } from './check.js';
-import type { MessageContract } from './contract.js';
+import { check, destinationOf, inTime, limitUnchecked, type Runtime } from '../../runtime/index.js';
+import type { MessageContract } from '../contract.js';
 import { Drafts, type Draft } from './drafts.js';
 
 /** Makes requests by contract: the payload is checked before it goes, and each reply as it comes. */

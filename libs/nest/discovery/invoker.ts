@@ -1,13 +1,17 @@
 import type { ArgumentMetadata } from '@nestjs/common';
 import { isObservable } from 'rxjs';
 import { messageOf } from '../../core/errors.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import { JobContext } from '../../runtime/consuming/job.js';
-import type { BatchOptions } from '../../runtime/options/handler-options.js';
-import type { Contract, Invoke } from '../../runtime/plan/plan.js';
-import { Unprocessable } from '../../runtime/retry/unprocessable.js';
-import type { Log } from '../../runtime/support/log.js';
+import {
+  JobContext,
+  Unprocessable,
+  type AmqpContext,
+  type BatchOptions,
+  type Contract,
+  type Invoke,
+  type Log,
+} from '../../runtime/index.js';
 import { checkingPayloads, readPayload } from '../contracts/handlers.js';
+import { Filtered, isVerdict } from '../exceptions.js';
 import type { ContainerView } from '../internals/container.js';
 import { Enhancers, type Chain } from '../internals/enhancers.js';
 import { localEnhancersOf } from '../internals/local-enhancers.js';
@@ -15,7 +19,6 @@ import type { HandlerMethod } from './explorer.js';
 import { methodOf } from './methods.js';
 import { arePlain, PAYLOAD, typeOf, type Parameter, type Parameters } from './parameters.js';
 import { settle, type Contexts, type Emit } from './results.js';
-import { Filtered, isVerdict } from './verdicts.js';
 
 /** How one decorator uses its method. */
 export interface Usage {

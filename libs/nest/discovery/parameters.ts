@@ -1,6 +1,6 @@
 /** Works out what each parameter of a handler receives. */
 import type { PipeTransform, Type } from '@nestjs/common';
-import { AmqpContext } from '../../runtime/consuming/context.js';
+import { AmqpContext } from '../../runtime/index.js';
 import type { HandlerMethod } from './explorer.js';
 
 /** Where Nest keeps parameter decorators, and its numbers for `@Payload()` and `@Ctx()`. */

@@ -1,12 +1,18 @@
 import type { ModuleRef } from '@nestjs/core';
 import { refuse, suggest } from '../../core/schema.js';
-import { INVALID_SETUP } from '../../runtime/consuming/consumers.js';
-import { rpcOptions, subscribeOptions, type SubscribeOptions } from '../../runtime/options/handler-options.js';
-import type { Contract, HandlerSource } from '../../runtime/plan/plan.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import {
+  INVALID_SETUP,
+  rpcOptions,
+  subscribeOptions,
+  type Contract,
+  type HandlerSource,
+  type Runtime,
+  type SubscribeOptions,
+} from '../../runtime/index.js';
 import { readArguments } from '../contracts/handlers.js';
 import { checkingReplies } from '../contracts/replies.js';
 import type { HandlerMetadata } from '../decorators.js';
+import { disclose } from '../exceptions.js';
 import { ContainerView } from '../internals/container.js';
 import { watchLazyModules } from '../internals/lazy-modules.js';
 import { checkLocalEnhancers } from '../internals/local-enhancers.js';
@@ -15,7 +21,6 @@ import { findHandlerMethods, type HandlerMethod } from './explorer.js';
 import { createInvoke } from './invoker.js';
 import { parametersOf, PAYLOAD, typeOf, type Parameters } from './parameters.js';
 import { checkValidation } from './validation.js';
-import { disclose } from './verdicts.js';
 
 interface Connection {
   readonly runtime: Runtime;

@@ -1,7 +1,6 @@
 /** Waits for whatever a handler returns. */
 import { isObservable, type Observable } from 'rxjs';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import { isThenable } from '../../runtime/support/promises.js';
+import { isThenable, type AmqpContext } from '../../runtime/index.js';
 
 export type Contexts = AmqpContext | AmqpContext[];
 export type Emit = (value: unknown) => void;

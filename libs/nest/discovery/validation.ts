@@ -1,6 +1,6 @@
 /** Finds, at boot, the handlers that look validated and would not be. */
 import { ValidationPipe } from '@nestjs/common';
-import type { Log } from '../../runtime/support/log.js';
+import type { Log } from '../../runtime/index.js';
 import type { ContainerView } from '../internals/container.js';
 import { localPipesOf } from '../internals/local-enhancers.js';
 import type { HandlerMethod } from './explorer.js';

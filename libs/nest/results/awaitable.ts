@@ -7,7 +7,7 @@ import {
   type Subscription,
   type TeardownLogic,
 } from 'rxjs';
-import { chain, Watched, type Unobserved } from './watched.js';
+import { chain, ReportingPromise, type Unobserved } from './reporting-promise.js';
 
 type Step<A, B> = OperatorFunction<A, B>;
 
@@ -65,7 +65,7 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
   }
 
   finally(onEnd?: (() => void) | null): Promise<R> {
-    return new Watched(this.promise().finally(onEnd), this.report);
+    return new ReportingPromise(this.promise().finally(onEnd), this.report);
   }
 
   /** RxJS throws an error that has no handler from a timer, which ends the process. */

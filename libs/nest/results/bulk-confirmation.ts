@@ -6,9 +6,9 @@ import {
   type PublishAllResult,
   type PublishOutcome,
   type PublishRequest,
-} from '../../runtime/publishing/bulk.js';
+} from '../../runtime/index.js';
 import { Awaitable } from './awaitable.js';
-import type { Unobserved } from './watched.js';
+import type { Unobserved } from './reporting-promise.js';
 
 /** Subscribers see each outcome from the moment they subscribe; after the last, the stream fails if any message did. */
 export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult> {

@@ -16,9 +16,7 @@ import {
   type Schema,
   type Shape,
 } from '../../core/schema.js';
-import type { RuntimeOptions } from '../../runtime/options/runtime-options.js';
-import { shortText, type QueueOptions } from '../../runtime/options/topology-options.js';
-import { withoutUnset } from '../../runtime/support/without-unset.js';
+import { shortText, withoutUnset, type QueueOptions, type RuntimeOptions } from '../../runtime/index.js';
 
 export interface BuiltInUrl {
   protocol?: string;

@@ -1,14 +1,17 @@
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
 import { Observable } from 'rxjs';
 import { AmqpError, asAmqpError } from '../../core/errors.js';
-import type { TopologyOptions } from '../../runtime/options/topology-options.js';
-import type { Plan } from '../../runtime/plan/plan.js';
-import { DEFAULT_TIMEOUT_MS } from '../../runtime/publishing/composer.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { DEFAULT_STARTUP_TIMEOUT_MS, reach } from '../../runtime/startup.js';
+import {
+  DEFAULT_STARTUP_TIMEOUT_MS,
+  DEFAULT_TIMEOUT_MS,
+  reach,
+  type Plan,
+  type Runtime,
+  type TopologyOptions,
+} from '../../runtime/index.js';
 import { AmqpConnection } from '../connection.js';
-import { Single } from '../results/single.js';
-import { EnvelopeListener } from './envelope-listener.js';
+import { SingleResult } from '../results/single-result.js';
+import { EnvelopeReader } from './envelope-reader.js';
 import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
 import { nameOf, resolveTransport, typeOf, type AmqpTransportOptions, type TransportSettings } from './options.js';
 import { payloadOf, serialize } from './records.js';
@@ -108,7 +111,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     pattern: unknown,
     data: TInput,
   ): Observable<TResult> & Promise<undefined> {
-    const result = new Single<TResult>(this.#session.runtime.publisher.reportUnobserved);
+    const result = new SingleResult<TResult>(this.#session.runtime.publisher.reportUnobserved);
     if (isNil(pattern) || isNil(data))
       super.emit(pattern, data).subscribe({ error: (error: Error) => result.reject(error) });
     else
@@ -136,7 +139,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
       const body = composer.bodyOf(this.#exchange, routingKey, payload, properties, undefined);
       const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
       const request = { id, exchange: this.#exchange, routingKey, body, properties, timeoutMs, signal };
-      const call = calls.start(request, new EnvelopeListener(env.bodies, this.#settings.deserializer, deliver));
+      const call = calls.start(request, new EnvelopeReader(env.bodies, this.#settings.deserializer, deliver));
       return () => void call.end();
     } catch (error) {
       callback({ err: asAmqpError(error, 'INVALID_MESSAGE') });

@@ -1,8 +1,7 @@
 /** What a handler written for the built-in transport expects of its context: amqplib's message and channel. */
 import { RmqContext } from '@nestjs/microservices';
 import { AmqpError } from '../../core/errors.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import { JobContext } from '../../runtime/consuming/job.js';
+import { JobContext, type AmqpContext } from '../../runtime/index.js';
 import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
 
 /** An `RmqContext` that also leads to the attempt, the abort signal and the rest of the message's `AmqpContext`. */

@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { messageOf, type AmqpError } from '../../core/errors.js';
-import type { Runtime } from '../../runtime/runtime.js';
+import type { Runtime } from '../../runtime/index.js';
 import { observeStatus } from '../status.js';
 
 /** The built-in transport's words. */

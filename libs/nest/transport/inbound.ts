@@ -1,8 +1,5 @@
 import type { Deserializer, MessageHandler } from '@nestjs/microservices';
-import type { Bodies } from '../../runtime/bodies/bodies.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import { Unprocessable } from '../../runtime/retry/unprocessable.js';
-import { isThenable } from '../../runtime/support/promises.js';
+import { isThenable, Unprocessable, type AmqpContext, type Bodies } from '../../runtime/index.js';
 import type { Patterns } from './patterns.js';
 
 /** A message as the server understands it. */

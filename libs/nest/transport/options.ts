@@ -1,16 +1,18 @@
 import type { Deserializer, Serializer } from '@nestjs/microservices';
 import { implementing } from '../../core/implementing.js';
 import { boolean, either, object, optional, parse, refuse, timeoutMs, type Shape } from '../../core/schema.js';
-import { overridesShape, type SubscribeOptions } from '../../runtime/options/handler-options.js';
-import { runtimeShape, type RuntimeOptions } from '../../runtime/options/runtime-options.js';
 import {
   exchange,
+  overridesShape,
   queue,
+  runtimeShape,
   shortText,
+  withoutUnset,
   type ExchangeOptions,
   type QueueOptions,
-} from '../../runtime/options/topology-options.js';
-import { withoutUnset } from '../../runtime/support/without-unset.js';
+  type RuntimeOptions,
+  type SubscribeOptions,
+} from '../../runtime/index.js';
 import { BUILT_IN_HINTS, builtInShape, mergeConnection, mergeQueue, type BuiltInOptions } from './built-in-options.js';
 
 const CONSUMING_KEYS = [

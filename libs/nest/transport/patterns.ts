@@ -1,6 +1,5 @@
 import type { MessageHandler } from '@nestjs/microservices';
-import { PatternTrie } from '../../runtime/routing/pattern-trie.js';
-import { parsePattern } from '../../runtime/routing/pattern.js';
+import { parsePattern, PatternTrie } from '../../runtime/index.js';
 
 /** Finds a pattern's handler as the built-in transport does: the exact one, else the first wildcard that matches. */
 export class Patterns {

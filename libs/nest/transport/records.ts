@@ -1,8 +1,7 @@
 /** Nest's packets on their way out: `RmqRecord`s, serializers, and amqplib's names for properties. */
 import { RmqRecord, type Serializer } from '@nestjs/microservices';
 import type { FieldTable } from '../../core/field-value.js';
-import type { PublishOptions } from '../../runtime/options/publish-options.js';
-import { epochMsOf } from '../../runtime/support/clock.js';
+import { epochMsOf, type PublishOptions } from '../../runtime/index.js';
 
 interface Packet {
   data?: unknown;

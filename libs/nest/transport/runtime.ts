@@ -2,10 +2,8 @@ import { Logger } from '@nestjs/common';
 import { amqp091 } from '../../amqp091/driver/index.js';
 import type { Driver } from '../../core/driver.js';
 import { refuse } from '../../core/schema.js';
-import type { RuntimeOptions } from '../../runtime/options/runtime-options.js';
-import type { Plan } from '../../runtime/plan/plan.js';
-import { Runtime } from '../../runtime/runtime.js';
-import { introduce, transportDriver } from '../stand-in.js';
+import { Runtime, type Plan, type RuntimeOptions } from '../../runtime/index.js';
+import { introduce, transportDriver } from '../driver-override.js';
 
 /** The driver is chosen at the first attempt to connect, by when a test may have put another in its place. */
 export function createRuntime(options: RuntimeOptions, owner: string): Runtime {

@@ -1,21 +1,25 @@
 import { Server, Transport, type CustomTransportStrategy } from '@nestjs/microservices';
 import { AmqpError } from '../../core/errors.js';
-import type { AmqpContext } from '../../runtime/consuming/context.js';
-import type { SubscribeOptions } from '../../runtime/options/handler-options.js';
-import type { Runtime } from '../../runtime/runtime.js';
-import { align, parsePattern, wordsOf } from '../../runtime/routing/pattern.js';
-import { DEFAULT_STARTUP_TIMEOUT_MS } from '../../runtime/startup.js';
+import {
+  align,
+  DEFAULT_STARTUP_TIMEOUT_MS,
+  parsePattern,
+  wordsOf,
+  type AmqpContext,
+  type Runtime,
+  type SubscribeOptions,
+} from '../../runtime/index.js';
 import { AmqpConnection } from '../connection.js';
 import { AmqpDeadLetters } from '../dead-letters.js';
-import { JOIN, type Host } from '../guest.js';
 import { letRawErrorsThrough } from '../internals/rpc-errors.js';
+import { JOIN, type Host } from '../transport-host.js';
 import type { AmqpServerContext } from './context.js';
 import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
-import { Handling } from './handling.js';
 import { InboundReader } from './inbound.js';
 import { nameOf, resolveTransport, typeOf, type AmqpTransportOptions, type TransportSettings } from './options.js';
 import { Patterns } from './patterns.js';
 import { compile, createRuntime } from './runtime.js';
+import { ServerDispatcher } from './server-dispatcher.js';
 
 const OWNER = 'AmqpServer';
 
@@ -83,7 +87,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
 
   async #start(): Promise<void> {
     const runtime = this.#runtime;
-    if (runtime.vitals.draining)
+    if (runtime.health.draining)
       throw new AmqpError('CLOSED', `${this.#name} is closed; make a new one to listen again`);
     letRawErrorsThrough();
     this.#subscribe();
@@ -102,10 +106,10 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
 
   /** `startAllMicroservices()` runs no lifecycle hook, and some hybrid apps call nothing else. */
   #warnIfNeverReleased(): void {
-    const { consumers, vitals, env } = this.#runtime;
+    const { consumers, health, env } = this.#runtime;
     if (consumers.released) return;
     const check = (): void => {
-      if (consumers.released || vitals.draining) return;
+      if (consumers.released || health.draining) return;
       const fix = 'With AmqpModule imported it waits for the bootstrap; call app.init() or app.listen()';
       env.log.warn('the start', `${this.#name} isn't consuming yet. ${fix}`);
     };
@@ -132,7 +136,14 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
       (wildcards === true || patterns.find(routingKey) !== undefined);
     const reader = new InboundReader(patterns, runtime.env.bodies, deserializer, routedByPattern);
     const withHooks = (context: AmqpServerContext, work: () => Promise<void>) => this.#withHooks(context, work);
-    const handling = new Handling(this.#name, runtime, reader, withHooks, consuming.ack === 'manual', serializer);
+    const handling = new ServerDispatcher(
+      this.#name,
+      runtime,
+      reader,
+      withHooks,
+      consuming.ack === 'manual',
+      serializer,
+    );
 
     const isBound = exchange !== undefined && (!routesByKey || keys.length > 0);
     const binding = isBound ? { exchange, routingKey: routesByKey ? keys : undefined } : { routingKey: undefined };

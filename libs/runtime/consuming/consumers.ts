@@ -1,12 +1,12 @@
 import { AmqpError } from '../../core/errors.js';
 import { refuse, suggest } from '../../core/schema.js';
-import type { Environment } from '../environment.js';
 import type { SubscribeOptions, SubscriptionOverrides } from '../options/handler-options.js';
+import type { Environment } from '../pipeline/environment.js';
 import { compilePlan } from '../plan/compile.js';
 import type { HandlerPlan, HandlerSource, Plan, QueuePlan, TopologySource } from '../plan/plan.js';
-import { stewardOf } from '../plan/queue-plan.js';
-import type { Copier } from '../retry/copier.js';
-import type { Supervisor } from '../supervisor/supervisor.js';
+import { defaultHandlerOf } from '../plan/queue-plan.js';
+import type { Copier } from '../publishing/copier.js';
+import type { Supervisor } from '../topology/supervisor.js';
 import { QueueConsumer } from './queue-consumer.js';
 
 export const INVALID_SETUP = 'Invalid AMQP handlers or topology';
@@ -118,13 +118,13 @@ export class Consumers {
       return consumer.update({
         ...consumer.plan,
         handlers,
-        steward: stewardOf(handlers),
+        defaultHandler: defaultHandlerOf(handlers),
         slice: { ...slice, bindings },
       });
     }
     this.#consumers.delete(consumer.plan.id);
     this.#leaving.add(consumer);
-    this.supervisor.dismiss(consumer.keeper);
+    this.supervisor.dismiss(consumer.reconciler);
     await consumer.stop();
     void this.#seeOff(consumer);
   }
@@ -184,10 +184,10 @@ export class Consumers {
 
   /** A temporary queue would otherwise fill up for as long as the connection lives. */
   async #seeOff(consumer: QueueConsumer): Promise<void> {
-    const { keeper, plan } = consumer;
-    await this.env.changes.until(() => consumer.idle && !keeper.busy);
+    const { reconciler, plan } = consumer;
+    await this.env.changes.until(() => consumer.idle && !reconciler.busy);
     this.#leaving.delete(consumer);
-    if (plan.queue.spec.name !== '' || !keeper.declared?.connection.open) return;
-    await keeper.declared.connection.topology?.deleteQueue(consumer.queue).catch(() => undefined);
+    if (plan.queue.spec.name !== '' || !reconciler.declared?.connection.open) return;
+    await reconciler.declared.connection.topology?.deleteQueue(consumer.queue).catch(() => undefined);
   }
 }

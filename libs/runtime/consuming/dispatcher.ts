@@ -1,33 +1,33 @@
 import type { Delivery } from '../../core/driver.js';
-import type { Environment } from '../environment.js';
+import { storedOrigin } from '../message/stored-format.js';
+import { Unprocessable } from '../message/unprocessable.js';
+import type { Environment } from '../pipeline/environment.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
-import { destinationOf } from '../publishing/outgoing.js';
-import type { Copier } from '../retry/copier.js';
-import { Fates } from '../retry/fates.js';
-import { storedOrigin } from '../retry/format.js';
-import { Unprocessable } from '../retry/unprocessable.js';
-import { Router, type Target } from '../routing/router.js';
-import type { Intake } from './intake.js';
-import { Job } from './job.js';
-import type { Ruling } from './quarantine.js';
-import { Worker } from './worker.js';
+import { Router, type Target } from '../plan/router.js';
+import type { Copier } from '../publishing/copier.js';
+import { destinationOf } from '../publishing/pending-publish.js';
+import type { ConsumerSession } from './consumer-session.js';
+import { DeliveryAttempt } from './delivery-attempt.js';
+import { HandlerRunner } from './handler-runner.js';
+import type { Ruling } from './poison-detector.js';
+import { Settler } from './settler.js';
 
 /** Gives each delivery of one queue to the one handler that it is for. */
 export class Dispatcher {
-  readonly #workers = new Map<string, Worker>();
-  #routing: { readonly router: Router; readonly steward: HandlerPlan } | undefined;
+  readonly #workers = new Map<string, HandlerRunner>();
+  #routing: { readonly router: Router; readonly defaultHandler: HandlerPlan } | undefined;
 
   constructor(
     private readonly copier: Copier,
     private readonly env: Environment,
   ) {}
 
-  workerOf(handler: HandlerPlan): Worker {
+  workerOf(handler: HandlerPlan): HandlerRunner {
     let worker = this.#workers.get(handler.name);
     if (worker === undefined) {
-      const fates = new Fates(handler, this.copier, this.env.log, (job) => this.#assign(job));
-      this.#workers.set(handler.name, (worker = new Worker(handler, fates, this.env)));
+      const fates = new Settler(handler, this.copier, this.env.log, (job) => this.#assign(job));
+      this.#workers.set(handler.name, (worker = new HandlerRunner(handler, fates, this.env)));
     }
     return worker;
   }
@@ -36,7 +36,7 @@ export class Dispatcher {
   route(plan: QueuePlan, types: ExchangeTypes, problems: string[]): void {
     const router = new Router(plan, types, problems);
     if (problems.length > 0) return;
-    this.#routing = { router, steward: plan.steward };
+    this.#routing = { router, defaultHandler: plan.defaultHandler };
     for (const [name, worker] of this.#workers) {
       // A name can be cancelled and taken by another handler between two calls.
       if (plan.handlers.some((handler) => handler.name === name && handler.invoke === worker.handler.invoke)) continue;
@@ -45,9 +45,9 @@ export class Dispatcher {
     }
   }
 
-  dispatch(delivery: Delivery, intake: Intake, sequence: number, ruling: Ruling): void {
+  dispatch(delivery: Delivery, intake: ConsumerSession, sequence: number, ruling: Ruling): void {
     if (this.#routing === undefined) return void intake.settle(delivery, 'release');
-    const { router, steward } = this.#routing;
+    const { router, defaultHandler } = this.#routing;
     const origin = storedOrigin(delivery);
     const exchange = origin?.exchange ?? delivery.exchange;
     const { headers } = delivery.properties;
@@ -65,8 +65,17 @@ export class Dispatcher {
     // A stream also holds what other readers' bindings brought.
     if (target === undefined && intake.stream) return void intake.settle(delivery, 'accept');
 
-    const worker = this.workerOf(target?.handler ?? steward);
-    const job = new Job(delivery, intake, sequence, worker, target, exchange, routingKey, (origin?.attempts ?? 0) + 1);
+    const worker = this.workerOf(target?.handler ?? defaultHandler);
+    const job = new DeliveryAttempt(
+      delivery,
+      intake,
+      sequence,
+      worker,
+      target,
+      exchange,
+      routingKey,
+      (origin?.attempts ?? 0) + 1,
+    );
     job.alone ||= ruling === 'alone';
     if (ruling !== 'park') return this.#assign(job);
     const problem = `It was delivered ${delivery.deliveryCount} times without being settled, and may be killing its consumer`;
@@ -74,11 +83,11 @@ export class Dispatcher {
   }
 
   /** Takes out every job that hasn't started. */
-  withdraw(): Job[] {
+  withdraw(): DeliveryAttempt[] {
     return [...this.#workers.values()].flatMap((worker) => worker.withdraw());
   }
 
-  #assign(job: Job): void {
+  #assign(job: DeliveryAttempt): void {
     if (job.target !== undefined) return job.worker.add(job);
     const { defect } = job.delivery;
     const problem = `No handler of queue '${job.intake.queue}' takes a message to ${destinationOf(job.exchange, job.routingKey)}`;

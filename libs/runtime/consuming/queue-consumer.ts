@@ -1,31 +1,31 @@
 import type { Delivery } from '../../core/driver.js';
 import { AmqpError, hasCode, wrapError } from '../../core/errors.js';
-import type { Environment } from '../environment.js';
+import type { Environment } from '../pipeline/environment.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { QueuePlan } from '../plan/plan.js';
-import type { Copier } from '../retry/copier.js';
-import type { Declared } from '../supervisor/declarer.js';
-import { explain, withRetryable } from '../supervisor/explain.js';
-import type { Duty, Keeper } from '../supervisor/keeper.js';
-import type { Supervisor } from '../supervisor/supervisor.js';
-import { BeyondEnd } from '../streams/partition.js';
-import { StreamReader } from '../streams/reader.js';
+import type { Copier } from '../publishing/copier.js';
+import type { Declared } from '../topology/declarer.js';
+import { explain, withRetryable } from '../topology/explain.js';
+import type { Duty, TopologyReconciler } from '../topology/reconciler.js';
+import type { Supervisor } from '../topology/supervisor.js';
+import { AckBatcher } from './ack-batcher.js';
+import { ConsumerSession } from './consumer-session.js';
 import { Dispatcher } from './dispatcher.js';
-import { Intake } from './intake.js';
-import { LazyAcks } from './lazy-acks.js';
-import { Quarantine } from './quarantine.js';
+import { PoisonDetector } from './poison-detector.js';
+import { OffsetOutOfRange } from './streams/partition.js';
+import { StreamReader } from './streams/reader.js';
 
 /** `recovering` comes back by itself. `paused` and `disabled` wait for `resume()`. */
 export type SubscriptionState = 'starting' | 'consuming' | 'recovering' | 'paused' | 'disabled' | 'stopped';
 
 interface Session {
-  readonly intake: Intake;
-  readonly quarantine: Quarantine;
+  readonly intake: ConsumerSession;
+  readonly quarantine: PoisonDetector;
 }
 
 /** The one consumer of a queue: opens a receiver whenever one is wanted and missing, and winds it down without loss. */
 export class QueueConsumer implements Duty {
-  readonly keeper: Keeper;
+  readonly reconciler: TopologyReconciler;
   readonly dispatcher: Dispatcher;
   /** Why it has stopped by itself. It stays so until it is resumed. */
   halted: AmqpError | undefined;
@@ -37,9 +37,9 @@ export class QueueConsumer implements Duty {
   #hasConsumed = false;
   #session: Session | undefined;
   /** That of the last receiver that opened. */
-  #lastQuarantine: Quarantine | undefined;
+  #lastQuarantine: PoisonDetector | undefined;
   /** The current intake, and earlier ones whose handlers still run. */
-  readonly #intakes = new Set<Intake>();
+  readonly #intakes = new Set<ConsumerSession>();
   readonly #reader: StreamReader | undefined;
 
   constructor(
@@ -51,7 +51,7 @@ export class QueueConsumer implements Duty {
     this.#wanted = plan.enabled ? 'consuming' : 'disabled';
     this.dispatcher = new Dispatcher(copier, env);
     this.#reader = plan.stream && new StreamReader(this.label, plan.stream, env.log);
-    this.keeper = supervisor.keep(plan.slice, this);
+    this.reconciler = supervisor.keep(plan.slice, this);
   }
 
   get label(): string {
@@ -75,10 +75,10 @@ export class QueueConsumer implements Duty {
 
   /** As far along as it can be: declared, and consuming if it should. */
   get ready(): boolean {
-    if (this.halted instanceof BeyondEnd) return false;
+    if (this.halted instanceof OffsetOutOfRange) return false;
     // The hand-back may be waiting for the very handler that awaits `resume()`.
     const held = this.#wanted === 'paused' || !this.#released || this.#awaitsHandBack;
-    return !this.active || (this.keeper.current && (this.state === 'consuming' || held));
+    return !this.active || (this.reconciler.current && (this.state === 'consuming' || held));
   }
 
   /** No handler runs and nothing is held. */
@@ -88,12 +88,12 @@ export class QueueConsumer implements Duty {
 
   /** Its name on the broker; empty for a temporary queue that isn't declared yet. */
   get queue(): string {
-    return this.keeper.declared?.names.get(this.plan.queue.id) ?? this.plan.queue.spec.name;
+    return this.reconciler.declared?.names.get(this.plan.queue.id) ?? this.plan.queue.spec.name;
   }
 
   start(): void {
     if (this.active) this.supervisor.consuming.start();
-    this.keeper.start();
+    this.reconciler.start();
   }
 
   release(): void {
@@ -104,13 +104,13 @@ export class QueueConsumer implements Duty {
   update(plan: QueuePlan): void {
     const before = this.plan;
     this.plan = plan;
-    const { declared } = this.keeper;
+    const { declared } = this.reconciler;
     // A cancelled handler gets nothing more from this moment. A new one is routed to before it is bound.
     if (declared && plan.handlers.length < before.handlers.length) this.dispatcher.route(plan, declared.types, []);
     if (plan.prefetch !== before.prefetch || plan.exclusive !== before.exclusive || plan.priority !== before.priority) {
       void this.#retire();
     }
-    this.keeper.refresh(plan.slice);
+    this.reconciler.refresh(plan.slice);
   }
 
   async pause(): Promise<void> {
@@ -125,7 +125,7 @@ export class QueueConsumer implements Duty {
     this.#hasConsumed = false;
     this.supervisor.consuming.start();
     // No consumer was there to be told if the queue was deleted meanwhile.
-    this.keeper.refresh();
+    this.reconciler.refresh();
   }
 
   /** Final. Running handlers go on, and can still settle. */
@@ -154,9 +154,11 @@ export class QueueConsumer implements Duty {
     if (!hasTopology) refuseSideQueues(this.plan);
     const reader = this.#reader;
     const duties = reader && { finish: reader.finish, halt: (error: AmqpError) => this.#halt(error) };
-    const lazyAcks = this.plan.handlers.every((handler) => handler.answerFailure) ? new LazyAcks(prefetch) : undefined;
-    const intake = new Intake(this.queue, prefetch, keepsOrder(this.plan), duties, hasTopology, lazyAcks);
-    const quarantine = new Quarantine(this.plan, intake, this.#lastQuarantine, (delivery, sequence, ruling) =>
+    const lazyAcks = this.plan.handlers.every((handler) => handler.answerFailure)
+      ? new AckBatcher(prefetch)
+      : undefined;
+    const intake = new ConsumerSession(this.queue, prefetch, keepsOrder(this.plan), duties, hasTopology, lazyAcks);
+    const quarantine = new PoisonDetector(this.plan, intake, this.#lastQuarantine, (delivery, sequence, ruling) =>
       this.dispatcher.dispatch(delivery, intake, sequence, ruling),
     );
     const session = (this.#session = { intake, quarantine });
@@ -175,9 +177,10 @@ export class QueueConsumer implements Duty {
       };
       intake.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
-      const error = thrown instanceof BeyondEnd ? thrown : this.#explainRefusal(thrown, intake.queue, hasTopology);
+      const error =
+        thrown instanceof OffsetOutOfRange ? thrown : this.#explainRefusal(thrown, intake.queue, hasTopology);
       void this.#end(session, error);
-      if (error instanceof BeyondEnd) this.#halt(error);
+      if (error instanceof OffsetOutOfRange) this.#halt(error);
       throw error;
     }
     intake.progress.notify();
@@ -188,10 +191,10 @@ export class QueueConsumer implements Duty {
       const unexpected = this.#session === session;
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
       void this.#end(session, cause);
-      if (cause instanceof BeyondEnd) this.#halt(cause);
+      if (cause instanceof OffsetOutOfRange) this.#halt(cause);
       if (!unexpected) this.env.changes.notify();
       else if (cause.code === 'INVALID_MESSAGE') this.#haltBeforeMessage(cause, intake.queue);
-      else this.keeper.setBack(this.#explainLoss(cause, intake.queue));
+      else this.reconciler.setBack(this.#explainLoss(cause, intake.queue));
     });
   }
 

@@ -12,7 +12,7 @@ import {
   type Schema,
   type Shape,
 } from '../../core/schema.js';
-import type { AmqpContext } from '../consuming/context.js';
+import type { AmqpContext } from './context.js';
 import { streamReadOptions, type StreamReadOptions } from './stream-options.js';
 import {
   exchange,

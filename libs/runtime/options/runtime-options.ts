@@ -19,9 +19,9 @@ import {
   timeoutMs,
   type Shape,
 } from '../../core/schema.js';
-import type { Codec } from '../bodies/bodies.js';
-import type { Transformer } from '../bodies/transformers.js';
-import type { CredentialsProvider } from '../supervisor/credentials.js';
+import type { CredentialsProvider } from '../connection/credentials.js';
+import type { Codec } from '../message/bodies.js';
+import type { Transformer } from '../message/transformers.js';
 import type { BackoffPolicy } from '../support/backoff.js';
 import {
   overridesShape,

@@ -1,9 +1,9 @@
 import type { RuntimeOptions } from '../options/runtime-options.js';
-import { Router } from '../routing/router.js';
 import { checkBinding, ExchangeTypes, planBinding } from './bindings.js';
-import { Catalog } from './catalog.js';
-import type { BindingPlan, HandlerSource, Plan, Slice, TopologySource } from './plan.js';
+import { Declarations } from './declarations.js';
+import type { BindingPlan, HandlerSource, Plan, TopologySlice, TopologySource } from './plan.js';
 import { planQueue, type BoundHandler } from './queue-plan.js';
+import { Router } from './router.js';
 import { checkReaders, isStream } from './stream-plan.js';
 
 /** Compiles all that an app declares on one connection. Every conflict goes into `problems`, with whom it concerns. */
@@ -13,27 +13,27 @@ export function compilePlan(
   handlers: readonly HandlerSource[],
   problems: string[],
 ): Plan {
-  const catalog = new Catalog(options, problems);
-  const listed = topologies.flatMap((topology) => addTopology(topology, catalog, problems));
-  const listedQueues = new Set(catalog.queues.keys());
+  const declarations = new Declarations(options, problems);
+  const listed = topologies.flatMap((topology) => addTopology(topology, declarations, problems));
+  const listedQueues = new Set(declarations.queues.keys());
 
   const byQueue = new Map<string, BoundHandler[]>();
   const bindings = [...listed];
   for (const source of handlers) {
-    const added = addHandler(source, catalog, problems);
+    const added = addHandler(source, declarations, problems);
     if (added === undefined) continue;
     byQueue.set(added.queueId, [...(byQueue.get(added.queueId) ?? []), { source, binding: added.binding }]);
     if (added.binding) bindings.push(added.binding);
   }
 
-  const exchanges = [...catalog.exchanges.values()];
+  const exchanges = [...declarations.exchanges.values()];
   const types = new ExchangeTypes(exchanges);
   for (const binding of bindings) checkBinding(binding, types, problems);
 
-  const queues = [...catalog.queues.values()].flatMap((queue) => {
+  const queues = [...declarations.queues.values()].flatMap((queue) => {
     const bound = byQueue.get(queue.id);
     if (bound === undefined) return [];
-    const routes = routesInto(queue.id, bindings, catalog);
+    const routes = routesInto(queue.id, bindings, declarations);
     if (isStream(queue))
       checkReaders(
         queue,
@@ -50,53 +50,61 @@ export function compilePlan(
   const consumed = new Set(queues.filter((plan) => plan.enabled).map((plan) => plan.queue.id));
   const shared = {
     exchanges,
-    queues: [...catalog.queues.values()].filter(({ id }) => listedQueues.has(id) && !consumed.has(id)),
+    queues: [...declarations.queues.values()].filter(({ id }) => listedQueues.has(id) && !consumed.has(id)),
     bindings: listed.filter((binding) => binding.destinationType === 'exchange' || !consumed.has(binding.destination)),
   };
   return { shared, queues };
 }
 
-function addTopology({ owner, options }: TopologySource, catalog: Catalog, problems: string[]): BindingPlan[] {
-  options.exchanges?.forEach((exchange, index) => catalog.addExchange(exchange, `${owner}.exchanges[${index}]`));
+function addTopology(
+  { owner, options }: TopologySource,
+  declarations: Declarations,
+  problems: string[],
+): BindingPlan[] {
+  options.exchanges?.forEach((exchange, index) => declarations.addExchange(exchange, `${owner}.exchanges[${index}]`));
   options.queues?.forEach((queue, index) => {
     const path = `${owner}.queues[${index}]`;
     if (typeof queue === 'object' && queue.temporary)
       problems.push(`${path}: only a handler can have a temporary queue`);
-    else catalog.addQueue(queue, path);
+    else declarations.addQueue(queue, path);
   });
   return (options.bindings ?? []).flatMap((binding, index) => {
     const path = `${owner}.bindings[${index}]`;
     const { queue, toExchange } = binding;
-    catalog.addExchange(binding.exchange, path, binding.match !== undefined);
+    declarations.addExchange(binding.exchange, path, binding.match !== undefined);
     if (queue !== undefined && toExchange === undefined) {
-      catalog.addQueue(queue, path);
+      declarations.addQueue(queue, path);
       return [planBinding(binding, 'queue', queue, path)];
     }
     if (toExchange !== undefined && queue === undefined) {
-      return [planBinding(binding, 'exchange', catalog.addExchange(toExchange, path), path)];
+      return [planBinding(binding, 'exchange', declarations.addExchange(toExchange, path), path)];
     }
     problems.push(`${path}: a binding needs either queue or toExchange`);
     return [];
   });
 }
 
-function addHandler({ name, options }: HandlerSource, catalog: Catalog, problems: string[]) {
+function addHandler({ name, options }: HandlerSource, declarations: Declarations, problems: string[]) {
   const { exchange, queue, routingKey, match } = options;
   if (queue === undefined) problems.push(`${name}: queue is required; give a name, or { temporary: true }`);
   if (exchange === undefined && (routingKey !== undefined || match !== undefined)) {
     problems.push(`${name}: ${match ? 'match' : 'routingKey'} needs an exchange`);
   }
-  const source = exchange === undefined ? undefined : catalog.addExchange(exchange, name, match !== undefined);
-  const queueId = queue === undefined ? undefined : catalog.addQueue(queue, name);
+  const source = exchange === undefined ? undefined : declarations.addExchange(exchange, name, match !== undefined);
+  const queueId = queue === undefined ? undefined : declarations.addQueue(queue, name);
   if (queueId === undefined) return undefined;
   const binding = source ? planBinding({ exchange: source, routingKey, match }, 'queue', queueId, name) : undefined;
   return { queueId, binding };
 }
 
 /** The bindings that lead to a queue, directly or through other exchanges, and those exchanges. */
-function routesInto(queueId: string, all: readonly BindingPlan[], catalog: Catalog): Omit<Slice, 'queues'> {
+function routesInto(
+  queueId: string,
+  all: readonly BindingPlan[],
+  declarations: Declarations,
+): Omit<TopologySlice, 'queues'> {
   const bindings = all.filter((binding) => binding.destinationType === 'queue' && binding.destination === queueId);
-  const exchanges = [...catalog.exchanges.values()];
+  const exchanges = [...declarations.exchanges.values()];
   const names = new Set(bindings.map((binding) => binding.source));
   for (const name of names) {
     for (const binding of all) {

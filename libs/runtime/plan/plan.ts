@@ -2,7 +2,7 @@
 import type { FieldTable } from '../../core/field-value.js';
 import type { StandardSchema } from '../../core/standard-schema.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
-import type { AmqpContext } from '../consuming/context.js';
+import type { AmqpContext } from '../options/context.js';
 import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
 import type { StreamReadOptions } from '../options/stream-options.js';
 import type { ExchangeOptions, TopologyOptions } from '../options/topology-options.js';
@@ -80,7 +80,7 @@ export interface BindingPlan {
 }
 
 /** A part of the topology that can be declared by itself. */
-export interface Slice {
+export interface TopologySlice {
   readonly exchanges: readonly ExchangePlan[];
   readonly queues: readonly QueueDeclaration[];
   readonly bindings: readonly BindingPlan[];
@@ -111,8 +111,8 @@ export interface QueuePlan {
   readonly queue: QueueDeclaration;
   readonly handlers: readonly HandlerPlan[];
   /** The handler whose failure options apply to a message that matches none. */
-  readonly steward: HandlerPlan;
-  readonly slice: Slice;
+  readonly defaultHandler: HandlerPlan;
+  readonly slice: TopologySlice;
   readonly enabled: boolean;
   readonly prefetch: number;
   readonly exclusive: boolean | undefined;
@@ -122,6 +122,6 @@ export interface QueuePlan {
 
 export interface Plan {
   /** All that no consumer declares, and every exchange. */
-  readonly shared: Slice;
+  readonly shared: TopologySlice;
   readonly queues: readonly QueuePlan[];
 }

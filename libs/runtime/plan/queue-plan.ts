@@ -1,8 +1,8 @@
 /** Compiles the handlers of one queue. */
+import { deadQueueSpec, retryQueueSpec } from '../message/stored-format.js';
 import { MAX_PREFETCH, type RetryOptions, type SubscribeOptions } from '../options/handler-options.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import { MAX_NAME_BYTES } from '../options/topology-options.js';
-import { deadQueueSpec, retryQueueSpec } from '../retry/format.js';
 import type {
   BindingPlan,
   FailurePlan,
@@ -10,7 +10,7 @@ import type {
   HandlerSource,
   QueueDeclaration,
   QueuePlan,
-  Slice,
+  TopologySlice,
 } from './plan.js';
 import { checkStreamHandler, isStream } from './stream-plan.js';
 
@@ -27,7 +27,7 @@ export interface BoundHandler {
 export function planQueue(
   queue: QueueDeclaration,
   bound: readonly BoundHandler[],
-  routes: Omit<Slice, 'queues'>,
+  routes: Omit<TopologySlice, 'queues'>,
   options: RuntimeOptions,
   problems: string[],
 ): QueuePlan {
@@ -63,7 +63,7 @@ export function planQueue(
     stream,
     queue,
     handlers,
-    steward: stewardOf(handlers),
+    defaultHandler: defaultHandlerOf(handlers),
     slice: { ...routes, queues: [queue, ...sideQueuesOf(queue, handlers, options, problems)] },
     enabled: agreed('enabled', (handler) => handler.enabled) ?? true,
     prefetch,
@@ -114,7 +114,7 @@ function retryOptionsOf(retry: RetryOptions | boolean | undefined): RetryOptions
 }
 
 /** The handler that is least willing to lose a message. */
-export function stewardOf(handlers: readonly HandlerPlan[]): HandlerPlan {
+export function defaultHandlerOf(handlers: readonly HandlerPlan[]): HandlerPlan {
   const ending = (end: FailurePlan['end']) => handlers.find((handler) => handler.failure.end === end);
   return ending('park') ?? ending('reject') ?? handlers[0];
 }

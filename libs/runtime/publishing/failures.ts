@@ -1,9 +1,9 @@
 /** The errors that a publish can end with. */
 import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
-import type { Link } from '../supervisor/link.js';
-import { destinationOf, type Outgoing } from './outgoing.js';
+import type { ManagedConnection } from '../connection/managed-connection.js';
+import { destinationOf, type PendingPublish } from './pending-publish.js';
 
-export function unroutable(message: Outgoing, cause: AmqpError | undefined): AmqpError {
+export function unroutable(message: PendingPublish, cause: AmqpError | undefined): AmqpError {
   const problem = message.exchange === '' ? 'there is no such queue. Declare it' : 'no binding matches. Bind a queue';
   return wrapError(
     'UNROUTABLE',
@@ -12,7 +12,7 @@ export function unroutable(message: Outgoing, cause: AmqpError | undefined): Amq
   );
 }
 
-export function nacked(message: Outgoing, cause: AmqpError | undefined): AmqpError {
+export function nacked(message: PendingPublish, cause: AmqpError | undefined): AmqpError {
   const text = `The broker refused a message to ${message.destination}; a queue may be full or unavailable`;
   return wrapError('NACKED', text, cause);
 }
@@ -56,20 +56,24 @@ export function refusedByStream(destination: string, cause: AmqpError): AmqpErro
 }
 
 /** For a message that is given up on: `OUTCOME_UNKNOWN` if the broker may have it, else `NOT_SENT`. */
-export function unfinished(message: Outgoing, why: string, cause: unknown): AmqpError {
+export function unfinished(message: PendingPublish, why: string, cause: unknown): AmqpError {
   return message.state === 'sent' || message.interruptions > 0
     ? wrapError('OUTCOME_UNKNOWN', `A message to ${message.destination} was sent but not confirmed: ${why}`, cause)
     : wrapError('NOT_SENT', `A message to ${message.destination} was not sent: ${why}`, cause);
 }
 
 /** What is wrong with the connection, as the end of a sentence. */
-export function troubleOf(link: Link): string {
+export function troubleOf(link: ManagedConnection): string {
   if (link.blocked !== undefined) return ` while the broker blocked publishing (${link.blocked})`;
   if (link.connection) return '';
   return ` while there was no connection${link.error ? ` (${link.error.message})` : ''}`;
 }
 
-export function bufferFull(message: Outgoing, held: { messages: number; bytes: number }, link: Link): AmqpError {
+export function bufferFull(
+  message: PendingPublish,
+  held: { messages: number; bytes: number },
+  link: ManagedConnection,
+): AmqpError {
   return new AmqpError(
     'BUFFER_FULL',
     `A message to ${message.destination} found the publish buffer full (${held.messages} messages, ${held.bytes} bytes)` +

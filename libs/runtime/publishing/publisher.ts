@@ -1,13 +1,13 @@
 import type { Driver } from '../../core/driver.js';
 import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
-import type { Environment } from '../environment.js';
-import type { Observation } from '../observer.js';
+import { DEFAULT_TIMEOUT_MS, type MessageFactory } from '../message/message-factory.js';
+import type { Observation } from '../middleware/tracing.js';
 import type { PublishOptions } from '../options/publish-options.js';
+import type { Environment } from '../pipeline/environment.js';
 import { Monitor } from '../support/monitor.js';
-import { DEFAULT_TIMEOUT_MS, type Composer } from './composer.js';
 import { troubleOf, uncomposable } from './failures.js';
-import type { Outbox } from './outbox.js';
-import { Outgoing, type SendListener } from './outgoing.js';
+import { PendingPublish, type SendListener } from './pending-publish.js';
+import type { PublishBuffer } from './publish-buffer.js';
 import { StreamTargets } from './stream-targets.js';
 
 /** The broker has taken responsibility for the message. */
@@ -60,7 +60,7 @@ class Publish implements SendListener {
     };
   }
 
-  onSettled(error: AmqpError | undefined, { properties, exchange, routingKey }: Outgoing): void {
+  onSettled(error: AmqpError | undefined, { properties, exchange, routingKey }: PendingPublish): void {
     if (error?.code === 'BUFFER_FULL' && this.listener.onWaiting) return void (this.crowdedOut = error);
     this.publisher.departures.notify();
     if (error !== undefined) return this.fail(error);
@@ -84,8 +84,8 @@ export class Publisher {
   readonly #targets = new StreamTargets();
 
   constructor(
-    readonly outbox: Outbox,
-    private readonly composer: Composer,
+    readonly outbox: PublishBuffer,
+    private readonly composer: MessageFactory,
     private readonly env: Environment,
     private readonly driver: Driver,
   ) {
@@ -103,13 +103,21 @@ export class Publisher {
     const publish = new Publish(this, listener);
     const { observer } = this.env;
     let options: PublishOptions;
-    let message: Outgoing;
+    let message: PendingPublish;
     try {
       options = this.composer.optionsFor(exchange, routingKey, given);
       const properties = this.composer.propertiesOf(options, true);
       const transformer = this.env.transformers.forPublish(exchange, routingKey);
       const body = this.composer.bodyOf(exchange, routingKey, payload, properties, transformer);
-      message = new Outgoing(exchange, routingKey, body, properties, options.mandatory ?? true, this.#resend, publish);
+      message = new PendingPublish(
+        exchange,
+        routingKey,
+        body,
+        properties,
+        options.mandatory ?? true,
+        this.#resend,
+        publish,
+      );
       this.#aim(message, options);
     } catch (error) {
       return this.refuse(exchange, routingKey, uncomposable(exchange, routingKey, error), listener);
@@ -143,7 +151,7 @@ export class Publisher {
     this.env.log.error('unobserved publish failures', `A publish failed, and nothing awaited it: ${messageOf(error)}`);
   };
 
-  #aim(message: Outgoing, { producer, publishingId, partitionKey, messageId }: PublishOptions): void {
+  #aim(message: PendingPublish, { producer, publishingId, partitionKey, messageId }: PublishOptions): void {
     if (!this.driver.streamsOnly) {
       if ((producer ?? publishingId ?? partitionKey) === undefined) return;
       throw this.#needsStreamDriver('producer, publishingId and partitionKey');
@@ -161,7 +169,7 @@ export class Publisher {
     return new AmqpError('UNSUPPORTED', `The ${this.driver.name} driver has no ${what}; use driver: rabbitStream()`);
   }
 
-  async #sendWhenThereIsRoom(publish: Publish, message: Outgoing, options: PublishOptions): Promise<void> {
+  async #sendWhenThereIsRoom(publish: Publish, message: PendingPublish, options: PublishOptions): Promise<void> {
     const { held } = this.outbox;
     const deadline = performance.now() + (options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
     while (publish.crowdedOut) {

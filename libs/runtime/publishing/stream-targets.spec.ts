@@ -1,8 +1,10 @@
-import { Outgoing } from './outgoing.js';
+import { PendingPublish } from './pending-publish.js';
 import { PublishingIds } from './stream-targets.js';
 
-function send(ids: PublishingIds, publishingId: bigint): Outgoing {
-  const message = Object.assign(new Outgoing('', 'stream', '', {}, true, true, { onSettled() {} }), { publishingId });
+function send(ids: PublishingIds, publishingId: bigint): PendingPublish {
+  const message = Object.assign(new PendingPublish('', 'stream', '', {}, true, true, { onSettled() {} }), {
+    publishingId,
+  });
   ids.stamp(message);
   ids.onSent(message);
   message.state = 'sent';

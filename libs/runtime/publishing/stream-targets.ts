@@ -1,6 +1,6 @@
 import type { Sender } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
-import type { Outgoing } from './outgoing.js';
+import type { PendingPublish } from './pending-publish.js';
 
 /** Past this, the oldest is forgotten. A producer that comes back then goes on from the broker's last id. */
 const MAX_TARGETS = 10_000;
@@ -18,7 +18,7 @@ export class PublishingIds {
   #sent = 0n;
   #confirmed = 0n;
   /** The message that took `#sent`. Its id may be used again only once its publish has failed. */
-  #latest: Outgoing | undefined;
+  #latest: PendingPublish | undefined;
 
   /** What an earlier sender failed to store may be published again under the same id. */
   onOpened({ highestStoredId = 0n }: Sender): void {
@@ -27,7 +27,7 @@ export class PublishingIds {
   }
 
   /** Numbers the message, or checks the caller's number. A resend keeps its id. Throws `INVALID_MESSAGE`. */
-  stamp(message: Outgoing): void {
+  stamp(message: PendingPublish): void {
     const id = (message.publishingId ??= this.#taken + 1n);
     const repeatsTheLatest = id === this.#sent && id > this.#confirmed && this.#latest?.state === 'settled';
     if (id > this.#sent || repeatsTheLatest || message.interruptions > 0) return;
@@ -37,7 +37,7 @@ export class PublishingIds {
     );
   }
 
-  onSent(message: Outgoing): void {
+  onSent(message: PendingPublish): void {
     const { publishingId = 0n } = message;
     if (publishingId >= this.#sent) this.#latest = message;
     this.#taken = higher(this.#taken, publishingId);
@@ -45,7 +45,7 @@ export class PublishingIds {
   }
 
   /** A confirm that comes after the deadline reaches no caller, who is still entitled to try that id again. */
-  onConfirmed(message: Outgoing): void {
+  onConfirmed(message: PendingPublish): void {
     if (message.state === 'settled') return;
     this.#confirmed = higher(this.#confirmed, message.publishingId ?? 0n);
     if (message === this.#latest) this.#latest = undefined;

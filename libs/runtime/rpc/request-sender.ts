@@ -1,6 +1,6 @@
 import type { Delivery, DriverConnection, Sender, SenderOptions } from '../../core/driver.js';
 import type { InboundMessage } from '../../core/message.js';
-import { adminOf } from '../supervisor/declarer.js';
+import { adminOf } from '../topology/declarer.js';
 
 const REPLY_PREFETCH = 1_000;
 const REPLY_QUEUE = { name: '', durable: false, exclusive: true, autoDelete: true, arguments: {} };

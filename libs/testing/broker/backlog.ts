@@ -1,4 +1,4 @@
-import { Fifo } from '../../runtime/support/fifo.js';
+import { Fifo } from '../../runtime/index.js';
 import { weightOf } from './message.js';
 import type { Entry } from './store.js';
 

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { isUint8Array } from 'node:util/types';
 import type { FieldTable, FieldValue } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec } from '../../core/topology.js';
-import { align, MANY, ONE, wordsOf } from '../../runtime/routing/pattern.js';
+import { align, MANY, ONE, wordsOf } from '../../runtime/index.js';
 import { checkEquivalent, labelOf, refused } from './refusals.js';
 import { integerOf, plain } from './values.js';
 

@@ -1,9 +1,9 @@
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
+import { isTypedValue, type FieldValue } from '../../core/field-value.js';
 import { isRecord } from '../../core/schema.js';
 import { FILTER_HEADER, startOfAge, type StreamOptions, type StreamPosition } from '../../core/stream.js';
 import type { QueueSpec } from '../../core/topology.js';
-import { isTypedValue, type FieldValue } from '../../core/field-value.js';
-import { Fifo } from '../../runtime/support/fifo.js';
+import { Fifo } from '../../runtime/index.js';
 import { headersOf, rewritten, weightOf, type Message } from './message.js';
 import { labelOf, notImplemented, refused } from './refusals.js';
 import type { Consumer, Entry, Store } from './store.js';

@@ -3,7 +3,7 @@ import { DIRECT_REPLY_TO } from '../../amqp091/protocol/publisher.js';
 import type { OutcomeSink, Sender, SenderOptions } from '../../core/driver.js';
 import { AmqpError, asAmqpError } from '../../core/errors.js';
 import { MIB, type OutboundMessage } from '../../core/message.js';
-import { HEADER } from '../../runtime/retry/format.js';
+import { HEADER } from '../../runtime/index.js';
 import { messageFrom, textOf, weightOf, type Message } from '../broker/message.js';
 import { Queue } from '../broker/queue.js';
 import { refused } from '../broker/refusals.js';

@@ -4,9 +4,15 @@ import { isIPv6 } from 'node:net';
 import { messageOf } from '../../../core/errors.js';
 import type { StandardSchema } from '../../../core/standard-schema.js';
 import type { ExchangeSpec, QueueSpec } from '../../../core/topology.js';
-import { ExchangeTypes, keysOf } from '../../../runtime/plan/bindings.js';
-import type { BindingPlan, HandlerPlan, QueuePlan } from '../../../runtime/plan/plan.js';
-import { paramOf, wordsOf } from '../../../runtime/routing/pattern.js';
+import {
+  ExchangeTypes,
+  keysOf,
+  paramOf,
+  wordsOf,
+  type BindingPlan,
+  type HandlerPlan,
+  type QueuePlan,
+} from '../../../runtime/index.js';
 import { describeTable, type Topology } from '../model.js';
 import { jsonSchemaAt } from './json-schema.js';
 

@@ -1,6 +1,5 @@
 /** A Mermaid flowchart. Nodes have made-up ids, so names appear only inside quoted labels. */
-import type { QueuePlan } from '../../../runtime/plan/plan.js';
-import { deadQueueName } from '../../../runtime/retry/format.js';
+import { deadQueueName, type QueuePlan } from '../../../runtime/index.js';
 import { counted, plain } from '../../text.js';
 import { bindingsOf, describeRoute, type Topology } from '../model.js';
 

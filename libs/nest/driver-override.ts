@@ -1,0 +1,47 @@
+/** Where `nestjs-amqp-kit/testing` puts a broker of its own in the place of the configured one. */
+import timers from 'node:timers';
+import type { Driver } from '../core/driver.js';
+import type { Runtime } from '../runtime/index.js';
+
+/** The token of the app's `OptionsOverride`, if it has one. */
+export const OPTIONS_OVERRIDE = 'nestjs-amqp-kit:stand-in';
+
+export interface OptionsOverride {
+  /** What a connection gets instead of the `given` options. Neither has been checked. */
+  optionsFor(connection: string, given: unknown): unknown;
+}
+
+/** The method by which a driver learns of each runtime that uses it. */
+export const WATCH = Symbol.for('nestjs-amqp-kit.watch');
+
+type Watching = Driver & { [WATCH]?(runtime: Runtime): void };
+
+export function introduce(runtime: Runtime, driver: Watching): void {
+  driver[WATCH]?.(runtime);
+}
+
+// The CommonJS and ESM builds can both be loaded in one process, so the list goes by a shared key.
+const TRANSPORT_STAND_INS = Symbol.for('nestjs-amqp-kit.transport-stand-ins');
+const shared = globalThis as { [TRANSPORT_STAND_INS]?: { readonly driver: Driver }[] };
+
+/**
+ * Transports are made outside the container, often before it, so they can't inject a stand-in. Until the returned
+ * function is called, any in this process that connects gets `driver`.
+ */
+export function overrideTransportDriver(driver: Driver): () => void {
+  const entry = { driver };
+  shared[TRANSPORT_STAND_INS] = [...(shared[TRANSPORT_STAND_INS] ?? []), entry];
+  return () => (shared[TRANSPORT_STAND_INS] = shared[TRANSPORT_STAND_INS]?.filter((other) => other !== entry));
+}
+
+// Taken before a test can put a fake in its place.
+const { setImmediate } = timers;
+
+/** One that is a test's broker already stays. */
+export async function transportDriver(configured: Watching): Promise<Driver> {
+  if (WATCH in configured) return configured;
+  const latest = () => shared[TRANSPORT_STAND_INS]?.at(-1)?.driver;
+  // A provider's factory can connect before Nest has made the stand-in, which it does within the same turn.
+  if (latest() === undefined) await new Promise((resolve) => setImmediate(resolve));
+  return latest() ?? configured;
+}

@@ -1,0 +1,46 @@
+/** Reports a failure that no one looked at. */
+export type Unobserved = (error: unknown) => void;
+
+/**
+ * A promise that reports its rejection instead of crashing the process, unless someone chains on and so takes it over.
+ * `publish(…).then(log)` has no one to see a failure, and must be as harmless as a bare `publish(…)`.
+ */
+export class ReportingPromise<T> implements Promise<T> {
+  readonly [Symbol.toStringTag] = 'Promise';
+  #takenOver = false;
+
+  constructor(
+    private readonly promise: Promise<T>,
+    private readonly report: Unobserved,
+  ) {
+    promise.catch((error: unknown) => setImmediate(() => this.#takenOver || report(error)));
+  }
+
+  then<A = T, B = never>(
+    onValue?: ((value: T) => A | PromiseLike<A>) | null,
+    onError?: ((error: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.#takenOver = true;
+    return chain(this.promise, onValue, onError, this.report);
+  }
+
+  catch<B = never>(onError?: ((error: unknown) => B | PromiseLike<B>) | null): Promise<T | B> {
+    return this.then(undefined, onError);
+  }
+
+  finally(onEnd?: (() => void) | null): Promise<T> {
+    this.#takenOver = true;
+    return new ReportingPromise(this.promise.finally(onEnd), this.report);
+  }
+}
+
+/** `promise.then(…)`, watched if the failure is passed on rather than handled. */
+export function chain<T, A, B>(
+  promise: Promise<T>,
+  onValue: ((value: T) => A | PromiseLike<A>) | null | undefined,
+  onError: ((error: unknown) => B | PromiseLike<B>) | null | undefined,
+  report: Unobserved,
+): Promise<A | B> {
+  const next = promise.then(onValue, onError);
+  return onError ? next : new ReportingPromise(next, report);
+}

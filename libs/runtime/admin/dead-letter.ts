@@ -1,0 +1,137 @@
+/** A parked message as users see it, and the filters that choose among them. */
+import type { FieldTable } from '../../core/field-value.js';
+import type { InboundMessage, MessageProperties } from '../../core/message.js';
+import { callback, convert, either, integer, object, oneOf, optional, text } from '../../core/schema.js';
+import type { Bodies } from '../message/bodies.js';
+import { HEADER, storedOrigin, type ParkReason } from '../message/stored-format.js';
+import { align, parsePattern, wordsOf } from '../routing/pattern.js';
+import { synchronous } from '../support/promises.js';
+
+/** The failure's fields are missing on a message that something else put into the dead queue. */
+export interface DeadLetter {
+  /** The decoded body, before any transformer; `undefined` if it can't be decoded. */
+  readonly payload: unknown;
+  /** The bytes as they were published. */
+  readonly body: Buffer;
+  /** Where it was first published. */
+  readonly exchange: string;
+  /** The key that it was first published with. */
+  readonly routingKey: string;
+  readonly properties: MessageProperties;
+  readonly headers: FieldTable;
+  /** How often it was tried. */
+  readonly attempts: number;
+  /** Why it was parked. */
+  readonly reason: ParkReason | undefined;
+  /** The last failure's message. */
+  readonly error: string | undefined;
+  /** The last failure's stack, cut to fit. */
+  readonly stack: string | undefined;
+  /** The name of the handler that it was for. */
+  readonly handler: string | undefined;
+  /** When it was parked. */
+  readonly failedAt: Date | undefined;
+}
+
+/** A message must meet every entry that is given. */
+export interface DeadLetterCriteria {
+  /** A key or a topic pattern. */
+  routingKey?: string;
+  reason?: ParkReason;
+  /** Text that the error contains. */
+  error?: string | RegExp;
+  /** A handler's name. */
+  handler?: string;
+  messageId?: string;
+  /** Parked at least this long ago. */
+  olderThanMs?: number;
+  /** Parked at most this long ago. */
+  newerThanMs?: number;
+}
+
+/** Chooses parked messages, by criteria or by a synchronous function. */
+export type DeadLetterFilter = DeadLetterCriteria | ((letter: DeadLetter) => boolean);
+
+export const PARK_REASONS = ['failed', 'invalid', 'undecodable', 'refused', 'unmatched', 'redelivered'] as const;
+
+const criteria = object<DeadLetterCriteria>({
+  routingKey: optional(text),
+  reason: optional(oneOf(...PARK_REASONS)),
+  error: optional(
+    convert('a string or a RegExp', (value) =>
+      typeof value === 'string' || Object.prototype.toString.call(value) === '[object RegExp]'
+        ? (value as string | RegExp)
+        : undefined,
+    ),
+  ),
+  handler: optional(text),
+  messageId: optional(text),
+  olderThanMs: optional(integer(0)),
+  newerThanMs: optional(integer(0)),
+});
+
+export const deadLetterFilter = either<DeadLetterFilter>((value) =>
+  typeof value === 'function' ? callback<(letter: DeadLetter) => boolean>() : criteria,
+);
+
+export function readDeadLetter(message: InboundMessage, queue: string, bodies: Bodies): DeadLetter {
+  const { body, properties } = message;
+  const headers = properties.headers ?? {};
+  // RabbitMQ gives a long text that was sent over AMQP 0-9-1 to a 1.0 reader as bytes.
+  const textOf = (name: string) => {
+    const value = headers[name];
+    return typeof value === 'string' || Buffer.isBuffer(value) ? value.toString() : undefined;
+  };
+  const failedAt = Date.parse(textOf(HEADER.failedAt) ?? '');
+  let payload: unknown;
+  try {
+    payload = bodies.decode(body, properties);
+  } catch {
+    // That may be the very reason why it was parked.
+  }
+  return {
+    payload,
+    body,
+    ...originOf(message, queue),
+    properties,
+    headers,
+    reason: textOf(HEADER.reason) as ParkReason | undefined,
+    error: textOf(HEADER.error),
+    stack: textOf(HEADER.stack),
+    handler: textOf(HEADER.handler),
+    failedAt: Number.isNaN(failedAt) ? undefined : new Date(failedAt),
+  };
+}
+
+/** A message without our headers may have been dead-lettered here by the broker, which records its origin in `x-death`. */
+export function originOf(message: InboundMessage, queue: string) {
+  const stored = storedOrigin(message);
+  if (stored) return stored;
+  const deaths = message.properties.headers?.['x-death'];
+  const death = (Array.isArray(deaths) ? (deaths as FieldTable[]) : []).find((entry) => entry?.queue === queue);
+  const [key] = Array.isArray(death?.['routing-keys']) ? (death['routing-keys'] as unknown[]) : [];
+  return typeof death?.exchange === 'string' && typeof key === 'string'
+    ? { exchange: death.exchange, routingKey: key, attempts: 0 }
+    : { exchange: message.exchange, routingKey: message.exchange === '' ? queue : message.routingKey, attempts: 0 };
+}
+
+export function predicateOf(filter: DeadLetterFilter): (letter: DeadLetter) => boolean {
+  // A promise is truthy, and would choose every message for a purge.
+  if (typeof filter === 'function') return (letter) => Boolean(synchronous(filter(letter), 'a filter'));
+  const { routingKey, reason, error, handler, messageId, olderThanMs, newerThanMs } = filter;
+  const pattern = routingKey === undefined ? undefined : parsePattern(routingKey);
+  const now = Date.now();
+  return (letter) => {
+    const ageMs = now - (letter.failedAt?.getTime() ?? NaN);
+    const errorText = letter.error ?? '';
+    return (
+      (pattern === undefined || align(pattern, wordsOf(letter.routingKey)) !== undefined) &&
+      (reason === undefined || letter.reason === reason) &&
+      (error === undefined || (typeof error === 'string' ? errorText.includes(error) : errorText.search(error) >= 0)) &&
+      (handler === undefined || letter.handler === handler) &&
+      (messageId === undefined || letter.properties.messageId === messageId) &&
+      (olderThanMs === undefined || ageMs >= olderThanMs) &&
+      (newerThanMs === undefined || ageMs < newerThanMs)
+    );
+  };
+}

@@ -1,0 +1,155 @@
+import type { Delivery, DriverConnection } from '../../core/driver.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
+import { integer, object, optional, parse } from '../../core/schema.js';
+import type { ManagedConnection } from '../connection/managed-connection.js';
+import { replayDrafts } from '../message/copies.js';
+import { DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
+import { deadQueueName } from '../message/stored-format.js';
+import { name } from '../options/topology-options.js';
+import type { Environment } from '../pipeline/environment.js';
+import type { Copier } from '../publishing/copier.js';
+import { troubleOf } from '../publishing/failures.js';
+import { explain } from '../topology/explain.js';
+import {
+  deadLetterFilter,
+  originOf,
+  predicateOf,
+  readDeadLetter,
+  type DeadLetter,
+  type DeadLetterFilter,
+} from './dead-letter.js';
+import { countOf, Sweep, type SweepWatch } from './sweep.js';
+
+/** Which parked messages a call is about. */
+export interface DeadLetterSelection {
+  /** The most messages to choose, oldest first. Default: 100 for `list`, else all. */
+  limit?: number;
+  /** Default: all. */
+  filter?: DeadLetterFilter;
+}
+
+type Visit = (letter: DeadLetter) => Promise<void> | void;
+
+export const DEFAULT_LIST_LIMIT = 100;
+const request = object<{ queue: string; options: DeadLetterSelection }>({
+  queue: name,
+  options: object<DeadLetterSelection>({ limit: optional(integer(1)), filter: optional(deadLetterFilter) }),
+});
+
+/** Lists, replays and purges the parked messages of a work queue. */
+export class DeadLetters {
+  /** Two sweeps of one queue would each miss what the other holds, so they take turns. */
+  readonly #turns = new Map<string, Promise<unknown>>();
+
+  constructor(
+    private readonly link: ManagedConnection,
+    private readonly copier: Copier,
+    private readonly env: Environment,
+  ) {}
+
+  async list(queue: string, options: DeadLetterSelection = {}): Promise<DeadLetter[]> {
+    const letters: DeadLetter[] = [];
+    await this.#read(queue, options, DEFAULT_LIST_LIMIT, (letter) => void letters.push(letter), {});
+    return letters;
+  }
+
+  /** Lists without collecting, and by default all. It waits for `visit`, and resolves with their number. */
+  each(queue: string, options: DeadLetterSelection, visit: Visit, watch: SweepWatch = {}): Promise<number> {
+    return this.#read(queue, options, Infinity, visit, watch);
+  }
+
+  /** How many are parked, without taking any. `Infinity` if the user may not ask. */
+  async count(queue: string): Promise<number> {
+    try {
+      return await countOf(await this.#connection(), deadQueueName(queue));
+    } catch (error) {
+      throw explained(error, 'count', queue);
+    }
+  }
+
+  replay(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
+    return this.#sweep('replay', queue, options, Infinity, watch, (delivery, sweep) =>
+      sweep.move(delivery, queue, replayDrafts(delivery, { ...originOf(delivery, queue), attempts: 0 })),
+    );
+  }
+
+  purge(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
+    return this.#sweep('purge', queue, options, Infinity, watch, (delivery, sweep) => sweep.drop(delivery));
+  }
+
+  #read(
+    queue: string,
+    options: DeadLetterSelection,
+    defaultLimit: number,
+    visit: Visit,
+    watch: SweepWatch,
+  ): Promise<number> {
+    return this.#sweep('list', queue, options, defaultLimit, watch, async (delivery, sweep) => {
+      await visit(readDeadLetter(delivery, queue, this.env.bodies));
+      await sweep.keep(delivery);
+    });
+  }
+
+  /** Calls `act` for each chosen message, and resolves with their number. */
+  async #sweep(
+    verb: string,
+    queue: string,
+    given: DeadLetterSelection,
+    defaultLimit: number,
+    watch: SweepWatch,
+    act: (delivery: Delivery, sweep: Sweep) => Promise<void> | void,
+  ): Promise<number> {
+    const { limit = defaultLimit, filter } = parse(
+      request,
+      { queue, options: given },
+      `Can't ${verb} parked messages`,
+    ).options;
+    const wanted = filter && predicateOf(filter);
+    const dead = deadQueueName(queue);
+    let chosen = 0;
+
+    const run = async (): Promise<number> => {
+      const connection = await this.#connection();
+      // The broker does this in one step, where a sweep takes a round trip for each message.
+      const purgesAll = verb === 'purge' && !wanted && limit === Infinity && !watch.signal?.aborted;
+      if (purgesAll && connection.topology) return connection.topology.purgeQueue(dead);
+      const sweep = await Sweep.open(connection, dead, this.copier);
+      await sweep.run(
+        () => chosen >= limit,
+        (delivery) => {
+          if (wanted && !wanted(readDeadLetter(delivery, queue, this.env.bodies))) return sweep.keep(delivery);
+          chosen++;
+          return act(delivery, sweep);
+        },
+        watch,
+      );
+      return chosen;
+    };
+    const turn = (this.#turns.get(queue) ?? Promise.resolve()).then(run, run);
+    this.#turns.set(queue, turn);
+    try {
+      return await turn;
+    } catch (error) {
+      throw explained(error, verb, queue);
+    } finally {
+      if (this.#turns.get(queue) === turn) this.#turns.delete(queue);
+    }
+  }
+
+  async #connection(): Promise<DriverConnection> {
+    const { link } = this;
+    link.start();
+    await this.env.changes.until(() => link.connection !== undefined || link.ended, DEFAULT_TIMEOUT_MS);
+    if (link.connection) return link.connection;
+    if (link.ended) throw new AmqpError('CLOSED', 'The connection is closed');
+    throw wrapError('CONNECT_FAILED', `${DEFAULT_TIMEOUT_MS} ms passed${troubleOf(link)}`, link.error);
+  }
+}
+
+function explained(error: unknown, verb: string, queue: string): unknown {
+  if (!(error instanceof AmqpError)) return error;
+  return explain(error, `Queue '${queue}'`, `${verb} the messages in '${deadQueueName(queue)}'`, {
+    NOT_FOUND: `Give the work queue's name, without '.dead'`,
+    ACCESS_REFUSED: `The user needs read permission on it and, to replay, write on the default exchange (amq.default)`,
+  });
+}

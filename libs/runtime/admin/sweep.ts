@@ -1,0 +1,145 @@
+import type { Browser, Delivery, DriverConnection } from '../../core/driver.js';
+import { AmqpError, hasCode } from '../../core/errors.js';
+import { renewalDrafts, type Drafts } from '../message/copies.js';
+import { deadQueueSpec } from '../message/stored-format.js';
+import type { Copier } from '../publishing/copier.js';
+import { Monitor } from '../support/monitor.js';
+
+const MAX_MOVES_IN_FLIGHT = 64;
+
+/** What it takes to sweep a queue without harm. To a quorum queue each sweep is a delivery, and its limit deletes. */
+interface Care {
+  /** Whether to take every message, since what is handed back may go to the back (RabbitMQ 3.13, with no limit). */
+  readonly whole: boolean;
+  /** Whether to write the messages again, given the highest delivery count. That resets their counts. */
+  readonly renews: (count: number) => boolean;
+}
+
+const OURS: Care = { whole: false, renews: () => false };
+/** Declared with other arguments, so with any limit or none. */
+const FOREIGN: Care = { whole: true, renews: (count) => count > 0 };
+/** The user may not ask. RabbitMQ 4's default limit is 20, so a count past that shows that it doesn't apply. */
+const UNKNOWN: Care = { whole: false, renews: (count) => count >= 15 && count <= 20 };
+
+/** Follows a long sweep, and can end it early. */
+export interface SweepWatch {
+  /** Ends the sweep as its limit would: moves under way finish, and the rest goes back in order. */
+  readonly signal?: AbortSignal;
+  /** After each message. `total` is `Infinity` where it can't be learnt. */
+  onTaken?(taken: number, total: number): void;
+  /** No more is taken, and those that stay start to go back. */
+  onHandBack?(): void;
+}
+
+/**
+ * One pass over a dead queue. What it takes stays unacked until it is moved or dropped, so a sweep that dies halfway
+ * loses nothing, and what it keeps goes back in its order.
+ */
+export class Sweep {
+  #moving = 0;
+  #failure: AmqpError | undefined;
+  /** Whether kept messages are written again, to reset their delivery count. */
+  #renewing = false;
+  readonly #progress = new Monitor();
+
+  private constructor(
+    private readonly queue: string,
+    private readonly browser: Browser,
+    /** How many messages there were at the start. A replayed message may be parked again while we sweep. */
+    private readonly total: number,
+    private readonly care: Care,
+    private readonly copier: Copier,
+  ) {}
+
+  static async open(connection: DriverConnection, queue: string, copier: Copier): Promise<Sweep> {
+    if (!connection.openBrowser) throw new AmqpError('UNSUPPORTED', `this driver can't browse a queue`);
+    const total = await countOf(connection, queue);
+    const care = total > 0 ? await careFor(connection, queue) : OURS;
+    return new Sweep(queue, await connection.openBrowser(queue), total, care, copier);
+  }
+
+  /** Calls `visit` for one message after another, until there are no more or `satisfied` holds. */
+  async run(
+    satisfied: () => boolean,
+    visit: (delivery: Delivery) => Promise<void> | void,
+    watch: SweepWatch,
+  ): Promise<void> {
+    let thrown: { error: unknown } | undefined;
+    const over = () => satisfied() || watch.signal?.aborted || thrown !== undefined || this.#failure !== undefined;
+    try {
+      for (let taken = 0; taken < this.total && (!over() || this.care.whole || this.#renewing); taken++) {
+        const delivery = await this.browser.next();
+        if (delivery === undefined) break;
+        // Every sweep starts at the head, so no message has a higher count.
+        if (taken === 0) this.#renewing = this.care.renews(delivery.deliveryCount);
+        try {
+          await (over() ? this.keep(delivery) : visit(delivery));
+        } catch (error) {
+          thrown = { error };
+          await this.keep(delivery);
+        }
+        watch.onTaken?.(taken + 1, this.total);
+      }
+      watch.onHandBack?.();
+    } finally {
+      await this.#close();
+    }
+    if (thrown) throw thrown.error;
+    if (this.#failure) throw this.#failure;
+  }
+
+  keep(delivery: Delivery): Promise<void> | void {
+    if (this.#renewing) return this.move(delivery, this.queue, renewalDrafts(delivery));
+  }
+
+  drop(delivery: Delivery): void {
+    delivery.settle('accept');
+  }
+
+  /** Resolves when there is room for the next move, not when this one is done. */
+  async move(delivery: Delivery, queue: string, drafts: Drafts): Promise<void> {
+    this.#moving++;
+    void this.copier.copy(queue, delivery.body, drafts).then((error) => {
+      if (error) this.#failure ??= error;
+      else this.drop(delivery);
+      if (error && queue === this.queue) this.#renewing = false;
+      this.#moving--;
+      this.#progress.notify();
+    });
+    await this.#progress.until(() => this.#moving < MAX_MOVES_IN_FLIGHT);
+  }
+
+  async #close(): Promise<void> {
+    await this.#progress.until(() => this.#moving === 0);
+    await this.browser.close();
+    this.#failure ??= await this.browser.closed;
+  }
+}
+
+/** Infinity where the driver or the user's permissions don't let us count. */
+export async function countOf(connection: DriverConnection, queue: string): Promise<number> {
+  if (!connection.topology) return Infinity;
+  try {
+    const found = await connection.topology.findQueue(queue);
+    if (found) return found.messages;
+  } catch (error) {
+    if (hasCode(error, 'ACCESS_REFUSED')) return Infinity;
+    throw error;
+  }
+  throw new AmqpError('NOT_FOUND', 'there is no such queue');
+}
+
+/** Declaring a queue that exists changes nothing, and tells whether it has these arguments. */
+async function careFor({ topology }: DriverConnection, name: string): Promise<Care> {
+  if (!topology) return UNKNOWN;
+  for (const type of ['quorum', 'classic'] as const) {
+    try {
+      await topology.declareQueue({ ...deadQueueSpec('', type), name });
+      return OURS;
+    } catch (error) {
+      if (hasCode(error, 'ACCESS_REFUSED')) return UNKNOWN;
+      if (!hasCode(error, 'TOPOLOGY_MISMATCH', 'PRECONDITION_FAILED')) throw error;
+    }
+  }
+  return FOREIGN;
+}

@@ -1,0 +1,62 @@
+import { AmqpError } from '../../core/errors.js';
+import { MAX_TIMER_MS } from '../../core/schema.js';
+import { epochMsOf } from '../support/clock.js';
+import { within } from '../support/promises.js';
+
+/** What the `credentials` option returns. */
+export interface Credentials {
+  /** Default: the `username` option, else the URL's. */
+  username?: string;
+  /** A password or a token. */
+  password: string;
+  /** When the password stops working: a date, or milliseconds or seconds since 1970. */
+  expiresAt?: Date | number;
+}
+
+export type CredentialsProvider = () => Credentials | PromiseLike<Credentials>;
+
+export interface IssuedCredentials {
+  readonly username: string | undefined;
+  readonly password: string;
+  readonly expiresAtMs: number | undefined;
+}
+
+/** As seconds this is 2001. Less is a token's `expires_in`, and would have the connection renewed without end. */
+const DURATION_BELOW = 1e9;
+const MIN_RENEWAL_DELAY_MS = 250;
+
+export async function fetchCredentials(
+  provider: CredentialsProvider,
+  timeoutMs: number,
+  signal: AbortSignal,
+): Promise<IssuedCredentials> {
+  let given: Partial<Credentials> | undefined;
+  try {
+    given = await within(
+      Promise.resolve().then(provider),
+      timeoutMs,
+      signal,
+      () => new Error(`no answer in ${timeoutMs} ms`),
+    );
+  } catch (error) {
+    // Only its message: an HTTP client's error holds the request, and with it the secret that asked for the token.
+    const { message } = Object(error) as Partial<Error>;
+    const text = typeof error === 'string' ? error : typeof message === 'string' ? message : 'it threw no Error';
+    throw new AmqpError('CONNECT_FAILED', `The credentials function failed: ${text}`);
+  }
+  const { username, password, expiresAt } = given ?? {};
+  const time = Number(expiresAt ?? Infinity);
+  if (typeof password !== 'string' || typeof (username ?? '') !== 'string' || Number.isNaN(time)) {
+    const expected = '{ username?: string, password: string, expiresAt?: Date | number }';
+    throw new AmqpError('CONFIG_INVALID', `The credentials function must return ${expected}`);
+  }
+  if (time < DURATION_BELOW) {
+    throw new AmqpError('CONFIG_INVALID', `The credentials' expiresAt must be a point in time, not a lifetime`);
+  }
+  return { username, password, expiresAtMs: time === Infinity ? undefined : epochMsOf(time) };
+}
+
+/** Two thirds of the time left, so that a failed or unchanged answer leaves time to ask again. */
+export function renewalDelayMs(expiresAtMs: number): number {
+  return Math.min(MAX_TIMER_MS, Math.max(MIN_RENEWAL_DELAY_MS, ((expiresAtMs - Date.now()) * 2) / 3));
+}

@@ -1,0 +1,147 @@
+import type { Delivery, DriverConnection, Receiver, ReceiverOptions } from '../../../core/driver.js';
+import { AmqpError } from '../../../core/errors.js';
+import { FILTER_HEADER, type OffsetStore, type StreamOptions, type Turns } from '../../../core/stream.js';
+import type { StreamReadOptions } from '../../options/stream-options.js';
+import type { Log } from '../../support/log.js';
+import { Monitor } from '../../support/monitor.js';
+import { OffsetOutOfRange, Partition } from './partition.js';
+
+const DEFAULT_SAVE_INTERVAL_MS = 1_000;
+/** How long a reader whose turn ends may finish what it holds. The broker waits a minute for its answer. */
+const LEAVE_TIMEOUT_MS = 10_000;
+
+/**
+ * Makes a stream look like a queue to its consumer: one receiver, over however many partitions, that goes on where the
+ * last one's finished work ended.
+ */
+export class StreamReader {
+  readonly #partitions = new Map<string, Partition>();
+  readonly #filter: StreamOptions['filter'];
+  readonly #progress = new Monitor();
+  /** Spares a plain stream's messages the lookup. */
+  #only: Partition | undefined;
+
+  constructor(
+    private readonly owner: string,
+    private readonly options: StreamReadOptions,
+    private readonly log: Log,
+  ) {
+    const { filter, matchUnfiltered = false } = options;
+    this.#filter = filter === undefined ? undefined : { values: [filter].flat(), matchUnfiltered };
+  }
+
+  /** Its handler is done with it. */
+  readonly finish = (delivery: Delivery): void => {
+    (this.#only ?? this.#partitions.get(delivery.partition ?? ''))?.cursor.finish(delivery);
+    this.#progress.notify();
+  };
+
+  /** The receiver stores its offsets as it goes, and before `closed` resolves. */
+  async open(connection: DriverConnection, options: ReceiverOptions): Promise<Receiver> {
+    const store = this.#storeOn(connection);
+    const names = (await connection.partitionsOf?.(options.queue)) ?? [options.queue];
+    const partitions = names.map((name) => this.#partitionOf(name));
+    this.#only = partitions.length === 1 ? partitions[0] : undefined;
+    /** Those that this reader may store the offset of: with turns, only while it is its turn. */
+    const held = new Set(this.options.singleActive ? [] : partitions);
+
+    const opened = await Promise.allSettled(
+      partitions.map((partition) => this.#attach(connection, options, partition, store, held)),
+    );
+    const receivers = opened.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
+    const closeAll = () => Promise.all(receivers.map((receiver) => receiver.close()));
+    const failure = opened.find((result) => result.status === 'rejected');
+    if (failure) {
+      await closeAll();
+      throw failure.reason;
+    }
+
+    const saveAll = (due: Iterable<Partition>) =>
+      Promise.all(store ? [...due].map((partition) => partition.save(store)) : []);
+    const tick = () => void saveAll([...held].filter((partition) => !partition.isSaving));
+    const timer = store && setInterval(tick, this.options.saveIntervalMs ?? DEFAULT_SAVE_INTERVAL_MS).unref();
+    const closed = Promise.race(receivers.map((receiver) => receiver.closed)).then(async (error) => {
+      clearInterval(timer);
+      await closeAll();
+      // Whoever has the turn now may be further on, and the broker's store went with the connection.
+      if (!this.options.singleActive && this.options.offsets !== 'broker') await saveAll(held);
+      return error;
+    });
+    return {
+      closed,
+      stop: async () => void (await Promise.all(receivers.map((receiver) => receiver.stop()))),
+      close: async () => {
+        await saveAll(held);
+        await closeAll();
+        await closed;
+      },
+    };
+  }
+
+  async #attach(
+    connection: DriverConnection,
+    options: ReceiverOptions,
+    partition: Partition,
+    store: OffsetStore | undefined,
+    held: Set<Partition>,
+  ): Promise<Receiver> {
+    const position = () =>
+      partition.attach(connection, store).catch((error: unknown) => {
+        // Its next start goes by the stored offset, which someone has to correct.
+        if (error instanceof OffsetOutOfRange) this.#partitions.delete(partition.stream);
+        throw error;
+      });
+    const turns: Turns | undefined = !this.options.singleActive
+      ? undefined
+      : {
+          group: this.options.consumer ?? '',
+          superStream: partition.stream === options.queue ? undefined : options.queue,
+          onTurn: async () => {
+            const from = await position();
+            held.add(partition);
+            return from;
+          },
+          onLeave: async () => {
+            await this.#progress.until(() => partition.cursor.isQuiet || !connection.open, LEAVE_TIMEOUT_MS);
+            if (store && held.delete(partition)) await partition.save(store);
+          },
+        };
+    const onDelivery = (delivery: Delivery): void => {
+      if (this.#wants(delivery)) {
+        partition.cursor.begin(delivery);
+        options.onDelivery(delivery);
+      } else {
+        partition.cursor.pass(delivery);
+        delivery.settle('accept');
+      }
+    };
+    const stream = { from: turns ? 'next' : await position(), filter: this.#filter, turns } as const;
+    return connection.openReceiver({ ...options, queue: partition.stream, stream, onDelivery });
+  }
+
+  /** The broker filters by chunk, so other messages come too. */
+  #wants(delivery: Delivery): boolean {
+    if (this.#filter === undefined) return true;
+    const value = delivery.properties.headers?.[FILTER_HEADER];
+    return typeof value === 'string' ? this.#filter.values.includes(value) : this.#filter.matchUnfiltered;
+  }
+
+  #partitionOf(name: string): Partition {
+    let partition = this.#partitions.get(name);
+    if (partition === undefined)
+      this.#partitions.set(name, (partition = new Partition(name, this.owner, this.options, this.log)));
+    return partition;
+  }
+
+  #storeOn(connection: DriverConnection): OffsetStore | undefined {
+    const { offsets, singleActive } = this.options;
+    if (singleActive && !connection.takesTurns)
+      throw new AmqpError('UNSUPPORTED', 'stream.singleActive needs driver: rabbitStream()');
+    if (offsets !== 'broker') return offsets;
+    if (connection.offsets) return connection.offsets;
+    throw new AmqpError(
+      'UNSUPPORTED',
+      `stream.offsets: 'broker' needs driver: rabbitStream(); with this one, give an OffsetStore`,
+    );
+  }
+}

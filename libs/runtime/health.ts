@@ -1,0 +1,118 @@
+import { hasCode, type AmqpError } from '../core/errors.js';
+import type { SubscriptionReadings } from '../core/instrumentation.js';
+import type { ManagedConnection } from './connection/managed-connection.js';
+import type { Consumers } from './consuming/consumers.js';
+import type { SubscriptionState } from './consuming/queue-consumer.js';
+import type { HandlerCounts } from './consuming/settler.js';
+import { subscriptionOf } from './middleware/tracing.js';
+import type { Environment } from './pipeline/environment.js';
+import type { Supervisor } from './topology/supervisor.js';
+
+/**
+ * `ready` means that every connection is open and every unpaused subscription consumes. Until it first holds the status
+ * is `connecting`, and when it stops holding, `recovering`.
+ */
+export type ConnectionStatus = 'connecting' | 'ready' | 'blocked' | 'recovering' | 'closed';
+
+/** One handler's state and counts. */
+export interface SubscriptionStats extends HandlerCounts {
+  readonly queue: string;
+  readonly state: SubscriptionState;
+  /** Why it isn't consuming. */
+  readonly error?: string;
+}
+
+/** Reads the runtime's health off its live state. It opens nothing and remembers only whether it has been ready. */
+export class HealthState {
+  /** Set once a drain has begun. */
+  draining = false;
+  #hasBeenReady = false;
+
+  constructor(
+    private readonly supervisor: Supervisor,
+    private readonly consumers: Consumers,
+    private readonly env: Environment,
+  ) {
+    env.changes.observe(
+      () => (this.#hasBeenReady ||= this.#whole && consumers.all.every((consumer) => consumer.ready)),
+    );
+  }
+
+  get status(): ConnectionStatus {
+    const { links, publishing } = this.supervisor;
+    if (publishing.ended || links.some((link) => link.ended)) return 'closed';
+    if (links.some((link) => link.blocked !== undefined && link.connection)) return 'blocked';
+    if (!this.#hasBeenReady) return 'connecting';
+    return this.#whole ? 'ready' : 'recovering';
+  }
+
+  /** What keeps the app from doing its work now; empty if nothing does. */
+  get problems(): string[] {
+    const { links, publishing, shared } = this.supervisor;
+    if (publishing.ended && !publishing.gaveUp) return ['closed'];
+    if (links.length === 0) return ['not started'];
+    const problems = links.flatMap(troubleWith);
+    if (this.draining) problems.push('draining');
+    if (publishing.connection && (shared.error || !this.supervisor.connection)) {
+      problems.push(shared.error?.message ?? 'the topology is being declared');
+    }
+    for (const [name, { state, error }] of Object.entries(this.subscriptions)) {
+      if (state === 'starting' || state === 'recovering')
+        problems.push(`${name} is not consuming${error ? `: ${error}` : ' yet'}`);
+      else if (error) problems.push(error);
+    }
+    return problems;
+  }
+
+  /** The problems that a restart could cure. An alarm, an outage or a conflict would meet the new process as well. */
+  get fatalProblems(): string[] {
+    // A new process reads its configuration again, and with it a password that has been rotated.
+    const staleSecret = (link: ManagedConnection) =>
+      link.everConnected && hasCode(link.error, 'AUTH_FAILED') && !this.env.options.credentials;
+    return this.supervisor.links.filter((link) => link.gaveUp || staleSecret(link)).flatMap(troubleWith);
+  }
+
+  get subscriptions(): Record<string, SubscriptionStats> {
+    const entries = this.consumers.all.flatMap(({ plan, queue, state, reconciler, dispatcher, halted }) => {
+      const isWanted = state === 'starting' || state === 'recovering' || state === 'consuming';
+      const cause: AmqpError | undefined = isWanted ? (this.supervisor.consuming.error ?? reconciler.error) : halted;
+      const error = cause && { error: cause.message };
+      return plan.handlers.map(
+        (handler) => [handler.name, { queue, state, ...error, ...dispatcher.workerOf(handler).fates.counts }] as const,
+      );
+    });
+    return Object.fromEntries(entries);
+  }
+
+  /** The subscriptions, as an instrumentation reads them. */
+  get readings(): SubscriptionReadings[] {
+    const { subscriptions } = this;
+    return this.consumers.all.flatMap(({ plan, queue }) =>
+      plan.handlers.map((handler) => ({ ...subscriptions[handler.name], ...subscriptionOf(handler, queue) })),
+    );
+  }
+
+  /** A subscription or connection that is merely starting at run time is no setback. */
+  get #whole(): boolean {
+    const { supervisor, consumers } = this;
+    const { consuming } = supervisor;
+    return (
+      consumers.released &&
+      supervisor.connection !== undefined &&
+      supervisor.shared.error === undefined &&
+      (consuming.connection !== undefined || (!consuming.everConnected && consuming.error === undefined)) &&
+      consumers.all.every(
+        ({ state, reconciler, active, halted }) =>
+          state !== 'recovering' && !halted && (!active || reconciler.error === undefined),
+      )
+    );
+  }
+}
+
+function troubleWith(link: ManagedConnection): string[] {
+  const subject = `the ${link.role} connection`;
+  if (link.connection)
+    return link.blocked === undefined ? [] : [`${subject} is blocked by the broker: ${link.blocked}`];
+  const state = link.gaveUp ? 'gone, and reconnect is off' : link.everConnected ? 'lost' : 'not open yet';
+  return [`${subject} is ${state}${link.error ? `: ${link.error.message}` : ''}`];
+}

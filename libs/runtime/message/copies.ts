@@ -1,0 +1,90 @@
+/**
+ * The properties of a message's copies: the original's, byte for byte, but for what would harm the copy. Headers must
+ * fit one frame, and the original's may leave little room for ours, so a copy comes as drafts, the fullest first.
+ */
+import type { FieldTable } from '../../core/field-value.js';
+import type { InboundMessage, OutboundProperties } from '../../core/message.js';
+import { HEADER, type Origin, type ParkReason } from './stored-format.js';
+
+export type Drafts = Iterable<OutboundProperties>;
+
+export interface FailureRecord {
+  readonly reason: ParkReason;
+  readonly error: string;
+  readonly stack: string | undefined;
+  readonly handler: string | undefined;
+}
+
+/** The counts would be taken for the copy's own, and `CC` and `BCC` would send it to other queues. */
+const HARMFUL = /^(x-(delivery|acquired)-count|B?CC)$/;
+/** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's record is over. */
+const HISTORY =
+  /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error|stack|handler|failed-at))$/;
+/** On LavinMQ these override the retry queue's own arguments, so the copy would not come back. */
+const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
+/** The room for the error and for the stack, each. */
+const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
+
+/** There is no leaner draft: without its attempt count a message would be retried for ever. */
+export function retryDrafts(message: InboundMessage, origin: Origin): Drafts {
+  const properties = draft(message, originHeaders(origin));
+  return [{ ...properties, headers: without(DIVERTING, properties.headers) }];
+}
+
+export function* parkingDrafts(message: InboundMessage, origin: Origin, record: FailureRecord): Drafts {
+  for (const budgetBytes of TEXT_BUDGETS_BYTES) {
+    yield draft(message, { ...originHeaders(origin), ...failureHeaders(record, budgetBytes) });
+  }
+  yield* replayDrafts(message, origin);
+}
+
+export function* replayDrafts(message: InboundMessage, origin: Origin): Drafts {
+  yield draft(message, originHeaders(origin));
+  const properties = harmless(message);
+  yield { ...properties, headers: without(HISTORY, properties.headers) };
+}
+
+/** For writing a parked message to its own queue again, history and all. */
+export function* renewalDrafts(message: InboundMessage): Drafts {
+  const properties = harmless(message);
+  yield { ...properties, headers: { ...properties.headers, ...userHeader(message) } };
+  yield properties;
+}
+
+function draft(message: InboundMessage, ours: FieldTable): OutboundProperties {
+  const properties = harmless(message);
+  return { ...properties, headers: { ...without(HISTORY, properties.headers), ...userHeader(message), ...ours } };
+}
+
+/** An expiration would cut a delay short or delete a parked message, and the broker refuses another user's id. */
+function harmless(message: InboundMessage): OutboundProperties {
+  const { expiration: _expiration, userId: _userId, headers, ...kept } = message.exactProperties();
+  return { ...kept, headers: without(HARMFUL, headers) };
+}
+
+function without(names: RegExp, headers: FieldTable | undefined): FieldTable | undefined {
+  return headers && Object.fromEntries(Object.entries(headers).filter(([name]) => !names.test(name)));
+}
+
+function userHeader({ properties: { userId } }: InboundMessage): FieldTable {
+  return userId === undefined ? {} : { [HEADER.userId]: userId };
+}
+
+function originHeaders({ exchange, routingKey, attempts }: Origin): FieldTable {
+  return { [HEADER.attempt]: attempts || undefined, [HEADER.exchange]: exchange, [HEADER.routingKey]: routingKey };
+}
+
+function failureHeaders(record: FailureRecord, budgetBytes: number): FieldTable {
+  return {
+    [HEADER.reason]: record.reason,
+    [HEADER.error]: cut(record.error, budgetBytes),
+    [HEADER.stack]: cut(record.stack ?? '', budgetBytes) || undefined,
+    [HEADER.handler]: record.handler,
+    [HEADER.failedAt]: new Date().toISOString(),
+  };
+}
+
+/** Never splits a character. */
+function cut(text: string, maxBytes: number): string {
+  return text.slice(0, new TextEncoder().encodeInto(text, new Uint8Array(maxBytes)).read);
+}

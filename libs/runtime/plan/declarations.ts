@@ -1,0 +1,139 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { FieldTable } from '../../core/field-value.js';
+import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
+import type { RuntimeOptions } from '../options/runtime-options.js';
+import { QUEUE_ARGUMENTS, type ExchangeOptions, type QueueOptions } from '../options/topology-options.js';
+import { withoutUnset } from '../support/without-unset.js';
+import type { ExchangePlan, QueueDeclaration } from './plan.js';
+
+interface Mention {
+  readonly spec: ExchangeSpec | QueueSpec;
+  readonly owner: string;
+}
+
+const BUILT_IN_TYPES: Readonly<Record<string, ExchangeOptions['type']>> = {
+  'amq.direct': 'direct',
+  'amq.fanout': 'fanout',
+  'amq.headers': 'headers',
+  'amq.match': 'headers',
+};
+
+/** Gathers every mention of an exchange or queue into one declaration each, and notes where they disagree. */
+export class Declarations {
+  readonly exchanges = new Map<string, ExchangePlan>();
+  readonly queues = new Map<string, QueueDeclaration>();
+  readonly #bareQueues = new Set<string>();
+
+  constructor(
+    private readonly options: RuntimeOptions,
+    private readonly problems: string[],
+  ) {}
+
+  /** `hasMatch` says that this mention binds by headers, which makes a new exchange a headers exchange. */
+  addExchange(given: string | ExchangeOptions, owner: string, hasMatch = false): string {
+    const bare = typeof given === 'string';
+    const spec = exchangeSpec(bare ? { name: given, type: guessType(given, hasMatch) } : given);
+    const known = this.exchanges.get(spec.name);
+    if (known === undefined || (known.bare && (!bare || hasMatch))) {
+      // The broker's own exchanges can be used but not declared.
+      this.exchanges.set(spec.name, { spec, bare: bare || spec.name.startsWith('amq.'), owner });
+    } else if (!bare) {
+      this.#compare(`exchange '${spec.name}'`, known, { spec, owner });
+    }
+    return spec.name;
+  }
+
+  /** Returns the queue's id, or `undefined` if the options name no queue. */
+  addQueue(given: string | QueueOptions, owner: string): string | undefined {
+    const bare = typeof given === 'string';
+    const options = bare ? { name: given } : given;
+    const note = (problem: string) => this.problems.push(`${owner}: ${problem}`);
+    if (Boolean(options.temporary) === (options.name !== undefined)) {
+      note('a queue needs either a name or temporary: true');
+      return undefined;
+    }
+    // No name holds a line break, so this id is no other queue's.
+    const id = options.name ?? `\n${owner}`;
+    const label = options.name === undefined ? 'a temporary queue' : `queue '${options.name}'`;
+    const spec = this.#queueSpec(options, note);
+    const known = this.queues.get(id);
+    if (known === undefined || (this.#bareQueues.has(id) && !bare)) {
+      this.queues.set(id, { id, label, spec, role: 'work', owner });
+      if (bare) this.#bareQueues.add(id);
+      else this.#bareQueues.delete(id);
+    } else if (!bare) {
+      this.#compare(label, known, { spec, owner });
+    }
+    return id;
+  }
+
+  #queueSpec(options: QueueOptions, note: (problem: string) => void): QueueSpec {
+    const table = withoutUnset(options.arguments ?? {});
+    for (const [option, argument] of Object.entries(QUEUE_ARGUMENTS)) {
+      const value = options[option as keyof typeof QUEUE_ARGUMENTS];
+      if (value === undefined) continue;
+      if (argument in table && table[argument] !== value) note(`queue.${option} and arguments['${argument}'] disagree`);
+      table[argument] = value;
+    }
+    if (options.temporary && (options.durable === true || options.exclusive === false)) {
+      note('a temporary queue is exclusive and not durable');
+    }
+    const exclusive = options.exclusive ?? options.temporary ?? false;
+    const durable = options.durable ?? !exclusive;
+    const autoDelete = options.autoDelete ?? false;
+    const canReplicate = durable && !exclusive && !autoDelete;
+    const defaultType = this.options.defaults?.queueType;
+    if (defaultType && canReplicate && !('x-max-priority' in table)) table['x-queue-type'] ??= defaultType;
+
+    const type = table['x-queue-type'];
+    if (type === 'quorum' || type === 'stream') {
+      if (!canReplicate) note(`a ${type} queue is durable, and can't be temporary, exclusive or auto-delete`);
+      if ('x-max-priority' in table) note(`maxPriority needs a classic queue, not a ${type} queue`);
+    }
+    if ('x-max-age' in table && type !== 'stream') note(`maxAge needs type: 'stream'; other queues take messageTtlMs`);
+    if (('x-partitions' in table || 'x-stream-max-segment-size-bytes' in table) && type !== 'stream') {
+      note(`partitions and maxSegmentBytes need type: 'stream'`);
+    }
+    if (type === 'stream' && 'x-single-active-consumer' in table)
+      note(`a stream's readers take turns with stream.singleActive`);
+    if ('x-dead-letter-routing-key' in table && !('x-dead-letter-exchange' in table)) {
+      note('deadLetterRoutingKey needs a deadLetterExchange');
+    }
+    if (options.name?.startsWith('amq.') && (this.options.topology?.mode ?? 'declare') === 'declare') {
+      note(`the broker keeps queue names that start with 'amq.' to itself`);
+    }
+    return { name: options.name ?? '', durable, exclusive, autoDelete, arguments: table };
+  }
+
+  #compare(label: string, first: Mention, second: Mention): void {
+    const [a, b] = [first, second].map(({ spec: { arguments: table, ...flags } }): FieldTable => ({
+      ...table,
+      ...flags,
+    }));
+    const differences = Object.keys({ ...a, ...b })
+      .filter((key) => !isDeepStrictEqual(a[key], b[key]))
+      .map((key) => `${key} is ${show(a[key])} and ${show(b[key])}`);
+    if (differences.length === 0) return;
+    this.problems.push(
+      `${first.owner} and ${second.owner} declare ${label} differently (${differences.join('; ')}). ` +
+        `Declare it once and use its bare name elsewhere`,
+    );
+  }
+}
+
+function guessType(name: string, hasMatch: boolean): ExchangeOptions['type'] {
+  if (Object.hasOwn(BUILT_IN_TYPES, name)) return BUILT_IN_TYPES[name];
+  return hasMatch ? 'headers' : 'topic';
+}
+
+function exchangeSpec(options: ExchangeOptions): ExchangeSpec {
+  const { name, type = 'topic', durable = true, autoDelete = false, internal = false, alternateExchange } = options;
+  const table = withoutUnset(options.arguments ?? {});
+  if (alternateExchange !== undefined) table['alternate-exchange'] = alternateExchange;
+  return { name, type, durable, autoDelete, internal, arguments: table };
+}
+
+function show(value: FieldTable[string]): string {
+  if (value === undefined) return 'unset';
+  return typeof value === 'object' ? 'an object' : String(value);
+}

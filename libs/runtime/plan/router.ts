@@ -1,0 +1,140 @@
+import type { FieldTable } from '../../core/field-value.js';
+import { ALWAYS, both, conditionsOf, meets, relate, type Condition } from '../routing/condition.js';
+import { PatternTrie } from '../routing/pattern-trie.js';
+import { MANY, paramReader } from '../routing/pattern.js';
+import { keysOf, type ExchangeTypes } from './bindings.js';
+import type { HandlerPlan, QueuePlan } from './plan.js';
+
+/** Where a message goes. */
+export interface Target {
+  readonly handler: HandlerPlan;
+  readonly readParams: (routingKey: string) => Record<string, string>;
+}
+
+/** One way for a message to reach a handler: published to `origin`, it meets `condition`. */
+interface Route extends Target {
+  readonly origin: string;
+  readonly condition: Condition;
+  /** The handler's own binding: the last step of the way. */
+  readonly binding: { readonly exchange: string; readonly label: string; readonly condition: Condition };
+  /** Whether the trie's match on the first pattern is the whole condition. */
+  readonly keyOnly: boolean;
+  readonly narrowerThan: Set<Route>;
+}
+
+/** Chooses the one handler of a queue that a message runs. */
+export class Router {
+  readonly #tries = new Map<string, PatternTrie<Route>>();
+  /** The handler with no binding. */
+  readonly #rest: Target | undefined;
+  /** With only one handler on the queue: its own bindings. */
+  readonly #sole: readonly Route[];
+
+  /** Notes in `problems` the bindings between which it could not choose. */
+  constructor(plan: QueuePlan, types: ExchangeTypes, problems: string[]) {
+    const routes = plan.handlers.flatMap((handler) => routesOf(handler, plan, types));
+    for (const route of routes) {
+      let trie = this.#tries.get(route.origin);
+      if (trie === undefined) this.#tries.set(route.origin, (trie = new PatternTrie()));
+      trie.add(route.condition.patterns[0] ?? [MANY], route);
+    }
+    rank(routes, plan.queue.label, problems);
+
+    const unbound = plan.handlers.filter((handler) => handler.takesRest);
+    if (new Set(unbound.map((handler) => handler.method)).size > 1) {
+      const names = unbound.map((handler) => handler.name).join(' and ');
+      problems.push(
+        `${names} all take every message of ${plan.queue.label}; give them bindings, or queues of their own`,
+      );
+    }
+    this.#rest = unbound.length > 0 ? { handler: unbound[0], readParams: () => ({}) } : undefined;
+    const isSole = plan.handlers.every((handler) => handler.method === plan.handlers[0].method);
+    this.#sole = isSole ? routes.filter((route) => route.origin === route.binding.exchange) : [];
+  }
+
+  /** The narrowest binding that the message matches. */
+  match(exchange: string, routingKey: string, headers: FieldTable | undefined): Target | undefined {
+    const trie = this.#tries.get(exchange);
+    if (trie === undefined) return undefined;
+    const found: Route[] = [];
+    trie.collect(routingKey, found);
+    let best: Route | undefined;
+    for (const route of found) {
+      if (!route.keyOnly && !meets(route.condition, routingKey, headers)) continue;
+      if (best === undefined || route.narrowerThan.has(best)) best = route;
+    }
+    return best;
+  }
+
+  /** Who takes a message that matches no binding, if anyone. */
+  fallback(exchange: string, routingKey: string, headers: FieldTable | undefined): Target | undefined {
+    const byKey = this.#sole.find((route) => meets(route.condition, routingKey, headers));
+    return byKey ?? this.#rest ?? (exchange === '' ? this.#sole[0] : undefined);
+  }
+}
+
+function routesOf(handler: HandlerPlan, plan: QueuePlan, types: ExchangeTypes): Route[] {
+  if (handler.binding === undefined) return [];
+  const { source, table } = handler.binding;
+  const ways = waysInto(source, plan, types, [source]);
+  return keysOf(handler.binding, types).flatMap((key) => {
+    const label = types.of(source) === 'headers' ? `its match on '${source}'` : `'${key}' on '${source}'`;
+    const readParams = paramReader(key);
+    return conditionsOf(types.of(source), key, table).flatMap((own) => {
+      const binding = { exchange: source, label, condition: own };
+      return ways.map((way) => {
+        const condition = both(own, way.condition);
+        const keyOnly = condition.patterns.length <= 1 && condition.headers.length === 0;
+        return { handler, readParams, origin: way.origin, condition, binding, keyOnly, narrowerThan: new Set<Route>() };
+      });
+    });
+  });
+}
+
+/** Every exchange from which declared bindings lead to `exchange`, itself included, with what they ask on the way. */
+function waysInto(
+  exchange: string,
+  plan: QueuePlan,
+  types: ExchangeTypes,
+  visited: readonly string[],
+): { origin: string; condition: Condition }[] {
+  const bound = plan.slice.bindings
+    .filter((binding) => binding.destinationType === 'exchange' && binding.destination === exchange)
+    .map((binding) => ({
+      source: binding.source,
+      conditions: keysOf(binding, types).flatMap((key) => conditionsOf(types.of(binding.source), key, binding.table)),
+    }));
+  const spilling = plan.slice.exchanges
+    .filter(({ spec }) => spec.arguments['alternate-exchange'] === exchange)
+    .map(({ spec }) => ({ source: spec.name, conditions: [ALWAYS] }));
+  const upstream = [...bound, ...spilling]
+    .filter(({ source }) => !visited.includes(source))
+    .flatMap(({ source, conditions }) =>
+      waysInto(source, plan, types, [...visited, source]).flatMap((way) =>
+        conditions.map((condition) => ({ origin: way.origin, condition: both(condition, way.condition) })),
+      ),
+    );
+  return [{ origin: exchange, condition: ALWAYS }, ...upstream];
+}
+
+function rank(routes: readonly Route[], queue: string, problems: string[]): void {
+  routes.forEach((a, index) => {
+    for (let other = index + 1; other < routes.length; other++) {
+      const b = routes[other];
+      if (a.origin !== b.origin) continue;
+      // On one exchange the bindings themselves decide, however the message came there.
+      const relation =
+        a.binding.exchange === b.binding.exchange
+          ? relate(a.binding.condition, b.binding.condition)
+          : relate(a.condition, b.condition);
+      if (relation === 'narrower') a.narrowerThan.add(b);
+      if (relation === 'wider') b.narrowerThan.add(a);
+      if (relation === 'tied' && a.handler.method !== b.handler.method) {
+        problems.push(
+          `${a.handler.name} (${a.binding.label}) and ${b.handler.name} (${b.binding.label}) overlap on ${queue}, ` +
+            `and neither is narrower. A message runs one handler: narrow a binding, or give each its own queue`,
+        );
+      }
+    }
+  });
+}

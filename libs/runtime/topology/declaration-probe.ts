@@ -1,0 +1,45 @@
+import type { DriverConnection } from '../../core/driver.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
+import type { ManagedConnection } from '../connection/managed-connection.js';
+
+const REFUSAL_HOLD_MS = 60_000;
+
+/**
+ * A broker refuses some declarations by closing the whole connection: RabbitMQ 4.3 a transient queue that isn't
+ * exclusive, others an unknown exchange type. The first of each kind is tried on a spare connection, so that one such
+ * queue never takes the other consumers down with it.
+ */
+export class DeclarationProbe {
+  readonly #verdicts = new Map<string, { readonly trial: Promise<boolean>; until: number }>();
+
+  constructor(private readonly link: ManagedConnection) {}
+
+  /** Rejects if declaring this `kind` of thing ends a connection. */
+  pass(kind: string, declare: (spare: DriverConnection) => Promise<unknown>): Promise<unknown> {
+    const known = this.#verdicts.get(kind);
+    if (known && performance.now() < known.until) return known.trial;
+    const verdict = { trial: this.#try(declare), until: Infinity };
+    verdict.trial.then(
+      (passed) => (verdict.until = passed ? Infinity : 0),
+      (error: AmqpError) => (verdict.until = error.retryable ? 0 : performance.now() + REFUSAL_HOLD_MS),
+    );
+    this.#verdicts.set(kind, verdict);
+    return verdict.trial;
+  }
+
+  /** False if it was refused for another reason, which says nothing about its kind. */
+  async #try(declare: (spare: DriverConnection) => Promise<unknown>): Promise<boolean> {
+    const spare = await this.link.dialSpare();
+    try {
+      await declare(spare);
+      return true;
+    } catch (error) {
+      // Anything that left the connection open will be met, and explained, on the real one.
+      if (spare.open) return false;
+      if (!(error instanceof AmqpError) || (error.replyCode ?? 0) < 500) throw error;
+      throw wrapError('PRECONDITION_FAILED', error.message, error);
+    } finally {
+      await spare.close();
+    }
+  }
+}

@@ -1,0 +1,203 @@
+import type { DriverConnection, TopologyAdmin } from '../../core/driver.js';
+import { AmqpError, hasCode, onCode } from '../../core/errors.js';
+import { refuse } from '../../core/schema.js';
+import type { QueueSpec } from '../../core/topology.js';
+import type { ManagedConnection } from '../connection/managed-connection.js';
+import type { TopologyMode } from '../options/runtime-options.js';
+import { checkBinding, ExchangeTypes, keysOf } from '../plan/bindings.js';
+import type { BindingPlan, ExchangePlan, QueueDeclaration, TopologySlice } from '../plan/plan.js';
+import { withoutParams } from '../routing/pattern.js';
+import { DeclarationProbe } from './declaration-probe.js';
+import { allOrCombined, explain, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
+
+const USE_AS_IT_IS = `set topology.mode to 'check' to use what exists`;
+
+/** What declaring a slice found out. */
+export interface Declared {
+  readonly connection: DriverConnection;
+  readonly types: ExchangeTypes;
+  /** The queues' names on the broker, by id. */
+  readonly names: ReadonlyMap<string, string>;
+}
+
+/** Makes slices of the plan true on one link's connections, as far as the topology mode allows. */
+export class Declarer {
+  /** Consumers start together and share exchanges; each is declared once at a time. */
+  readonly #exchangesInFlight = new Map<string, Promise<string | undefined>>();
+  readonly #trials: DeclarationProbe;
+
+  constructor(
+    link: ManagedConnection,
+    private readonly mode: TopologyMode,
+  ) {
+    this.#trials = new DeclarationProbe(link);
+  }
+
+  /**
+   * Exchanges and queues, then `beforeBinding`, then bindings.
+   * A temporary queue from `previous` is kept if it is still there.
+   */
+  async declare(
+    connection: DriverConnection,
+    slice: TopologySlice,
+    previous?: Declared,
+    beforeBinding?: (types: ExchangeTypes, problems: string[]) => void,
+  ): Promise<Declared> {
+    const types = new ExchangeTypes(slice.exchanges);
+    const names = new Map(previous?.connection === connection ? previous.names : []);
+    await allOrCombined([
+      ...slice.exchanges.map(async (exchange) => {
+        const type = await this.#exchangeOnce(connection, exchange);
+        if (type !== undefined) types.learn(exchange.spec.name, type);
+      }),
+      ...slice.queues.map(async (queue) =>
+        names.set(queue.id, await this.#queue(connection, queue, names.get(queue.id))),
+      ),
+    ]);
+
+    const problems: string[] = [];
+    for (const binding of slice.bindings) checkBinding(binding, types, problems);
+    beforeBinding?.(types, problems);
+    refuse(`The handlers don't fit the broker's exchanges`, problems);
+
+    const declared = { connection, types, names };
+    await this.#bindAll(slice, declared);
+    return declared;
+  }
+
+  /** Only exchanges and bindings: they vanish without notice, and declaring a queue would keep it from expiring. */
+  async declareRoutes(slice: TopologySlice, declared: Declared): Promise<void> {
+    await allOrCombined(slice.exchanges.map((exchange) => this.#exchangeOnce(declared.connection, exchange)));
+    await this.#bindAll(slice, declared);
+  }
+
+  #exchangeOnce(connection: DriverConnection, exchange: ExchangePlan): Promise<string | undefined> {
+    const { name } = exchange.spec;
+    let work = this.#exchangesInFlight.get(name);
+    if (work === undefined) {
+      work = this.#exchange(connection, exchange).finally(() => this.#exchangesInFlight.delete(name));
+      this.#exchangesInFlight.set(name, work);
+    }
+    return work;
+  }
+
+  /** Resolves with the broker's type for a bare name. */
+  async #exchange(connection: DriverConnection, { spec, bare, owner }: ExchangePlan): Promise<string | undefined> {
+    if (this.mode === 'skip') return undefined;
+    try {
+      if (bare || this.mode === 'check') {
+        const found = await unlessHidden(adminOf(connection).findExchange(spec.name));
+        if (found) return bare && 'type' in found ? found.type : undefined;
+        if (this.mode === 'check') throw missing();
+      }
+      const declare = (on: DriverConnection) => adminOf(on).declareExchange(spec);
+      if (spec.type.startsWith('x-')) await this.#trials.pass(`exchange type ${spec.type}`, declare);
+      await declare(connection);
+      return undefined;
+    } catch (error) {
+      throw explain(error, owner, `use exchange '${spec.name}'`, {
+        TOPOLOGY_MISMATCH: 'Make the options match, or give only its name to use it as it is',
+        ACCESS_REFUSED: `Grant the user configure permission on it, or ${USE_AS_IT_IS}`,
+      });
+    }
+  }
+
+  async #queue(
+    connection: DriverConnection,
+    queue: QueueDeclaration,
+    earlierName: string | undefined,
+  ): Promise<string> {
+    const { spec, role } = queue;
+    try {
+      if ('x-partitions' in spec.arguments && !connection.partitionsOf) {
+        throw new AmqpError('UNSUPPORTED', 'partitions need driver: rabbitStream()');
+      }
+      if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
+      // No one else can make an exclusive queue for us, so it is declared in every mode.
+      if (this.mode !== 'declare' && !spec.exclusive) {
+        if (this.mode === 'check' && !(await unlessHidden(adminOf(connection).findQueue(spec.name)))) throw missing();
+        return spec.name;
+      }
+      const admin = adminOf(connection);
+      if (spec.name === '' && earlierName && (await admin.findQueue(earlierName))) return earlierName;
+      if (!spec.durable && !spec.exclusive) {
+        await this.#trials.pass('transient queue', (spare) => adminOf(spare).declareQueue(spec));
+      }
+      return await admin.declareQueue(spec).catch(async (error: unknown) => {
+        if (role === 'side' && (await existsAnyway(admin, spec.name, error))) return spec.name;
+        throw error;
+      });
+    } catch (error) {
+      const explained = explain(error, queue.owner, `use ${queue.label}`, queueFixes(queue));
+      // Declaring gives NOT_FOUND for a queue whose node is down.
+      throw explained.code === 'NOT_FOUND' && this.mode === 'declare' ? withRetryable(explained, true) : explained;
+    }
+  }
+
+  #bindAll(slice: TopologySlice, declared: Declared): Promise<void> {
+    const own = new Set(slice.queues.filter(({ spec }) => spec.exclusive).map(({ id }) => id));
+    const bindings = slice.bindings.filter(
+      (binding) => this.mode === 'declare' || (binding.destinationType === 'queue' && own.has(binding.destination)),
+    );
+    return allOrCombined(
+      bindings.flatMap((binding) => keysOf(binding, declared.types).map((key) => this.#bind(binding, key, declared))),
+    );
+  }
+
+  async #bind(binding: BindingPlan, key: string, { connection, types, names }: Declared): Promise<void> {
+    const { source, destinationType, table, owner } = binding;
+    const destination = (destinationType === 'queue' && names.get(binding.destination)) || binding.destination;
+    const routingKey = types.of(source) === 'topic' ? withoutParams(key) : key;
+    try {
+      await adminOf(connection).bind({ source, destination, destinationType, routingKey, arguments: table });
+    } catch (error) {
+      const explained = explain(error, owner, `bind ${destinationType} '${destination}' to exchange '${source}'`, {
+        ACCESS_REFUSED: `Grant the user read permission on '${source}' and write on '${destination}', or ${USE_AS_IT_IS}`,
+      });
+      // Both ends were there a moment ago.
+      throw explained.code === 'NOT_FOUND' && this.mode !== 'skip' ? withRetryable(explained, true) : explained;
+    }
+  }
+}
+
+export function adminOf(connection: DriverConnection): TopologyAdmin {
+  if (connection.topology) return connection.topology;
+  throw new AmqpError('UNSUPPORTED', `this driver can't manage the broker's topology; set topology.mode to 'skip'`);
+}
+
+/** Whether the user gave no more than its name, so that nothing is lost by taking it as the broker has it. */
+function isPlain({ durable, exclusive, autoDelete, arguments: args }: QueueSpec): boolean {
+  return durable && !exclusive && !autoDelete && Object.keys(args).length === 0;
+}
+
+function missing(): AmqpError {
+  return new AmqpError('NOT_FOUND', `it doesn't exist, and topology.mode is 'check'`);
+}
+
+/** Some RabbitMQ versions refuse a passive declare to a user who may use the thing; then it is taken to exist. */
+function unlessHidden<T>(lookup: Promise<T>): Promise<T | object> {
+  return lookup.catch(onCode('ACCESS_REFUSED', {}));
+}
+
+async function existsAnyway(admin: TopologyAdmin, name: string, refusal: unknown): Promise<boolean> {
+  if (hasCode(refusal, 'TOPOLOGY_MISMATCH')) return true;
+  return hasCode(refusal, 'ACCESS_REFUSED') && (await admin.findQueue(name).catch(() => undefined)) !== undefined;
+}
+
+function queueFixes({ spec, role }: QueueDeclaration): Fixes {
+  if (role === 'side') {
+    const grant = `configure and read permission on '${spec.name}' and write on the default exchange (amq.default)`;
+    return {
+      ACCESS_REFUSED: `Grant the user ${grant}, or ${WITHOUT_SIDE_QUEUES}`,
+      NOT_FOUND: `Create it, or ${WITHOUT_SIDE_QUEUES}`,
+    };
+  }
+  return {
+    TOPOLOGY_MISMATCH: `Make the queue's options match, or ${USE_AS_IT_IS}. A queue is never deleted to change it`,
+    ACCESS_REFUSED: spec.exclusive
+      ? `Grant the user configure, write and read permission on '${spec.name || 'amq.gen-*'}'`
+      : `Grant the user configure permission on it, or ${USE_AS_IT_IS}`,
+    RESOURCE_LOCKED: 'Another connection holds it exclusively',
+    PRECONDITION_FAILED: spec.durable || spec.exclusive ? undefined : 'Make it durable, or temporary: true',
+  };
+}
