@@ -24,8 +24,6 @@ export interface ConnectionInfo {
 export interface Hooks {
   /** The connection starts. `read` gives its figures until the returned function is called. */
   watch(read: () => Readings): () => void;
-  /** Calls `work` outside the caller's context: what it starts outlives the caller. */
-  detach(work: () => void): void;
   /** Only for the app's own messages. A copy keeps its original's headers, and is no operation. */
   send(message: Sending): Operation;
   /** For each call of a handler. */
@@ -35,11 +33,11 @@ export interface Hooks {
 export interface Operation {
   /** Headers to lay over those of the message being sent. */
   readonly headers?: Readonly<Record<string, string>>;
-  /** Calls the app's code: a handler within its operation, and what hears of a send in the sender's own context. */
+  /** Calls a handler within its operation. */
   run(work: () => void): void;
   /** Says which of a server's message patterns is being processed. */
   setPattern(pattern: string): void;
-  /** Called once, and last but for `run`. */
+  /** Called once, and last. */
   end(failure: Failure | undefined): void;
 }
 

@@ -13,8 +13,8 @@ import {
   type SubscriptionState,
 } from '../runtime/index.js';
 import type { ContextOf, MessageContract, PayloadOf } from './contract.js';
-import { checkingPayloads, readArguments, type ContractOptions } from './contracts/handlers.js';
-import { settle } from './discovery/results.js';
+import { readArguments, type ContractOptions } from './discovery/arguments.js';
+import { awaitResult } from './discovery/results.js';
 import { DEFAULT_CONNECTION } from './options.js';
 import { observeStatus } from './status.js';
 
@@ -101,8 +101,7 @@ export class AmqpConnection {
       );
     }
     const name = options.name ?? `subscription#${++this.#unnamed}`;
-    const call: Invoke = (payload, context) => settle(method(payload, context), context);
-    const invoke = contract ? checkingPayloads(contract, call) : call;
+    const invoke: Invoke = (call) => awaitResult(method(call.payload, call.context), call);
     await this.#runtime.subscribe({ name, options, method, invoke, contract });
     return this.#handleOf(name);
   }
@@ -132,7 +131,7 @@ export class AmqpConnection {
       get state() {
         return consumers.find(name)?.consumer.state ?? (consumers.names.includes(name) ? 'starting' : 'stopped');
       },
-      pause: async () => runtime.consumerOf(name).pause(),
+      pause: async () => runtime.consumerOf(name).pause('user'),
       resume: () => runtime.resume(name),
       cancel: () => consumers.remove(name),
     };

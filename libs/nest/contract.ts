@@ -2,7 +2,9 @@ import { convert, object, optional, parse, refuse } from '../core/schema.js';
 import type { InputOf, OutputOf, StandardSchema } from '../core/standard-schema.js';
 import {
   checkBinding,
+  CONTRACT,
   exchange,
+  exchangeNameOf,
   ExchangeTypes,
   planBinding,
   shortText,
@@ -53,7 +55,7 @@ type ParamNamesOf<C extends MessageContract> = string extends C['routingKey'] ? 
 
 type ParamsOf<C extends MessageContract> = { readonly [Name in ParamNamesOf<C>]: string };
 
-/** `Options`, and a word for each of the key's params. Of a key that the compiler doesn't know, any are taken. */
+/** `Options`, with a value for each of the key's params. If the compiler doesn't know the key, any params are allowed. */
 export type WithParams<C extends MessageContract, Options> = Options &
   (string extends C['routingKey']
     ? { params?: ParamsOf<C> }
@@ -64,9 +66,6 @@ export type WithParams<C extends MessageContract, Options> = Options &
 /** A call's last argument, which can be left out only if the key has no params. */
 export type OptionsArgument<C extends MessageContract, Options> =
   object extends WithParams<C, unknown> ? [options?: WithParams<C, Options>] : [options: WithParams<C, Options>];
-
-/** By a shared symbol, since a contract may come from this package's other build. */
-const CONTRACT = Symbol.for('nestjs-amqp-kit.contract');
 
 const standardSchema = convert('a Standard Schema, as zod and valibot make', (value) => {
   const standard = (value as Partial<StandardSchema> | null | undefined)?.['~standard'];
@@ -108,7 +107,7 @@ export function defineMessage(message: Contract): Contract {
 
 function problemsOfKey(contract: Contract): string[] {
   const { exchange, routingKey } = contract;
-  const name = exchangeOf(contract);
+  const name = exchangeNameOf(contract);
   const types = new ExchangeTypes([]);
   if (typeof exchange === 'object' && exchange.type) types.learn(name, exchange.type);
   const problems: string[] = [];
@@ -117,12 +116,4 @@ function problemsOfKey(contract: Contract): string[] {
     problems.push(`routingKey: no one could publish to '${routingKey}'; name each word that varies, as in a.{id}.b`);
   }
   return problems;
-}
-
-export function isContract(value: unknown): value is MessageContract {
-  return typeof value === 'object' && value !== null && CONTRACT in value;
-}
-
-export function exchangeOf({ exchange }: Contract): string {
-  return typeof exchange === 'string' ? exchange : exchange.name;
 }

@@ -1,7 +1,7 @@
 import type { Observable } from 'rxjs';
 import type { BatchOptions, RpcOptions, SubscribeOptions } from '../runtime/index.js';
 import type { ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contract.js';
-import type { ContractOptions } from './contracts/handlers.js';
+import type { ContractOptions } from './discovery/arguments.js';
 
 export const HANDLER_METADATA = 'nestjs-amqp-kit:handlers';
 

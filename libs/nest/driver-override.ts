@@ -1,4 +1,4 @@
-/** Where `nestjs-amqp-kit/testing` puts a broker of its own in the place of the configured one. */
+/** Lets `nestjs-amqp-kit/testing` replace the configured broker with its own. */
 import timers from 'node:timers';
 import type { Driver } from '../core/driver.js';
 import type { Runtime } from '../runtime/index.js';
@@ -16,32 +16,32 @@ export const WATCH = Symbol.for('nestjs-amqp-kit.watch');
 
 type Watching = Driver & { [WATCH]?(runtime: Runtime): void };
 
-export function introduce(runtime: Runtime, driver: Watching): void {
+export function notifyDriver(runtime: Runtime, driver: Watching): void {
   driver[WATCH]?.(runtime);
 }
 
 // The CommonJS and ESM builds can both be loaded in one process, so the list goes by a shared key.
-const TRANSPORT_STAND_INS = Symbol.for('nestjs-amqp-kit.transport-stand-ins');
-const shared = globalThis as { [TRANSPORT_STAND_INS]?: { readonly driver: Driver }[] };
+const TRANSPORT_DRIVERS = Symbol.for('nestjs-amqp-kit.transport-stand-ins');
+const shared = globalThis as { [TRANSPORT_DRIVERS]?: { readonly driver: Driver }[] };
 
 /**
- * Transports are made outside the container, often before it, so they can't inject a stand-in. Until the returned
- * function is called, any in this process that connects gets `driver`.
+ * Transports are made outside the container, often before it, so they can't inject an override. Until the returned
+ * function is called, any transport in this process that connects gets `driver`.
  */
 export function overrideTransportDriver(driver: Driver): () => void {
   const entry = { driver };
-  shared[TRANSPORT_STAND_INS] = [...(shared[TRANSPORT_STAND_INS] ?? []), entry];
-  return () => (shared[TRANSPORT_STAND_INS] = shared[TRANSPORT_STAND_INS]?.filter((other) => other !== entry));
+  shared[TRANSPORT_DRIVERS] = [...(shared[TRANSPORT_DRIVERS] ?? []), entry];
+  return () => (shared[TRANSPORT_DRIVERS] = shared[TRANSPORT_DRIVERS]?.filter((other) => other !== entry));
 }
 
 // Taken before a test can put a fake in its place.
 const { setImmediate } = timers;
 
-/** One that is a test's broker already stays. */
+/** The driver for a transport: the latest override, unless the configured one is a test's broker already. */
 export async function transportDriver(configured: Watching): Promise<Driver> {
   if (WATCH in configured) return configured;
-  const latest = () => shared[TRANSPORT_STAND_INS]?.at(-1)?.driver;
-  // A provider's factory can connect before Nest has made the stand-in, which it does within the same turn.
+  const latest = () => shared[TRANSPORT_DRIVERS]?.at(-1)?.driver;
+  // A provider's factory can connect before Nest has made the override, which it does within the same turn.
   if (latest() === undefined) await new Promise((resolve) => setImmediate(resolve));
   return latest() ?? configured;
 }

@@ -1,40 +1,34 @@
-/** Reads Nest's exceptions: which are a verdict on the message, and what a caller may see of them. */
-import { HttpException } from '@nestjs/common';
-import { describeError } from '../runtime/index.js';
+/** Converts between Nest's exceptions and the runtime's errors. */
+import { BadRequestException, HttpException, InternalServerErrorException } from '@nestjs/common';
+import { describeError, InvalidPayload, InvalidReply, stackOf } from '../runtime/index.js';
 
 /** By shape, so that `@nestjs/microservices` needn't be loaded for it. */
-function isRpcException(error: unknown): error is { getError(): unknown } {
+export function isRpcException(error: unknown): error is { getError(): unknown } {
   return typeof (error as { getError?: unknown } | undefined)?.getError === 'function';
 }
 
-/** Too many requests and a timeout are about now, not about the message. */
-const PASSING_STATUSES = [408, 429];
-
-/**
- * Whether a pipe or guard that threw this has judged the message. One that merely broke, as when its database is down,
- * has not, and the message is retried.
- */
-export function isVerdict(error: unknown): boolean {
-  if (error instanceof HttpException) return error.getStatus() < 500 && !PASSING_STATUSES.includes(error.getStatus());
-  // An `exceptionFactory` may return the validation errors themselves, and schema libraries throw errors with `issues`.
-  return (
-    isRpcException(error) || Array.isArray(error) || Array.isArray((error as { issues?: unknown } | undefined)?.issues)
-  );
-}
-
-/** A filter failed with something that isn't an error. As in Nest's own transports, that is content for the caller. */
-export class Filtered extends Error {
+/** An exception filter failed with something that isn't an error. As in Nest's own transports, that is for the caller. */
+export class FilterResponse extends Error {
   constructor(
     readonly content: unknown,
     original: unknown,
   ) {
     super(describeError(original), { cause: original });
-    this.stack = (original as Partial<Error> | undefined)?.stack ?? this.stack;
+    this.stack = stackOf(original) ?? this.stack;
   }
 }
 
-export function disclose(error: unknown): unknown {
-  if (error instanceof Filtered) return error.content;
+/** A contract's error as Nest's own, so that filters and callers see what a `ValidationPipe` would throw. */
+export function asNestException(error: unknown): unknown {
+  if (error instanceof InvalidReply) return new InternalServerErrorException(error.message);
+  if (!(error instanceof InvalidPayload)) return error;
+  return Object.assign(new BadRequestException(error.problems), { message: 'The payload breaks its contract' });
+}
+
+/** What a caller may learn of an error; `undefined` for nothing. */
+export function disclose(thrown: unknown): unknown {
+  const error = asNestException(thrown);
+  if (error instanceof FilterResponse) return error.content;
   if (error instanceof HttpException) return error.getResponse();
   return isRpcException(error) ? error.getError() : undefined;
 }

@@ -5,36 +5,41 @@ export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue 
 export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
 export type { OffsetStore } from '../core/stream.js';
-export type { Codec } from '../runtime/index.js';
-export type { MessageInfo, Transformer } from '../runtime/index.js';
-export { AmqpContext } from '../runtime/index.js';
-export type { SubscriptionState } from '../runtime/index.js';
-export type {
-  BatchOptions,
-  RetryOptions,
-  RpcOptions,
-  SubscribeOptions,
-  SubscriptionOverrides,
-} from '../runtime/index.js';
-export type { StreamReadOptions } from '../runtime/index.js';
-export type { PublishOptions } from '../runtime/index.js';
-export type { BindingOptions, ExchangeOptions, QueueOptions, TopologyOptions } from '../runtime/index.js';
 export {
+  AmqpContext,
   PublishAllError,
+  type BatchOptions,
+  type BindingOptions,
+  type Codec,
+  type ConnectionStats,
+  type ConnectionStatus,
+  type Credentials,
+  type DeadLetter,
+  type DeadLetterCriteria,
+  type DeadLetterFilter,
+  type DeadLetterSelection,
+  type ExchangeOptions,
+  type MessageInfo,
+  type ParkReason,
   type PublishAllOptions,
   type PublishAllResult,
+  type PublishConfirm,
   type PublishFailure,
+  type PublishOptions,
   type PublishOutcome,
   type PublishRequest,
+  type QueueOptions,
+  type RequestOptions,
+  type RetryOptions,
+  type RpcOptions,
+  type StreamReadOptions,
+  type SubscribeOptions,
+  type SubscriptionOverrides,
+  type SubscriptionState,
+  type SubscriptionStats,
+  type TopologyOptions,
+  type Transformer,
 } from '../runtime/index.js';
-export type { PublishConfirm } from '../runtime/index.js';
-export type { DeadLetter, DeadLetterCriteria, DeadLetterFilter } from '../runtime/index.js';
-export type { DeadLetterSelection } from '../runtime/index.js';
-export type { ParkReason } from '../runtime/index.js';
-export type { RequestOptions } from '../runtime/index.js';
-export type { ConnectionStats } from '../runtime/index.js';
-export type { Credentials } from '../runtime/index.js';
-export type { ConnectionStatus, SubscriptionStats } from '../runtime/index.js';
 export { AmqpConnection, type AmqpSubscription } from './connection.js';
 export {
   defineMessage,

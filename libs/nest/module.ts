@@ -4,7 +4,7 @@ import { amqp091 } from '../amqp091/driver/index.js';
 import { AmqpError } from '../core/errors.js';
 import { parse } from '../core/schema.js';
 import { Runtime } from '../runtime/index.js';
-import { introduce, OPTIONS_OVERRIDE, type OptionsOverride } from './driver-override.js';
+import { notifyDriver, OPTIONS_OVERRIDE, type OptionsOverride } from './driver-override.js';
 import { AmqpConsumingModule, REGISTRY } from './lifecycle.js';
 import {
   DEFAULT_CONNECTION,
@@ -45,8 +45,8 @@ export class AmqpModule {
         {
           provide: runtime,
           inject: [tokenOf('options', name), REGISTRY, { token: OPTIONS_OVERRIDE, optional: true }],
-          useFactory: (given: unknown, registry: Registry, standIn: OptionsOverride | undefined) =>
-            createRuntime(name, standIn ? standIn.optionsFor(name, given) : given, registry),
+          useFactory: (given: unknown, registry: Registry, override: OptionsOverride | undefined) =>
+            createRuntime(name, override ? override.optionsFor(name, given) : given, registry),
         },
         ...services,
       ],
@@ -94,7 +94,7 @@ function createRuntime(name: string, given: unknown, registry: Registry): Runtim
   const logger = new Logger(isDefault ? 'Amqp' : `Amqp:${name}`);
   const driver = options.driver ?? amqp091();
   const runtime = new Runtime({ ...options, name }, driver, logger);
-  introduce(runtime, driver);
+  notifyDriver(runtime, driver);
   registry.addConnection(name, runtime);
   return runtime;
 }

@@ -9,8 +9,6 @@ import type {
   Runtime,
 } from '../runtime/index.js';
 import type { MessageContract, OptionsArgument, PayloadInputOf, WithParams } from './contract.js';
-import { Gate } from './contracts/gate.js';
-import { outletOf } from './contracts/outlet.js';
 import type { AwaitableObservable } from './results/awaitable.js';
 import { BulkConfirmation } from './results/bulk-confirmation.js';
 import { SingleResult } from './results/single-result.js';
@@ -38,12 +36,10 @@ type Source<Item> = Iterable<Item> | AsyncIterable<Item>;
 /** Publishes persistent messages and reports what the broker did with each. No method throws synchronously. */
 export class AmqpPublisher {
   readonly #publisher: Publisher;
-  readonly #gate: Gate;
 
   /** @internal */
   constructor(runtime: Runtime) {
     this.#publisher = runtime.publisher;
-    this.#gate = new Gate(runtime);
   }
 
   /** Bytes go as they are, and must not change until the outcome; everything else goes as JSON. */
@@ -56,8 +52,8 @@ export class AmqpPublisher {
   ): Confirmation;
   publish(to: string | MessageContract, second: unknown, third?: unknown, options?: PublishOptions): Confirmation {
     const confirmation = new SingleResult<PublishConfirm>(this.#publisher.reportUnobserved);
-    if (typeof to === 'string') this.#gate.publish(to, second as string, third, options, confirmation);
-    else this.#gate.publishContract(to, second, third, confirmation);
+    if (typeof to === 'string') this.#publisher.publish(to, second as string, third, options, confirmation);
+    else this.#publisher.publish(to, '', second, third as PublishOptions, confirmation);
     return confirmation.public;
   }
 
@@ -88,8 +84,6 @@ export class AmqpPublisher {
     options?: PublishAllOptions,
   ): AwaitableObservable<PublishOutcome, PublishAllResult>;
   publishAll(source: Source<unknown>, options?: PublishAllOptions) {
-    const outlet = outletOf(this.#gate);
-    return new BulkConfirmation(outlet, source as Source<PublishRequest>, options, this.#publisher.reportUnobserved)
-      .public;
+    return new BulkConfirmation(this.#publisher, source as Source<PublishRequest>, options).public;
   }
 }

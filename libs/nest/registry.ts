@@ -1,12 +1,12 @@
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { AmqpError } from '../core/errors.js';
 import { refuse } from '../core/schema.js';
-import { INVALID_SETUP, type Plan, type Runtime, type RuntimeOptions, type HealthState } from '../runtime/index.js';
+import { INVALID_SETUP, type HealthState, type Plan, type Runtime, type RuntimeOptions } from '../runtime/index.js';
 import { findHandlerMethods } from './discovery/explorer.js';
 import { Registrar, unknownConnection } from './discovery/registrar.js';
 import { watchStrategies } from './internals/rpc-targets.js';
 import { DEFAULT_CONNECTION, type AmqpFeatureOptions } from './options.js';
-import { isGuest, JOIN, type Host } from './transport-host.js';
+import { acceptsHost, SET_HOST, type TransportHost } from './transport-host.js';
 
 /** A connection as the app has set it up. The options hold secrets. */
 export interface PlannedConnection {
@@ -16,25 +16,25 @@ export interface PlannedConnection {
 }
 
 /** One app's connections. They start, drain and close side by side, so each deadline is the whole app's. */
-export class Registry implements Host {
+export class Registry implements TransportHost {
   readonly #runtimes = new Map<string, Runtime>();
   readonly #features: AmqpFeatureOptions[] = [];
   /** Nest runs the start-up hooks twice for a microservice's `init()`, and for an app made from a started module. */
   #starting: Promise<void> | undefined;
   /** The runtimes of transport strategies, which connect by themselves, with their names. */
-  readonly #guests = new Map<Runtime, string>();
+  readonly #transports = new Map<Runtime, string>();
   #consuming = false;
 
   constructor(
     private readonly modules: ModulesContainer,
     private readonly moduleRef: ModuleRef,
   ) {
-    watchStrategies(modules, (strategy) => isGuest(strategy) && strategy[JOIN](this));
+    watchStrategies(modules, (strategy) => acceptsHost(strategy) && strategy[SET_HOST](this));
   }
 
   get health(): [name: string, health: HealthState][] {
-    const guests = [...this.#guests].map(([runtime, name]) => [name, runtime] as const);
-    return [...this.#runtimes, ...guests].map(([name, runtime]) => [name, runtime.health]);
+    const transports = [...this.#transports].map(([runtime, name]) => [name, runtime] as const);
+    return [...this.#runtimes, ...transports].map(([name, runtime]) => [name, runtime.health]);
   }
 
   addConnection(name: string, runtime: Runtime): void {
@@ -49,8 +49,8 @@ export class Registry implements Host {
     this.#runtimes.set(name, runtime);
   }
 
-  async enrol(name: string, runtime: Runtime): Promise<void> {
-    this.#guests.set(runtime, name);
+  async addTransport(name: string, runtime: Runtime): Promise<void> {
+    this.#transports.set(runtime, name);
     if (this.#consuming) await runtime.consume();
   }
 
@@ -65,7 +65,7 @@ export class Registry implements Host {
 
   /** Finds the handlers, checks the whole plan, and only then connects and declares. */
   start(): Promise<void> {
-    return (this.#starting ??= this.#orAbandon(async () => {
+    return (this.#starting ??= this.#closingOnFailure(async () => {
       const plans = this.#compile();
       for (const [runtime, plan] of plans) runtime.env.log.info('handlers', describeHandlers(plan));
       await Promise.all([...plans].map(([runtime, plan]) => runtime.start(plan)));
@@ -84,7 +84,7 @@ export class Registry implements Host {
 
   consume(): Promise<void> {
     this.#consuming = true;
-    return this.#orAbandon(() => this.#each((runtime) => runtime.consume()));
+    return this.#closingOnFailure(() => this.#each((runtime) => runtime.consume()));
   }
 
   drain(): Promise<void> {
@@ -116,11 +116,11 @@ export class Registry implements Host {
   }
 
   async #each(step: (runtime: Runtime) => Promise<void>): Promise<void> {
-    await Promise.all([...this.#runtimes.values(), ...this.#guests.keys()].map(step));
+    await Promise.all([...this.#runtimes.values(), ...this.#transports.keys()].map(step));
   }
 
   /** Nest runs no shutdown hook after a failed boot, so no socket or timer may be left. */
-  async #orAbandon(step: () => Promise<void>): Promise<void> {
+  async #closingOnFailure(step: () => Promise<void>): Promise<void> {
     try {
       await step();
     } catch (error) {
@@ -130,7 +130,7 @@ export class Registry implements Host {
   }
 }
 
-/** As Nest lists its routes: a handler whose class no module provides is missing here. */
+/** Logged at boot, as Nest logs its routes, so that a handler whose class no module provides is seen to be missing. */
 function describeHandlers({ queues }: Plan): string {
   const names = queues.flatMap(({ handlers }) => handlers.map(({ name }) => name));
   if (names.length === 0) return "Found no handlers in the app's providers and controllers";

@@ -1,8 +1,6 @@
 import { Observable } from 'rxjs';
-import { messageOf } from '../core/errors.js';
-import type { Caller, RequestOptions, Runtime } from '../runtime/index.js';
+import { PlainReader, type ReplyObserver, type RequestOptions, type Runtime } from '../runtime/index.js';
 import type { OptionsArgument, PayloadInputOf, ReplyOf, RpcContract } from './contract.js';
-import { ContractRequests } from './contracts/requests.js';
 import type { AwaitableObservable } from './results/awaitable.js';
 import type { Unobserved } from './results/reporting-promise.js';
 import { SingleResult } from './results/single-result.js';
@@ -12,17 +10,13 @@ import { SingleResult } from './results/single-result.js';
  * queue when the caller stops waiting. The empty exchange sends straight to the queue that `routingKey` names.
  */
 export class AmqpRpcClient {
-  readonly #caller: Caller;
-  readonly #contracts: ContractRequests;
+  readonly #runtime: Runtime;
   readonly #report: Unobserved;
 
   /** @internal */
   constructor(runtime: Runtime) {
-    const { caller, env } = runtime;
-    this.#contracts = new ContractRequests(runtime);
-    this.#caller = caller;
-    this.#report = (error) =>
-      env.log.error('unobserved request failures', `A request failed, and nothing awaited it: ${messageOf(error)}`);
+    this.#runtime = runtime;
+    this.#report = (error) => void runtime.env.events.emit('unobserved', 'request', error);
   }
 
   /** Starts at once. Await the reply, or subscribe. Never throws synchronously. */
@@ -45,8 +39,7 @@ export class AmqpRpcClient {
       error: (error: Error) => reply.reject(error),
       complete: noop,
     };
-    if (typeof to === 'string') this.#caller.request(to, second as string, third, options, false, observer);
-    else this.#contracts.replies(to, second, third, false).subscribe(observer);
+    this.#send(to, second, third, options, false, observer);
     return reply.public;
   }
 
@@ -64,11 +57,23 @@ export class AmqpRpcClient {
     ...options: OptionsArgument<C, RequestOptions>
   ): Observable<ReplyOf<C>>;
   requestStream(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
-    if (typeof to !== 'string') return this.#contracts.replies(to, second, third, true);
-    return new Observable<unknown>((subscriber) => {
-      const call = this.#caller.request(to, second as string, third, options, true, subscriber);
-      return () => call?.end();
-    });
+    return new Observable<unknown>((subscriber) => this.#send(to, second, third, options, true, subscriber));
+  }
+
+  /** Takes the arguments of either overload. Returns a function that stops waiting. */
+  #send(
+    to: string | RpcContract,
+    second: unknown,
+    third: unknown,
+    fourth: unknown,
+    stream: boolean,
+    observer: ReplyObserver,
+  ) {
+    const { rpcClient, env } = this.#runtime;
+    const reader = new PlainReader(env.bodies, stream);
+    return typeof to === 'string'
+      ? rpcClient.request(to, second as string, third, fourth as RequestOptions, reader, observer)
+      : rpcClient.request(to, '', second, third as RequestOptions, reader, observer);
   }
 }
 

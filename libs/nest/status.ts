@@ -11,7 +11,8 @@ export function observeStatus({ health, env }: Runtime): Observable<ConnectionSt
       subscriber.next((last = status));
       if (status === 'closed') subscriber.complete();
     };
-    subscriber.add(env.changes.observe(update));
+    env.events.on('stateChanged', update);
+    subscriber.add(() => env.events.off('stateChanged', update));
     update();
   });
 }

@@ -1,17 +1,17 @@
 import type { Runtime } from '../runtime/index.js';
 
-/** The method by which a transport strategy lets the module's lifecycle take charge of it. */
-export const JOIN = Symbol.for('nestjs-amqp-kit.join');
+/** The method through which `AmqpModule` offers to run a transport strategy's lifecycle. */
+export const SET_HOST = Symbol.for('nestjs-amqp-kit.join');
 
-export interface Host {
+export interface TransportHost {
   /** Consuming waits for the app's bootstrap, and the drain comes before other modules close. */
-  enrol(name: string, runtime: Runtime): Promise<void>;
+  addTransport(name: string, runtime: Runtime): Promise<void>;
 }
 
-interface Guest {
-  [JOIN](host: Host): void;
+interface HostedStrategy {
+  [SET_HOST](host: TransportHost): void;
 }
 
-export function isGuest(strategy: object): strategy is Guest {
-  return JOIN in strategy;
+export function acceptsHost(strategy: object): strategy is HostedStrategy {
+  return SET_HOST in strategy;
 }

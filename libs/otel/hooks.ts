@@ -49,10 +49,6 @@ export class OpenTelemetryHooks implements Hooks {
     return this.#metering.watch(read);
   }
 
-  detach(work: () => void): void {
-    context.with(ROOT_CONTEXT, work);
-  }
-
   send(message: Sending): Operation {
     const { sent, sendDuration } = this.#metering.instruments;
     const labels = this.#labels.ofSend(message);

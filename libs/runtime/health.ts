@@ -3,8 +3,8 @@ import type { SubscriptionReadings } from '../core/instrumentation.js';
 import type { ManagedConnection } from './connection/managed-connection.js';
 import type { Consumers } from './consuming/consumers.js';
 import type { SubscriptionState } from './consuming/queue-consumer.js';
-import type { HandlerCounts } from './consuming/settler.js';
-import { subscriptionOf } from './middleware/tracing.js';
+import type { HandlerCounts, Stats } from './events/stats.js';
+import { subscriptionInfoOf } from './middleware/tracing.js';
 import type { Environment } from './pipeline/environment.js';
 import type { Supervisor } from './topology/supervisor.js';
 
@@ -22,7 +22,7 @@ export interface SubscriptionStats extends HandlerCounts {
   readonly error?: string;
 }
 
-/** Reads the runtime's health off its live state. It opens nothing and remembers only whether it has been ready. */
+/** The runtime's health, read from its live state. It opens nothing, and remembers only whether it has been ready. */
 export class HealthState {
   /** Set once a drain has begun. */
   draining = false;
@@ -31,29 +31,30 @@ export class HealthState {
   constructor(
     private readonly supervisor: Supervisor,
     private readonly consumers: Consumers,
+    private readonly stats: Stats,
     private readonly env: Environment,
   ) {
-    env.changes.observe(
-      () => (this.#hasBeenReady ||= this.#whole && consumers.all.every((consumer) => consumer.ready)),
-    );
+    env.events.on('stateChanged', () => {
+      this.#hasBeenReady ||= this.#allWorking && consumers.all.every((consumer) => consumer.ready);
+    });
   }
 
   get status(): ConnectionStatus {
-    const { links, publishing } = this.supervisor;
-    if (publishing.ended || links.some((link) => link.ended)) return 'closed';
-    if (links.some((link) => link.blocked !== undefined && link.connection)) return 'blocked';
+    const { started, publishing } = this.supervisor;
+    if (publishing.ended || started.some((managed) => managed.ended)) return 'closed';
+    if (started.some((managed) => managed.blocked !== undefined && managed.current)) return 'blocked';
     if (!this.#hasBeenReady) return 'connecting';
-    return this.#whole ? 'ready' : 'recovering';
+    return this.#allWorking ? 'ready' : 'recovering';
   }
 
   /** What keeps the app from doing its work now; empty if nothing does. */
   get problems(): string[] {
-    const { links, publishing, shared } = this.supervisor;
+    const { started, publishing, shared } = this.supervisor;
     if (publishing.ended && !publishing.gaveUp) return ['closed'];
-    if (links.length === 0) return ['not started'];
-    const problems = links.flatMap(troubleWith);
+    if (started.length === 0) return ['not started'];
+    const problems = started.flatMap(troubleWith);
     if (this.draining) problems.push('draining');
-    if (publishing.connection && (shared.error || !this.supervisor.connection)) {
+    if (publishing.current && (shared.error || !this.supervisor.connection)) {
       problems.push(shared.error?.message ?? 'the topology is being declared');
     }
     for (const [name, { state, error }] of Object.entries(this.subscriptions)) {
@@ -67,9 +68,9 @@ export class HealthState {
   /** The problems that a restart could cure. An alarm, an outage or a conflict would meet the new process as well. */
   get fatalProblems(): string[] {
     // A new process reads its configuration again, and with it a password that has been rotated.
-    const staleSecret = (link: ManagedConnection) =>
-      link.everConnected && hasCode(link.error, 'AUTH_FAILED') && !this.env.options.credentials;
-    return this.supervisor.links.filter((link) => link.gaveUp || staleSecret(link)).flatMap(troubleWith);
+    const staleSecret = (managed: ManagedConnection) =>
+      managed.everConnected && hasCode(managed.error, 'AUTH_FAILED') && !this.env.options.credentials;
+    return this.supervisor.started.filter((managed) => managed.gaveUp || staleSecret(managed)).flatMap(troubleWith);
   }
 
   get subscriptions(): Record<string, SubscriptionStats> {
@@ -77,9 +78,10 @@ export class HealthState {
       const isWanted = state === 'starting' || state === 'recovering' || state === 'consuming';
       const cause: AmqpError | undefined = isWanted ? (this.supervisor.consuming.error ?? reconciler.error) : halted;
       const error = cause && { error: cause.message };
-      return plan.handlers.map(
-        (handler) => [handler.name, { queue, state, ...error, ...dispatcher.workerOf(handler).fates.counts }] as const,
-      );
+      return plan.handlers.map((planned) => {
+        const { handler, inFlight } = dispatcher.runnerOf(planned);
+        return [handler.name, { queue, state, ...error, inFlight, ...this.stats.of(handler) }] as const;
+      });
     });
     return Object.fromEntries(entries);
   }
@@ -88,19 +90,19 @@ export class HealthState {
   get readings(): SubscriptionReadings[] {
     const { subscriptions } = this;
     return this.consumers.all.flatMap(({ plan, queue }) =>
-      plan.handlers.map((handler) => ({ ...subscriptions[handler.name], ...subscriptionOf(handler, queue) })),
+      plan.handlers.map((handler) => ({ ...subscriptions[handler.name], ...subscriptionInfoOf(handler, queue) })),
     );
   }
 
-  /** A subscription or connection that is merely starting at run time is no setback. */
-  get #whole(): boolean {
+  /** A subscription or a connection that is just starting at run time doesn't count against this. */
+  get #allWorking(): boolean {
     const { supervisor, consumers } = this;
     const { consuming } = supervisor;
     return (
-      consumers.released &&
+      consumers.bootstrapped &&
       supervisor.connection !== undefined &&
       supervisor.shared.error === undefined &&
-      (consuming.connection !== undefined || (!consuming.everConnected && consuming.error === undefined)) &&
+      (consuming.current !== undefined || (!consuming.everConnected && consuming.error === undefined)) &&
       consumers.all.every(
         ({ state, reconciler, active, halted }) =>
           state !== 'recovering' && !halted && (!active || reconciler.error === undefined),
@@ -109,10 +111,10 @@ export class HealthState {
   }
 }
 
-function troubleWith(link: ManagedConnection): string[] {
-  const subject = `the ${link.role} connection`;
-  if (link.connection)
-    return link.blocked === undefined ? [] : [`${subject} is blocked by the broker: ${link.blocked}`];
-  const state = link.gaveUp ? 'gone, and reconnect is off' : link.everConnected ? 'lost' : 'not open yet';
-  return [`${subject} is ${state}${link.error ? `: ${link.error.message}` : ''}`];
+function troubleWith(managed: ManagedConnection): string[] {
+  const subject = `the ${managed.role} connection`;
+  if (managed.current)
+    return managed.blocked === undefined ? [] : [`${subject} is blocked by the broker: ${managed.blocked}`];
+  const state = managed.gaveUp ? 'gone, and reconnect is off' : managed.everConnected ? 'lost' : 'not open yet';
+  return [`${subject} is ${state}${managed.error ? `: ${managed.error.message}` : ''}`];
 }

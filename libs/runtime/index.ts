@@ -6,21 +6,23 @@ export {
   type DeadLetterCriteria,
   type DeadLetterFilter,
 } from './admin/dead-letter.js';
-export { DeadLetters, DEFAULT_LIST_LIMIT, type DeadLetterSelection } from './admin/dead-letters.js';
+export { DEFAULT_LIST_LIMIT, type DeadLetters, type DeadLetterSelection } from './admin/dead-letters.js';
 export type { SweepWatch } from './admin/sweep.js';
-export { fetchCredentials, type Credentials } from './connection/credentials.js';
+export { fetchCredentials } from './connection/credentials.js';
 export { INVALID_SETUP } from './consuming/consumers.js';
-export { JobContext } from './consuming/delivery-attempt.js';
-export { QueueConsumer, type SubscriptionState } from './consuming/queue-consumer.js';
-export { Settler } from './consuming/settler.js';
-export { HealthState, type ConnectionStatus, type SubscriptionStats } from './health.js';
-export { Bodies, type Codec } from './message/bodies.js';
-export { readBodyFormat } from './message/body-format.js';
-export { DEFAULT_TIMEOUT_MS } from './message/message-factory.js';
+export type { HandlerRunner } from './consuming/handler-runner.js';
+export type { QueueConsumer, SubscriptionState } from './consuming/queue-consumer.js';
+export type { ConnectionStatus, HealthState, SubscriptionStats } from './health.js';
+export { Bodies } from './message/bodies.js';
+export { CONTRACT, exchangeNameOf, isContract, type Contract } from './message/contract.js';
+export { readPayloads, type HandlerCall, type IncomingMessage, type Invoke } from './message/handler-call.js';
+export type { ReplyContent } from './message/message-factory.js';
+export { destinationOf, type ReplyObserver } from './message/outgoing-message.js';
 export { deadQueueName, HEADER, type ParkReason } from './message/stored-format.js';
-export type { MessageInfo, Transformer } from './message/transformers.js';
-export { describeError, Unprocessable } from './message/unprocessable.js';
-export { andThen, check, inTime, limitUnchecked, type Checked, type Eventually } from './middleware/contracts/check.js';
+export { causeOf, describeError, stackOf, Unprocessable } from './message/unprocessable.js';
+export { InvalidPayload, parsePayload } from './middleware/contracts/payloads.js';
+export { InvalidReply } from './middleware/contracts/replies.js';
+export type { Codec, MessageInfo, Transformer } from './options/body-options.js';
 export { AmqpContext } from './options/context.js';
 export {
   overridesShape,
@@ -33,7 +35,7 @@ export {
   type SubscriptionOverrides,
 } from './options/handler-options.js';
 export type { PublishOptions } from './options/publish-options.js';
-export { runtimeShape, type RuntimeOptions, type TopologyMode } from './options/runtime-options.js';
+export { runtimeShape, type Credentials, type RuntimeOptions, type TopologyMode } from './options/runtime-options.js';
 export type { StreamReadOptions } from './options/stream-options.js';
 export {
   exchange,
@@ -50,11 +52,9 @@ export {
 export { checkBinding, ExchangeTypes, keysOf, planBinding } from './plan/bindings.js';
 export type {
   BindingPlan,
-  Contract,
   ExchangePlan,
   HandlerPlan,
   HandlerSource,
-  Invoke,
   Plan,
   QueueDeclaration,
   QueuePlan,
@@ -63,28 +63,27 @@ export type {
 export {
   BulkPublish,
   PublishAllError,
-  type Outlet,
   type PublishAllOptions,
   type PublishAllResult,
   type PublishFailure,
   type PublishOutcome,
   type PublishRequest,
 } from './publishing/bulk.js';
-export { bufferFull, refused, uncomposable, unfinished } from './publishing/failures.js';
-export { destinationOf, PendingPublish } from './publishing/pending-publish.js';
-export { sizeOf } from './publishing/publish-buffer.js';
-export { Publisher, type PublishConfirm, type PublishListener } from './publishing/publisher.js';
+export type { PublishConfirm, Publisher } from './publishing/publisher.js';
 export { PatternTrie } from './routing/pattern-trie.js';
 export { align, MANY, ONE, paramOf, parsePattern, withoutParams, wordsOf } from './routing/pattern.js';
-export { outOfPlace, RPC_HEADER } from './rpc/headers.js';
-export { Caller, type RequestOptions } from './rpc/plain-reader.js';
-export { Call, type CallListener } from './rpc/rpc-client.js';
+export { gapBefore } from './rpc/headers.js';
+export type { PendingRequest, ReplyReader } from './rpc/pending-request.js';
+export { plainFormat } from './rpc/plain-format.js';
+export { PlainReader, type RequestOptions } from './rpc/plain-reader.js';
+export type { ReplyFormat } from './rpc/reply-writer.js';
 export { Runtime, type ConnectionStats } from './runtime.js';
-export { DEFAULT_STARTUP_TIMEOUT_MS, reach } from './startup.js';
-export { onAbort } from './support/abort.js';
+export { DEFAULT_STARTUP_TIMEOUT_MS, waitUntilReady } from './startup.js';
+export { currentContext } from './support/async-context.js';
 export { epochMsOf } from './support/clock.js';
 export { Fifo } from './support/fifo.js';
-export { Log } from './support/log.js';
-export { isThenable } from './support/promises.js';
+export type { Log } from './support/log.js';
+export { andThen, isThenable } from './support/promises.js';
+export { Sequence } from './support/sequence.js';
 export { withoutUnset } from './support/without-unset.js';
 export { adminOf, Declarer } from './topology/declarer.js';

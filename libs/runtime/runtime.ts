@@ -6,26 +6,22 @@ import { suggest } from '../core/schema.js';
 import { DeadLetters } from './admin/dead-letters.js';
 import { Consumers } from './consuming/consumers.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
+import { logEvents } from './events/logging.js';
+import { Stats, type PublishCounts } from './events/stats.js';
 import { HealthState, type ConnectionStatus, type SubscriptionStats } from './health.js';
-import { Bodies } from './message/bodies.js';
-import { MessageFactory } from './message/message-factory.js';
-import { Transformers } from './message/transformers.js';
-import { Observer } from './middleware/tracing.js';
+import { createExtensions } from './middleware/index.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
-import type { Environment } from './pipeline/environment.js';
+import { createEnvironment, type Environment } from './pipeline/environment.js';
+import { Pipeline } from './pipeline/pipeline.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
 import { Copier } from './publishing/copier.js';
-import { PublishBuffer } from './publishing/publish-buffer.js';
-import { Publisher, type PublishCounts } from './publishing/publisher.js';
-import { Caller } from './rpc/plain-reader.js';
-import { Responder } from './rpc/reply-writer.js';
-import { Calls } from './rpc/rpc-client.js';
-import { openReplySender, Replier } from './rpc/rpc-server.js';
+import { PublishBuffer, UNBOUNDED } from './publishing/publish-buffer.js';
+import { Publisher } from './publishing/publisher.js';
+import { RpcClient } from './rpc/rpc-client.js';
+import { RpcServer } from './rpc/rpc-server.js';
 import { Shutdown } from './shutdown.js';
-import { DEFAULT_STARTUP_TIMEOUT_MS, goalOf, reach, type Goal } from './startup.js';
-import { DEFAULT_BACKOFF } from './support/backoff.js';
-import { Log, type LogSink } from './support/log.js';
-import { Monitor } from './support/monitor.js';
+import { conditionOf, DEFAULT_STARTUP_TIMEOUT_MS, waitUntilReady, type StartupCondition } from './startup.js';
+import type { LogSink } from './support/log.js';
 import { Supervisor } from './topology/supervisor.js';
 
 /** What `AmqpConnection.stats()` gives. */
@@ -49,8 +45,6 @@ export interface ConnectionStats {
 }
 
 const DEFAULT_BUFFER = { maxMessages: 50_000, maxBytes: 64 * MIB, whenOffline: 'wait' } as const;
-/** A copy or a last reply stands for a delivery that is held, and the prefetch bounds those. */
-const UNBOUNDED = { maxMessages: Infinity, maxBytes: Infinity, whenOffline: 'wait' } as const;
 
 /** All that runs behind one named connection. It wires the parts together and steps them through the app's life. */
 export class Runtime {
@@ -58,15 +52,14 @@ export class Runtime {
   readonly supervisor: Supervisor;
   readonly consumers: Consumers;
   readonly health: HealthState;
-  readonly composer: MessageFactory;
   readonly publisher: Publisher;
-  readonly calls: Calls;
-  readonly caller: Caller;
-  readonly replier: Replier;
-  readonly responder: Responder;
+  readonly rpcClient: RpcClient;
+  readonly rpcServer: RpcServer;
   readonly deadLetters: DeadLetters;
 
   readonly #buffer;
+  readonly #stats: Stats;
+  readonly #pipeline: Pipeline;
   readonly #copier: Copier;
   readonly #shutdown: Shutdown;
   readonly #startupTimeoutMs: number;
@@ -78,20 +71,15 @@ export class Runtime {
   constructor(options: RuntimeOptions, driver: Driver, sink: LogSink) {
     const targets = resolveConnectOptions(options.url, options, driver.schemes);
     const { limits, endpoint } = targets[0];
-    const changes = new Monitor();
-    const log = new Log(sink);
-    const { name = 'default', instrumentation } = options;
+    const env = (this.env = createEnvironment(options, limits, sink));
+    const { changes, events } = env;
+    logEvents(events, env.log);
+    this.#stats = new Stats(events);
     const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
-    const env = (this.env = {
-      options,
-      changes,
-      backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
-      log,
-      bodies: new Bodies(options.codecs, limits.maxInboundBodyBytes, limits.maxHeaderBytes),
-      transformers: new Transformers(options.transformers),
-      observer: instrumentation && new Observer(instrumentation, { name, server }, log),
-    });
-    // A message can be parked only if it comes in whole and may go out again. The composer and the decoder keep the limits.
+    const read = () => ({ ...this.stats(), subscriptions: this.health.readings });
+    const extensions = createExtensions(env, { name: options.name ?? 'default', server }, read);
+    const pipeline = (this.#pipeline = new Pipeline(extensions, env));
+    // A message can be parked only if the driver takes it whole and sends it again. So the runtime keeps the lower limits.
     const lenient = {
       ...limits,
       maxInboundBodyBytes: Math.max(limits.maxInboundBodyBytes, DEFAULT_LIMITS.maxInboundBodyBytes),
@@ -105,54 +93,42 @@ export class Runtime {
     ));
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
-    this.composer = new MessageFactory(env, limits.maxOutboundBodyBytes);
-    this.publisher = new Publisher(new PublishBuffer(supervisor, changes, this.#buffer), this.composer, env, driver);
-    this.calls = new Calls(supervisor, env, this.#buffer);
-    this.caller = new Caller(this.calls, this.composer, env);
-    this.replier = new Replier(
-      new PublishBuffer(supervisor, changes, { ...UNBOUNDED, openSender: openReplySender }),
-      this.#buffer,
-      env.observer,
-    );
-    this.responder = new Responder(this.replier, this.composer, env);
+    this.publisher = new Publisher(new PublishBuffer(supervisor, changes, this.#buffer), pipeline, env, driver);
+    const rpcClient = (this.rpcClient = new RpcClient(supervisor, pipeline, env, this.#buffer));
+    this.rpcServer = new RpcServer(supervisor, pipeline, env, this.#buffer);
     this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);
-    this.consumers = new Consumers(supervisor, this.#copier, env);
-    this.health = new HealthState(supervisor, this.consumers, env);
+    const consumers = (this.consumers = new Consumers(supervisor, this.#copier, pipeline, env));
+    this.health = new HealthState(supervisor, consumers, this.#stats, env);
+    // After the parts' own observers, so that readers see the state that results.
+    changes.observe(() => events.emit('stateChanged'));
 
-    const outboxes = [this.publisher.outbox, this.replier.outbox, this.#copier.outbox];
-    this.#shutdown = new Shutdown({ supervisor, consumers: this.consumers, outboxes, calls: this.calls }, env);
+    const buffers = [this.publisher.buffer, this.rpcServer.buffer, this.#copier.buffer];
+    this.#shutdown = new Shutdown({ supervisor, consumers, buffers, rpcClient, pipeline }, env);
     this.#waits = options.startup?.wait ?? true;
     this.#startupLeftMs = this.#startupTimeoutMs = options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS;
   }
 
   /** What must hold for a publish to be sent. */
-  get publishingGoal(): Goal {
+  get publishingCondition(): StartupCondition {
     const { supervisor } = this;
-    const { shared: reconciler, publishing: link } = supervisor;
-    return {
-      label: 'the topology',
-      link,
-      reconciler,
-      reached: () => reconciler.current && supervisor.connection !== undefined,
-    };
+    const { shared: reconciler, publishing: managed } = supervisor;
+    const holds = () => reconciler.upToDate && supervisor.connection !== undefined;
+    return { label: 'the topology', managed, reconciler, holds };
   }
 
   /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
   async start(plan: Plan): Promise<void> {
-    this.#detach(() => {
-      this.consumers.start(plan);
-      this.supervisor.start();
-      if (!this.health.draining)
-        this.env.observer?.watch(() => ({ ...this.stats(), subscriptions: this.health.readings }));
-    });
+    this.consumers.start(plan);
+    this.supervisor.start();
+    if (!this.health.draining) this.#pipeline.start();
     if (!this.#waits) return void this.#checkCopyingLater();
-    await this.#boot([this.publishingGoal]);
+    await this.#boot([this.publishingCondition]);
     await this.#checkCopying(this.consumers.all);
   }
 
   async consume(): Promise<void> {
-    this.consumers.release();
+    this.consumers.onBootstrap();
     if (this.#waits) await this.#boot([]);
   }
 
@@ -160,7 +136,7 @@ export class Runtime {
   async subscribe(handler: HandlerSource): Promise<void> {
     if (this.health.draining)
       throw new AmqpError('CLOSED', `Can't subscribe ${handler.name}: the connection is closed or draining`);
-    this.#detach(() => this.consumers.add([], [handler]));
+    this.consumers.add([], [handler]);
     const consumer = this.consumers.find(handler.name)?.consumer;
     if (consumer === undefined) return;
     try {
@@ -183,10 +159,10 @@ export class Runtime {
     const consumer = this.consumerOf(name);
     if (consumer.state === 'stopped' && !consumer.halted)
       throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
-    this.#detach(() => consumer.resume());
+    consumer.resume('user');
     await this.#awaitConsumer(consumer);
     await this.#checkCopying([consumer]).catch(async (error: unknown) => {
-      await consumer.pause();
+      await consumer.pause('user');
       throw error;
     });
   }
@@ -200,45 +176,39 @@ export class Runtime {
 
   close(): Promise<void> {
     this.health.draining = true;
-    return this.#shutdown.close().finally(() => this.env.observer?.close());
+    return this.#shutdown.close();
   }
 
   /** Closes after a failed boot. */
   abandon(): Promise<void> {
     this.health.draining = true;
-    return this.#shutdown.abandon().finally(() => this.env.observer?.close());
+    return this.#shutdown.abandon();
   }
 
   stats(): ConnectionStats {
-    const { counts, outbox } = this.publisher;
+    const { reconnects, publishes } = this.#stats;
     const { maxMessages, maxBytes } = this.#buffer;
     return {
       status: this.health.status,
-      reconnects: this.supervisor.links.reduce((sum, link) => sum + link.reconnects, 0),
-      publishes: { ...counts, failed: { ...counts.failed } },
-      buffer: { ...outbox.held, maxMessages, maxBytes },
-      pendingRequests: this.calls.size,
+      reconnects,
+      publishes: { ...publishes, failed: { ...publishes.failed } },
+      buffer: { ...this.publisher.buffer.held, maxMessages, maxBytes },
+      pendingRequests: this.rpcClient.pending,
       subscriptions: this.health.subscriptions,
     };
   }
 
-  /** The loops and sockets that `work` starts would otherwise stay in the caller's trace for good. */
-  #detach(work: () => void): void {
-    if (this.env.observer) this.env.observer.detach(work);
-    else work();
-  }
-
   /** Both waits of a boot share one timeout. The time that other modules take between them doesn't count. */
-  async #boot(goals: readonly Goal[]): Promise<void> {
+  async #boot(conditions: readonly StartupCondition[]): Promise<void> {
     const started = performance.now();
-    const consumers = this.consumers.all.map((consumer) => goalOf(consumer, this.supervisor.consuming));
-    await reach([...goals, ...consumers], this.#startupLeftMs, this.env);
+    const consumers = this.consumers.all.map((consumer) => conditionOf(consumer, this.supervisor.consuming));
+    await waitUntilReady([...conditions, ...consumers], this.#startupLeftMs, this.env);
     this.#startupLeftMs -= performance.now() - started;
   }
 
   async #awaitConsumer(consumer: QueueConsumer): Promise<void> {
     if (!this.#waits && this.supervisor.connection === undefined) return;
-    await reach([goalOf(consumer, this.supervisor.consuming)], this.#startupTimeoutMs, this.env);
+    await waitUntilReady([conditionOf(consumer, this.supervisor.consuming)], this.#startupTimeoutMs, this.env);
   }
 
   async #checkCopying(consumers: readonly QueueConsumer[]): Promise<void> {

@@ -1,20 +1,22 @@
 import type { Consumers } from './consuming/consumers.js';
 import type { Environment } from './pipeline/environment.js';
+import type { Pipeline } from './pipeline/pipeline.js';
 import type { PublishBuffer } from './publishing/publish-buffer.js';
-import type { Calls } from './rpc/rpc-client.js';
+import type { RpcClient } from './rpc/rpc-client.js';
 import type { Supervisor } from './topology/supervisor.js';
 
 const DEFAULT_SHUTDOWN_TIMEOUT_MS = 25_000;
-/** How long the broker gets to confirm the close: never long, and a moment even past the deadline, for the last acks. */
+/** How long the broker gets to confirm the close. The minimum applies even past the deadline, for the last acks. */
 const MAX_CLOSE_MS = 3_000;
 const MIN_CLOSE_MS = 250;
 
 interface Parts {
   readonly supervisor: Supervisor;
   readonly consumers: Consumers;
-  /** Those whose messages are awaited. */
-  readonly outboxes: readonly PublishBuffer[];
-  readonly calls: Calls;
+  /** The buffers whose messages are awaited. */
+  readonly buffers: readonly PublishBuffer[];
+  readonly rpcClient: RpcClient;
+  readonly pipeline: Pipeline;
 }
 
 /** Under one deadline: stop receivers, hand back what hasn't started, finish handlers, await confirms, close. */
@@ -43,8 +45,9 @@ export class Shutdown {
     const deadline = this.#deadline ?? performance.now() + this.#timeoutMs;
     void consumers.stop();
     if (!(await this.env.changes.until(() => consumers.idle, deadline - performance.now()))) this.#abortHandlers();
+    await this.parts.pipeline.drain(deadline - performance.now());
     // The modules that publish are stopped only after this, so what they send from now on isn't waited for.
-    await Promise.all(this.parts.outboxes.map((outbox) => outbox.catchUp(deadline - performance.now())));
+    await Promise.all(this.parts.buffers.map((buffer) => buffer.awaitCurrent(deadline - performance.now())));
   }
 
   close(): Promise<void> {
@@ -60,12 +63,13 @@ export class Shutdown {
   async #close(): Promise<void> {
     this.begin();
     await this.drain();
-    await Promise.all(this.parts.outboxes.map((outbox) => outbox.flush(this.#leftMs)));
+    await Promise.all(this.parts.buffers.map((buffer) => buffer.flush(this.#leftMs)));
     clearTimeout(this.#timer);
     this.#expire();
     await this.parts.supervisor.close(Math.max(MIN_CLOSE_MS, Math.min(MAX_CLOSE_MS, this.#leftMs)));
-    // Whoever heard of a failure just now may have tried again.
+    // A caller whose publish just failed may have published again.
     this.#expire();
+    this.parts.pipeline.close();
     this.env.log.close();
   }
 
@@ -73,22 +77,16 @@ export class Shutdown {
     return (this.#deadline ?? 0) - performance.now();
   }
 
-  /** Handlers go first, so that a call that fails here doesn't cost their messages an attempt. */
+  /** Handlers go first, so that a request that fails here doesn't cost a handler's message an attempt. */
   #expire(): void {
     this.#abortHandlers();
-    this.parts.calls.abandonAll();
-    for (const outbox of this.parts.outboxes) outbox.expire();
+    this.parts.rpcClient.abandonAll();
+    for (const buffer of this.parts.buffers) buffer.expire();
   }
 
   #abortHandlers(): void {
     const unfinished = this.parts.consumers.all.filter((consumer) => !consumer.idle).map((consumer) => consumer.label);
-    if (unfinished.length > 0) {
-      const fate = 'their unfinished messages go back to their queues';
-      this.env.log.warn(
-        'the drain',
-        `${unfinished.join(', ')} didn't finish within shutdownTimeoutMs (${this.#timeoutMs} ms); ${fate}`,
-      );
-    }
+    if (unfinished.length > 0) this.env.events.emit('drainTimedOut', unfinished, this.#timeoutMs);
     this.parts.consumers.abort();
   }
 }

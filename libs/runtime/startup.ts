@@ -8,51 +8,57 @@ import type { TopologyReconciler } from './topology/reconciler.js';
 export const DEFAULT_STARTUP_TIMEOUT_MS = 30_000;
 
 /** One thing that a start waits for. */
-export interface Goal {
+export interface StartupCondition {
   readonly label: string;
-  readonly link: ManagedConnection;
+  readonly managed: ManagedConnection;
   readonly reconciler: TopologyReconciler;
-  reached(): boolean;
+  holds(): boolean;
 }
 
-export function goalOf(consumer: QueueConsumer, link: ManagedConnection): Goal {
-  return { label: consumer.label, link, reconciler: consumer.reconciler, reached: () => consumer.ready };
+export function conditionOf(consumer: QueueConsumer, managed: ManagedConnection): StartupCondition {
+  return { label: consumer.label, managed, reconciler: consumer.reconciler, holds: () => consumer.ready };
 }
 
 /**
- * Resolves once every goal is reached. Rejects with the last cause after `timeoutMs`, and sooner if only someone's action
- * could help: at once for a refused connection, and for refused topology as soon as all of it has been tried.
+ * Resolves once every condition holds. Rejects with the last cause after `timeoutMs`, or sooner if waiting can't help: at
+ * once for a refused connection, and for a refused declaration as soon as every one has been tried.
  */
-export async function reach(goals: readonly Goal[], timeoutMs: number, env: Environment): Promise<void> {
-  const open = () => goals.filter((goal) => !goal.reached());
-  const isRefused = ({ reconciler }: Goal) => reconciler.error?.retryable === false;
-  const isCutOff = ({ link }: Goal) => link.ended || (link.error?.retryable === false && !link.everConnected);
+export async function waitUntilReady(
+  conditions: readonly StartupCondition[],
+  timeoutMs: number,
+  env: Environment,
+): Promise<void> {
+  const open = () => conditions.filter((condition) => !condition.holds());
+  const isRefused = ({ reconciler }: StartupCondition) => reconciler.error?.retryable === false;
+  const isUnreachable = ({ managed }: StartupCondition) =>
+    managed.ended || (managed.error?.retryable === false && !managed.everConnected);
   const settled = (): boolean => {
     const left = open();
     return (
       left.length === 0 ||
-      left.some(isCutOff) ||
+      left.some(isUnreachable) ||
       (left.some(isRefused) && left.every(({ reconciler }) => reconciler.error))
     );
   };
-  const unreachable = () =>
-    open().find(({ link }) => !link.everConnected && link.failedRounds > 0 && link.error?.retryable)?.link.error;
+  const connectError = () =>
+    open().find(({ managed }) => !managed.everConnected && managed.failedRounds > 0 && managed.error?.retryable)
+      ?.managed.error;
   void env.changes
-    .until(() => settled() || unreachable() !== undefined, timeoutMs)
+    .until(() => settled() || connectError() !== undefined, timeoutMs)
     .then(() => {
-      const cause = settled() ? undefined : unreachable();
-      // An error, since Nest's testing logger prints nothing less, and a test's own timeout comes before this one.
+      const cause = settled() ? undefined : connectError();
+      // Logged as an error, since Nest's testing logger prints only errors, and a test would time out with no hint.
       if (cause) env.log.error('the start', `Waiting for the broker until startup.timeoutMs: ${cause.message}`);
     });
   await env.changes.until(settled, timeoutMs);
 
   const left = open();
   if (left.length === 0) return;
-  const cutOff = left.find(isCutOff)?.link;
-  if (cutOff) throw cutOff.error ?? new AmqpError('CLOSED', 'The connection was closed while starting');
+  const unreachable = left.find(isUnreachable)?.managed;
+  if (unreachable) throw unreachable.error ?? new AmqpError('CLOSED', 'The connection was closed while starting');
   if (left.some(isRefused)) throw combine(left.flatMap(({ reconciler }) => reconciler.error ?? []));
 
-  const cause = left.map(({ link, reconciler }) => link.error ?? reconciler.error).find(Boolean);
+  const cause = left.map(({ managed, reconciler }) => managed.error ?? reconciler.error).find(Boolean);
   const labels = left.map(({ label }) => label);
   const waitingFor =
     labels.length > 5 ? `${labels.slice(0, 5).join(', ')} and ${labels.length - 5} more` : labels.join(', ');

@@ -1,4 +1,4 @@
-import type { Settler, QueueConsumer, Runtime } from '../runtime/index.js';
+import type { HandlerRunner, QueueConsumer, Runtime } from '../runtime/index.js';
 import type { Network } from './driver/network.js';
 import { real, timersAreFake } from './real-time.js';
 
@@ -11,39 +11,40 @@ export const FAKE_TIMERS_ADVICE =
 
 /** One runtime on the broker. The broker alone can't tell a handler that runs from one that has left a message unacked. */
 class App {
-  /** By handler name. Those of cancelled handlers stay until their work is done. */
-  readonly #handlers = new Map<Settler, string>();
+  /** Those of cancelled handlers stay until their work is done. */
+  readonly #runners = new Set<HandlerRunner>();
   #probing = false;
 
   constructor(private readonly runtime: Runtime) {}
 
   onChange(): void {
     const { consumers, health, supervisor } = this.runtime;
-    for (const fates of this.#handlers.keys())
-      if (fates.counts.inFlight + fates.copying === 0) this.#handlers.delete(fates);
+    for (const runner of this.#runners)
+      if (runner.inFlight + runner.settler.copying === 0) this.#runners.delete(runner);
     for (const { plan, dispatcher } of consumers.all) {
-      for (const handler of plan.handlers) this.#handlers.set(dispatcher.workerOf(handler).fates, handler.name);
+      for (const handler of plan.handlers) this.#runners.add(dispatcher.runnerOf(handler));
     }
     if (this.#probing || !timersAreFake()) return;
-    const lost = supervisor.links.some((link) => link.error !== undefined);
+    const lost = supervisor.started.some((managed) => managed.error !== undefined);
     if (health.draining || lost || consumers.all.some(needsTimers)) this.#warnIfFrozen();
   }
 
   /** What it is doing that will end without the test's help. */
   work({ alarm, refusing }: Network): string[] {
-    const { supervisor, consumers, publisher, replier, calls } = this.runtime;
-    const down = supervisor.links.filter((link) => !link.ended && link.connection === undefined);
+    const { supervisor, consumers, publisher, rpcServer, rpcClient } = this.runtime;
+    const down = supervisor.started.filter((managed) => !managed.ended && managed.current === undefined);
     const canSend = alarm === undefined && (!refusing || supervisor.connection !== undefined);
     const work: string[] = [];
-    for (const [{ counts, copying }, name] of this.#handlers) {
-      if (counts.inFlight > 0) work.push(`${name} is running on ${messages(counts.inFlight)}`);
+    for (const { handler, inFlight, settler } of this.#runners) {
+      const [{ name }, { copying }] = [handler, settler];
+      if (inFlight > 0) work.push(`${name} is running on ${messages(inFlight)}`);
       if (copying > 0 && canSend) work.push(`${name} is moving ${messages(copying)} to a retry or dead queue`);
     }
-    const unconfirmed = [publisher, replier, calls].reduce((sum, { outbox }) => sum + outbox.held.messages, 0);
+    const unconfirmed = [publisher, rpcServer, rpcClient].reduce((sum, { buffer }) => sum + buffer.held.messages, 0);
     if (unconfirmed > 0 && canSend) work.push(`${messages(unconfirmed)} being published`);
     if (!refusing) work.push(...down.map(({ role }) => `the ${role} connection is opening`));
-    if (supervisor.consuming.connection && consumers.released) {
-      for (const { label, state, reconciler } of consumers.all.filter(isOnItsWay)) {
+    if (supervisor.consuming.current && consumers.bootstrapped) {
+      for (const { label, state, reconciler } of consumers.all.filter(isStarting)) {
         work.push(`${label} is ${state}${reconciler.error ? ` (${reconciler.error.message})` : ''}`);
       }
     }
@@ -66,8 +67,8 @@ function needsTimers({ state, plan }: QueueConsumer): boolean {
   return state === 'paused' || (state === 'starting' && plan.stream !== undefined);
 }
 
-/** One that stands by for another's exclusive use may do so for ever. */
-function isOnItsWay({ state, reconciler }: QueueConsumer): boolean {
+/** Not one that waits for another's exclusive consumer to end, since that may never happen. */
+function isStarting({ state, reconciler }: QueueConsumer): boolean {
   return (state === 'starting' || state === 'recovering') && reconciler.error?.code !== 'RESOURCE_LOCKED';
 }
 
@@ -86,7 +87,7 @@ export class Apps {
       this.#live.add(app);
       app.onChange();
     };
-    runtime.env.changes.observe(onChange);
+    runtime.env.events.on('stateChanged', onChange);
     if (runtime.supervisor.publishing.started) onChange();
   }
 

@@ -83,7 +83,7 @@ export class InMemoryBroker implements Driver {
     const message = messageFrom(exchange, routingKey, { body, properties: filled, mandatory: true }, DEFAULT_LIMITS);
     checkPublishable(this.#host, message);
     const outcome = this.#host.route(message);
-    const destination = destinationOf(exchange, routingKey);
+    const destination = destinationOf({ exchange, routingKey });
     if (outcome === 'unroutable') throw new AmqpError('UNROUTABLE', `No queue takes a message to ${destination}`);
     if (outcome === 'rejected') throw new AmqpError('NACKED', `A full queue refused the message to ${destination}`);
   }

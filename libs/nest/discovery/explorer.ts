@@ -5,7 +5,7 @@ import type { NestModule, Wrapper } from '../internals/types.js';
 /** A decorated method of a provider or controller. */
 export interface HandlerMethod {
   readonly wrapper: Wrapper;
-  /** The instance; for a request-scoped host, a stand-in with the right prototype. */
+  /** The instance; for a request-scoped host, a placeholder with the right prototype. */
   readonly host: object;
   readonly methodName: string;
   /** `Class.method`. */
@@ -19,7 +19,7 @@ export function findHandlerMethods(modules: { values(): Iterable<NestModule> }):
     ...module.providers.values(),
     ...module.controllers.values(),
   ]);
-  // A factory or value provider may hand out an instance that Nest made elsewhere. Its maker knows its enhancers.
+  // A factory or value provider may hand out an instance that Nest made from a class, whose provider has the enhancers.
   wrappers.sort((a, b) => Number(a.isNotMetatype) - Number(b.isNotMetatype));
 
   const seen = new Set<object>();

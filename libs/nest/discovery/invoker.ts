@@ -2,23 +2,26 @@ import type { ArgumentMetadata } from '@nestjs/common';
 import { isObservable } from 'rxjs';
 import { messageOf } from '../../core/errors.js';
 import {
-  JobContext,
+  causeOf,
+  parsePayload,
+  readPayloads,
   Unprocessable,
-  type AmqpContext,
   type BatchOptions,
   type Contract,
+  type HandlerCall,
+  type HandlerSource,
   type Invoke,
   type Log,
 } from '../../runtime/index.js';
-import { checkingPayloads, readPayload } from '../contracts/handlers.js';
-import { Filtered, isVerdict } from '../exceptions.js';
+import { asNestException, FilterResponse } from '../exceptions.js';
 import type { ContainerView } from '../internals/container.js';
 import { Enhancers, type Chain } from '../internals/enhancers.js';
 import { localEnhancersOf } from '../internals/local-enhancers.js';
+import { parkReasonOf, withParkReason } from '../parking-rules.js';
 import type { HandlerMethod } from './explorer.js';
 import { methodOf } from './methods.js';
 import { arePlain, PAYLOAD, typeOf, type Parameter, type Parameters } from './parameters.js';
-import { settle, type Contexts, type Emit } from './results.js';
+import { awaitResult } from './results.js';
 
 /** How one decorator uses its method. */
 export interface Usage {
@@ -28,31 +31,29 @@ export interface Usage {
   readonly contract: Contract | undefined;
 }
 
-/** The cheapest way to run a handler that honours all that applies to it. */
+/** Calls the method directly if no enhancer applies to it, and else through Nest. */
 export function createInvoke(
   handler: HandlerMethod,
   parameters: Parameters,
   usage: Usage,
   view: ContainerView,
   log: Log,
-): Invoke {
+): Pick<HandlerSource, 'invoke' | 'parsesPayload'> {
   const { host, methodName, wrapper } = handler;
   const scoped = view.isScoped(wrapper);
   if (!scoped && !view.hasGlobals && localEnhancersOf(handler, parameters).length === 0 && arePlain(parameters)) {
     // Looked up for each call, so that a spy or a tracing wrapper put there later is seen.
-    const call: Invoke = (payload, context, emit) =>
-      settle(methodOf(host, methodName).call(host, payload, context), context, emit);
-    return usage.contract ? checkingPayloads(usage.contract, call) : call;
+    return { invoke: (call) => awaitResult(methodOf(host, methodName).call(host, call.payload, call.context), call) };
   }
   const invoker = new EnhancedInvoker(handler, parameters, usage, view, log);
-  return scoped ? (payload, context, emit) => invoker.inScope(payload, context, emit) : invoker.forStaticHost();
+  return { invoke: scoped ? (call) => invoker.inScope(call) : invoker.forStaticHost(), parsesPayload: true };
 }
 
 /** Runs a handler through its guards, interceptors, pipes and filters. */
 class EnhancedInvoker {
   readonly #enhancers: Enhancers;
-  /** Errors with which a pipe or a guard judged the message. They pass interceptors and filters unwrapped. */
-  readonly #verdicts = new WeakMap<object, 'invalid' | 'refused'>();
+  /** Errors of pipes and guards that park the message. Noted aside, so that interceptors and filters see them as thrown. */
+  readonly #parkReasons = new WeakMap<object, 'invalid' | 'refused'>();
   readonly #payloadParameter: Parameter;
 
   constructor(
@@ -69,19 +70,22 @@ class EnhancedInvoker {
     const { batch, contract } = usage;
     this.#enhancers = new Enhancers(view, handler, parameters, {
       pipesPayload: batch === undefined,
-      readPayload: contract && !batch ? (payload) => readPayload(contract, payload) : undefined,
+      readPayload: contract && !batch ? (payload) => parseForNest(contract, payload) : undefined,
       hasSchema: contract !== undefined,
-      onError: (error, from) =>
-        isVerdict(error) && this.#verdicts.set(error as object, from === 'pipe' ? 'invalid' : 'refused'),
+      onError: (error, source) => {
+        const reason = parkReasonOf(error, source);
+        if (reason) this.#parkReasons.set(error as object, reason);
+      },
     });
   }
 
   forStaticHost(): Invoke {
     const chain = this.#enhancers.chainFor(this.handler.host);
-    return (payload, context, emit) => this.#enter(chain, payload, context, emit);
+    return (call) => this.#enter(chain, call);
   }
 
-  async inScope(payload: unknown, context: Contexts, emit?: Emit): Promise<unknown> {
+  async inScope(call: HandlerCall): Promise<unknown> {
+    const { payload, context } = call;
     // The shape of Nest's `RequestContext`, which its own transports inject as `REQUEST`.
     const pattern = (Array.isArray(context) ? context[0] : context).routingKey;
     const request = {
@@ -93,57 +97,47 @@ class EnhancedInvoker {
       getContext: () => context,
     };
     const { contextId, instance } = await this.view.enter(this.handler.wrapper, request);
-    return this.#enter(this.#enhancers.chainFor(instance, contextId), payload, context, emit);
+    return this.#enter(this.#enhancers.chainFor(instance, contextId), call);
   }
 
-  #enter(chain: Chain, payload: unknown, context: Contexts, emit?: Emit): Promise<unknown> {
-    return Array.isArray(context)
-      ? this.#runBatch(chain, payload as unknown[], context)
-      : this.#run(chain, payload, context, emit);
+  #enter(chain: Chain, call: HandlerCall): unknown {
+    return this.usage.batch ? this.#runBatch(chain, call) : this.#run(chain, call);
   }
 
-  async #run(chain: Chain, payload: unknown, context: Contexts, emit?: Emit): Promise<unknown> {
+  async #run(chain: Chain, call: HandlerCall): Promise<unknown> {
     try {
-      const result = await chain.call(payload, context);
-      return isObservable(result) ? await settle(result, context, emit) : result;
+      const result = await chain.call(call.payload, call.context);
+      return isObservable(result) ? await awaitResult(result, call) : result;
     } catch (error) {
-      return this.#filter(chain, error, payload, context, emit);
+      return this.#filter(chain, error, call);
     }
   }
 
   /** Pipes check each item by itself, so that an invalid one is parked and the rest are handled. */
-  async #runBatch(chain: Chain, payloads: unknown[], contexts: AmqpContext[]): Promise<unknown> {
+  #runBatch(chain: Chain, call: HandlerCall): unknown {
     const pipes = chain.pipesOf(this.#payloadParameter);
-    const metadata = {
-      ...this.#payloadParameter,
-      type: 'body',
-      metatype: this.usage.batch?.type ?? Object,
-    } as ArgumentMetadata;
-    const { contract } = this.usage;
-    const valid: unknown[] = [];
-    const validContexts: AmqpContext[] = [];
-    for (const [index, context] of contexts.entries()) {
+    const metatype = this.usage.batch?.type ?? Object;
+    const metadata = { ...this.#payloadParameter, type: 'body', metatype } as ArgumentMetadata;
+    const applyPipes = async (item: unknown): Promise<unknown> => {
       try {
-        let item = contract ? await readPayload(contract, payloads[index]) : payloads[index];
         for (const pipe of pipes) item = await pipe.transform(item, metadata);
-        valid.push(item);
-        validContexts.push(context);
+        return item;
       } catch (error) {
-        if (isVerdict(error)) context.deadLetter(new Unprocessable('invalid', error));
-        else JobContext.fail(context, error);
+        throw withParkReason(error, 'pipe');
       }
-    }
-    return valid.length > 0 ? this.#run(chain, valid, validContexts) : undefined;
+    };
+    return pipes.length === 0 ? this.#run(chain, call) : readPayloads(call, applyPipes, () => this.#run(chain, call));
   }
 
-  /** A filter handles an error by returning a value or an Observable that completes. One that returns nothing has only looked. */
-  async #filter(chain: Chain, error: unknown, payload: unknown, context: Contexts, emit?: Emit): Promise<unknown> {
+  /** A filter handles an error by returning a value or an Observable that completes. If it returns nothing, the error stands. */
+  async #filter(chain: Chain, error: unknown, call: HandlerCall): Promise<unknown> {
+    const { payload, context } = call;
     let failure = error;
     try {
       const answer = await chain.filter(error, payload, context);
       if (answer !== undefined && answer !== null) {
-        const result = await settle(answer, context, emit);
-        // With manual acks no one else would: the handler has thrown.
+        const result = await awaitResult(answer, call);
+        // Needed with manual acks, since the handler threw before it could ack.
         if (!this.usage.answers) for (const handled of [context].flat()) handled.ack();
         return result;
       }
@@ -156,11 +150,20 @@ class EnhancedInvoker {
       } else if (typeof stack === 'string') {
         failure = thrown;
       } else if (this.usage.answers) {
-        // Only a caller has use for it. Whether to retry is decided on the error itself.
-        failure = new Filtered(thrown, error);
+        // It goes to the caller. For an event it is dropped, since the original error decides about a retry.
+        failure = new FilterResponse(thrown, error);
       }
     }
-    const verdict = typeof error === 'object' && error !== null ? this.#verdicts.get(error) : undefined;
-    throw verdict ? new Unprocessable(verdict, failure) : failure;
+    const reason = typeof error === 'object' && error !== null ? this.#parkReasons.get(error) : undefined;
+    throw reason ? new Unprocessable(reason, failure) : failure;
+  }
+}
+
+/** Fails as a `ValidationPipe` would. */
+async function parseForNest(contract: Contract, payload: unknown): Promise<unknown> {
+  try {
+    return await parsePayload(contract, payload);
+  } catch (error) {
+    throw asNestException(causeOf(error));
   }
 }

@@ -7,8 +7,8 @@ export function methodOf(instance: object, name: string): Method {
 }
 
 /**
- * The method, with all that decorators said of it. Nest keeps that on the function, so one that is bound in a
- * constructor, spied on or overridden would go on consuming without its guards.
+ * The method, with the metadata of all its decorators. Nest keeps that on the function, so a method that is bound in a
+ * constructor, spied on or overridden would otherwise run without its guards.
  */
 export function decoratedMethodOf(instance: object, name: string): Method {
   const versions = versionsOf(instance, name);
@@ -25,7 +25,7 @@ export function decoratedMethodOf(instance: object, name: string): Method {
   return Object.defineProperty(method, 'name', { value: name });
 }
 
-/** From the function that a call reaches to the one that was made a handler. */
+/** The method along the prototype chain: from the function that is called down to the one that was decorated. */
 function versionsOf(owner: object, name: string): Method[] {
   if (Reflect.hasOwnMetadata(HANDLER_METADATA, owner, name)) return [methodOf(owner, name)];
   const parent = Object.getPrototypeOf(owner) as object | null;

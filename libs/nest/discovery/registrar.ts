@@ -2,6 +2,7 @@ import type { ModuleRef } from '@nestjs/core';
 import { refuse, suggest } from '../../core/schema.js';
 import {
   INVALID_SETUP,
+  plainFormat,
   rpcOptions,
   subscribeOptions,
   type Contract,
@@ -9,18 +10,19 @@ import {
   type Runtime,
   type SubscribeOptions,
 } from '../../runtime/index.js';
-import { readArguments } from '../contracts/handlers.js';
-import { checkingReplies } from '../contracts/replies.js';
 import type { HandlerMetadata } from '../decorators.js';
 import { disclose } from '../exceptions.js';
 import { ContainerView } from '../internals/container.js';
 import { watchLazyModules } from '../internals/lazy-modules.js';
 import { checkLocalEnhancers } from '../internals/local-enhancers.js';
 import { DEFAULT_CONNECTION, ENHANCER_KINDS, type AmqpModuleOptions } from '../options.js';
+import { readArguments } from './arguments.js';
 import { findHandlerMethods, type HandlerMethod } from './explorer.js';
 import { createInvoke } from './invoker.js';
 import { parametersOf, PAYLOAD, typeOf, type Parameters } from './parameters.js';
 import { checkValidation } from './validation.js';
+
+const REPLY_FORMAT = plainFormat(disclose);
 
 interface Connection {
   readonly runtime: Runtime;
@@ -134,16 +136,9 @@ function sourceOf(
   }
   const usage = { batch: batch && { type: options.batch?.type, ...batch }, answers, contract };
   checkValidation(method, parameters, usage, view, runtime.env.log, problems);
-  const source = {
-    name,
-    options,
-    invoke: createInvoke(method, parameters, usage, view, runtime.env.log),
-    method,
-    contract,
-  };
+  const source = { name, options, method, contract, ...createInvoke(method, parameters, usage, view, runtime.env.log) };
   if (!answers) return source;
-  const invoke = contract?.reply ? checkingReplies(contract.reply, source, runtime) : source.invoke;
-  return runtime.responder.wrap({ ...source, invoke }, disclose);
+  return { ...source, openReply: (request) => runtime.rpcServer.openReply(name, request, REPLY_FORMAT) };
 }
 
 function ownersOf(methods: readonly HandlerMethod[]): object[] {

@@ -1,21 +1,18 @@
 /** Waits for whatever a handler returns. */
 import { isObservable, type Observable } from 'rxjs';
-import { isThenable, type AmqpContext } from '../../runtime/index.js';
-
-export type Contexts = AmqpContext | AmqpContext[];
-export type Emit = (value: unknown) => void;
+import { isThenable, type HandlerCall } from '../../runtime/index.js';
 
 /**
- * A plain value stays as it is. A promise or an Observable, also one inside a promise, becomes a promise of its last
- * value: an Observable that no one subscribes to has done nothing. With `emit`, an Observable's values go there instead.
+ * Returns a plain value as it is. An Observable, also one inside a promise, is subscribed to, and becomes a promise of its
+ * last value. If the call has `emit`, the Observable's values go there instead.
  */
-export function settle(result: unknown, context: Contexts, emit?: Emit): unknown {
+export function awaitResult(result: unknown, call: HandlerCall): unknown {
   if (typeof result !== 'object' || result === null) return result;
-  if (isThenable(result)) return result.then((value) => (isObservable(value) ? drain(value, context, emit) : value));
-  return isObservable(result) ? drain(result, context, emit) : result;
+  if (isThenable(result)) return result.then((value) => (isObservable(value) ? subscribeTo(value, call) : value));
+  return isObservable(result) ? subscribeTo(result, call) : result;
 }
 
-function drain(source: Observable<unknown>, context: Contexts, emit: Emit | undefined): Promise<unknown> {
+function subscribeTo(source: Observable<unknown>, { context, emit }: HandlerCall): Promise<unknown> {
   return new Promise((resolve, reject) => {
     let last: unknown;
     let over = false;

@@ -26,7 +26,7 @@ export function checkValidation(
     if (typeOf(key) !== PAYLOAD) continue;
     const type = batch ? batch.type : parameterTypesOf(handler)[parameter.index];
     const pipes = [...view.globalPipes, ...localPipesOf(handler, parameter)];
-    // That is what the compiler records for a class imported as a type, and the pipe would make a function of the payload.
+    // The compiler records `Function` for a class that is imported as a type. The pipe would turn the payload into one.
     if (type === Function && pipes.some(isValidationPipe)) {
       problems.push(
         `${label}: the class of parameter ${parameter.index + 1} is imported as a type, so ValidationPipe can't see it; ` +

@@ -39,12 +39,12 @@ export interface Chain {
 
 export interface EnhancerHooks {
   /** Told of an error as it leaves a pipe or a guard. */
-  onError(error: unknown, from: 'pipe' | 'guard'): void;
+  onError(error: unknown, source: 'pipe' | 'guard'): void;
   /** False if the caller runs the payload's pipes itself. */
   readonly pipesPayload: boolean;
   /** Replaces the payload, after the guards and before all else. It fails as a pipe does. */
   readonly readPayload?: (payload: unknown) => unknown;
-  /** Whether a schema stands in for the payload's class, so that pipes must not validate by its declared type again. */
+  /** Whether a contract checks the payload. Pipes then must not validate it again by its declared type. */
   readonly hasSchema: boolean;
 }
 

@@ -3,7 +3,7 @@ import { BaseRpcExceptionFilter } from '@nestjs/microservices';
 import { throwError, type Observable } from 'rxjs';
 import { withMembers } from './types.js';
 
-/** On a handler's context: its transport wants the error itself. */
+/** Set on a handler's context by a transport that needs the original error. */
 export const WANTS_RAW_ERRORS = Symbol.for('nestjs-amqp-kit.wantsRawErrors');
 const INSTALLED = Symbol.for('nestjs-amqp-kit.rawErrorsInstalled');
 

@@ -1,5 +1,5 @@
 /**
- * This folder holds all that leans on members which Nest doesn't document. Each is checked at boot, so that a Nest
+ * This folder holds all that depends on undocumented members of Nest. Each is checked at boot, so that a Nest
  * that lacks one fails loudly instead of silently skipping a guard, and each is tested on every supported major.
  */
 import type { ModulesContainer } from '@nestjs/core';

@@ -7,6 +7,7 @@ import {
   type Subscription,
   type TeardownLogic,
 } from 'rxjs';
+import { currentContext } from '../../runtime/index.js';
 import { chain, ReportingPromise, type Unobserved } from './reporting-promise.js';
 
 type Step<A, B> = OperatorFunction<A, B>;
@@ -49,7 +50,7 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
     return this as unknown as AwaitableObservable<T, R>;
   }
 
-  abstract attach(subscriber: Subscriber<T>): TeardownLogic;
+  abstract attach(subscriber: Observer<T>): TeardownLogic;
 
   protected abstract promise(): Promise<R>;
 
@@ -94,9 +95,14 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
   }
 }
 
-/** RxJS calls it with the Observable as `this`, so one function serves all and a publish makes no closure. */
+/** Tells each subscriber in its own async context. RxJS passes the Observable as `this`, so a publish makes no closure. */
 function attach<T>(this: Observable<T>, subscriber: Subscriber<T>): TeardownLogic {
-  return (this as Awaitable<T, unknown>).attach(subscriber);
+  const caller = currentContext();
+  return (this as Awaitable<T, unknown>).attach({
+    next: (value) => caller.runInAsyncScope(() => subscriber.next(value)),
+    error: (error) => caller.runInAsyncScope(() => subscriber.error(error)),
+    complete: () => caller.runInAsyncScope(() => subscriber.complete()),
+  });
 }
 
 class Piped<T> extends Awaitable<T, T | undefined> {
@@ -109,7 +115,7 @@ class Piped<T> extends Awaitable<T, T | undefined> {
     super(report);
   }
 
-  attach(subscriber: Subscriber<T>): TeardownLogic {
+  attach(subscriber: Observer<T>): TeardownLogic {
     return this.inner.subscribe(subscriber);
   }
 

@@ -1,14 +1,13 @@
-import { Subject, type Subscriber, type TeardownLogic } from 'rxjs';
+import { Subject, type Observer, type TeardownLogic } from 'rxjs';
 import {
   BulkPublish,
-  type Outlet,
   type PublishAllOptions,
   type PublishAllResult,
+  type Publisher,
   type PublishOutcome,
   type PublishRequest,
 } from '../../runtime/index.js';
 import { Awaitable } from './awaitable.js';
-import type { Unobserved } from './reporting-promise.js';
 
 /** Subscribers see each outcome from the moment they subscribe; after the last, the stream fails if any message did. */
 export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult> {
@@ -17,13 +16,12 @@ export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult
   #observed = false;
 
   constructor(
-    outlet: Outlet,
+    publisher: Publisher,
     source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>,
     options: PublishAllOptions | undefined,
-    report: Unobserved,
   ) {
-    super(report);
-    const bulk = new BulkPublish(outlet, (outcome) => this.#outcomes.next(outcome));
+    super(publisher.reportUnobserved);
+    const bulk = new BulkPublish(publisher, (outcome) => this.#outcomes.next(outcome));
     this.#result = bulk.run(source, options);
     this.#result.then(
       () => this.#outcomes.complete(),
@@ -35,9 +33,9 @@ export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult
     );
   }
 
-  attach(subscriber: Subscriber<PublishOutcome>): TeardownLogic {
+  attach(subscriber: Observer<PublishOutcome>): TeardownLogic {
     const subscription = this.#outcomes.subscribe(subscriber);
-    // One who comes after the end is told at once.
+    // A subscriber that comes after the end has just been told the outcome.
     this.#observed ||= subscription.closed;
     return subscription;
   }

@@ -1,4 +1,4 @@
-/** Reports a failure that no one looked at. */
+/** Reports a failure that no one awaited or subscribed to. */
 export type Unobserved = (error: unknown) => void;
 
 /**
@@ -34,7 +34,7 @@ export class ReportingPromise<T> implements Promise<T> {
   }
 }
 
-/** `promise.then(…)`, watched if the failure is passed on rather than handled. */
+/** `promise.then(…)`, which reports its rejection unless `onError` handles it. */
 export function chain<T, A, B>(
   promise: Promise<T>,
   onValue: ((value: T) => A | PromiseLike<A>) | null | undefined,

@@ -1,12 +1,12 @@
-import type { Subscriber, TeardownLogic } from 'rxjs';
+import type { Observer, TeardownLogic } from 'rxjs';
 import { Awaitable } from './awaitable.js';
 
-/** One value or one error, kept for whoever asks, whenever. It makes a promise only for someone who awaits it. */
+/** One value or one error, kept for late subscribers too. It makes a promise only if it is awaited. */
 export class SingleResult<T> extends Awaitable<T, T> {
   #state: 'pending' | 'resolved' | 'rejected' = 'pending';
   #outcome: unknown;
   #observed = false;
-  #subscribers: Set<Subscriber<T>> | undefined;
+  #subscribers: Set<Observer<T>> | undefined;
   #promise: Promise<T> | undefined;
   #resolve: ((value: T) => void) | undefined;
   #reject: ((error: unknown) => void) | undefined;
@@ -27,7 +27,7 @@ export class SingleResult<T> extends Awaitable<T, T> {
     if (!this.#observed) setImmediate(() => this.#observed || this.report(error));
   }
 
-  attach(subscriber: Subscriber<T>): TeardownLogic {
+  attach(subscriber: Observer<T>): TeardownLogic {
     if (this.#state !== 'pending') return this.#tell(subscriber);
     (this.#subscribers ??= new Set()).add(subscriber);
     return () => this.#subscribers?.delete(subscriber);
@@ -50,7 +50,7 @@ export class SingleResult<T> extends Awaitable<T, T> {
     for (const subscriber of subscribers) this.#tell(subscriber);
   }
 
-  #tell(subscriber: Subscriber<T>): void {
+  #tell(subscriber: Observer<T>): void {
     this.#observed = true;
     if (this.#state === 'rejected') return subscriber.error(this.#outcome);
     subscriber.next(this.#outcome as T);

@@ -58,7 +58,7 @@ export interface BuiltInSocketOptions {
   };
 }
 
-/** Accepted so that a service can switch by changing its bootstrap alone. Where one has a twin among ours, ours wins. */
+/** Accepted so that a service can switch by changing its bootstrap alone. Where we have an option for the same thing, ours wins. */
 export interface BuiltInOptions {
   urls?: readonly (string | BuiltInUrl)[];
   queueOptions?: BuiltInQueueOptions;

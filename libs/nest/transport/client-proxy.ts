@@ -3,8 +3,7 @@ import { Observable } from 'rxjs';
 import { AmqpError, asAmqpError } from '../../core/errors.js';
 import {
   DEFAULT_STARTUP_TIMEOUT_MS,
-  DEFAULT_TIMEOUT_MS,
-  reach,
+  waitUntilReady,
   type Plan,
   type Runtime,
   type TopologyOptions,
@@ -33,7 +32,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   /** Empty when it sends straight to the queue. */
   readonly #exchange: string;
   readonly #events = new TransportEvents(this._status$);
-  #session: Session;
+  #state: ClientState;
 
   /** Opens nothing yet. Throws `CONFIG_INVALID`. */
   constructor(options: AmqpTransportOptions | undefined) {
@@ -44,7 +43,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     this.#exchange = (byPattern && nameOf(exchange)) || '';
     if (byPattern && !this.#exchange)
       throw new AmqpError('CONFIG_INVALID', `Invalid ${OWNER} options: queue needs a name`);
-    this.#session = this.#prepare();
+    this.#state = this.#prepare();
   }
 
   /** Narrowed here rather than by the base class's type parameter, which would make this no `ClientProxy` to strict code. */
@@ -54,35 +53,39 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
 
   /** Resolves once messages can be sent. Calling it is optional. */
   async connect(): Promise<AmqpConnection> {
-    const session = this.#session;
-    const { runtime } = session;
+    const state = this.#state;
+    const { runtime } = state;
     const { supervisor, env } = runtime;
-    if (!session.started) {
-      session.started = true;
-      void runtime.start(session.plan);
+    if (!state.started) {
+      state.started = true;
+      void runtime.start(state.plan);
       void runtime.consume();
     }
     try {
-      await reach([runtime.publishingGoal], env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS, env);
+      await waitUntilReady(
+        [runtime.publishingCondition],
+        env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS,
+        env,
+      );
     } catch (error) {
-      // Messages that still have time keep the attempts going, unless only a change elsewhere could help.
+      // It keeps trying to connect while messages wait, unless the broker has refused it.
       const isWanted =
-        runtime.publisher.outbox.held.messages + runtime.calls.size > 0 && (error as AmqpError).retryable;
+        runtime.publisher.buffer.held.messages + runtime.rpcClient.pending > 0 && (error as AmqpError).retryable;
       if (!isWanted && !supervisor.publishing.everConnected) {
-        session.failure = error as AmqpError;
-        this.#replace(session);
+        state.failure = error as AmqpError;
+        this.#replace(state);
         await runtime.abandon();
       }
       throw error;
     }
-    return session.connection;
+    return state.connection;
   }
 
   /** Awaits confirms, then closes. Like the built-in client, it connects again if it is used again. */
   async close(): Promise<void> {
-    const session = this.#session;
-    await session.runtime.close();
-    this.#replace(session);
+    const state = this.#state;
+    await state.runtime.close();
+    this.#replace(state);
   }
 
   /** Listens to a change in the connection. */
@@ -95,7 +98,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
 
   /** The client's `AmqpConnection`, for its `stats()`. */
   unwrap<T = AmqpConnection>(): T {
-    return this.#session.connection as T;
+    return this.#state.connection as T;
   }
 
   /** Cold: each subscription sends a request. Fails with `RPC_TIMEOUT` if a reply takes longer than `timeoutMs`. */
@@ -111,7 +114,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     pattern: unknown,
     data: TInput,
   ): Observable<TResult> & Promise<undefined> {
-    const result = new SingleResult<TResult>(this.#session.runtime.publisher.reportUnobserved);
+    const result = new SingleResult<TResult>(this.#state.runtime.publisher.reportUnobserved);
     if (isNil(pattern) || isNil(data))
       super.emit(pattern, data).subscribe({ error: (error: Error) => result.reject(error) });
     else
@@ -128,19 +131,19 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   }
 
   protected publish(packet: ReadPacket<unknown>, callback: (packet: WritePacket<unknown>) => void): () => void {
-    const session = this.#running();
-    const { calls, composer, env } = session.runtime;
-    const deliver = (reply: WritePacket<unknown>) => callback(session.failure ? { err: session.failure } : reply);
+    const state = this.#running();
+    const { rpcClient, env } = state.runtime;
+    const deliver = (reply: unknown) => callback(state.failure ? { err: state.failure } : (reply as WritePacket));
+    const observer = {
+      next: deliver,
+      complete: () => undefined,
+      error: (err: AmqpError) => deliver(err.code === 'RPC_REMOTE' ? err.remote : { err, isDisposed: true }),
+    };
     try {
-      const id = calls.newId();
-      const { routingKey, payload, options: given } = this.#compose({ ...packet, id });
-      const options = composer.optionsFor(this.#exchange, routingKey, given);
-      const properties = composer.propertiesOf(options, false);
-      const body = composer.bodyOf(this.#exchange, routingKey, payload, properties, undefined);
-      const { timeoutMs = DEFAULT_TIMEOUT_MS, signal } = options;
-      const request = { id, exchange: this.#exchange, routingKey, body, properties, timeoutMs, signal };
-      const call = calls.start(request, new EnvelopeReader(env.bodies, this.#settings.deserializer, deliver));
-      return () => void call.end();
+      const id = rpcClient.newId();
+      const { routingKey, payload, options } = this.#serialize({ ...packet, id });
+      const reader = new EnvelopeReader(env.bodies, this.#settings.deserializer);
+      return rpcClient.request(this.#exchange, routingKey, payload, options, reader, observer, id);
     } catch (error) {
       callback({ err: asAmqpError(error, 'INVALID_MESSAGE') });
       return () => undefined;
@@ -149,16 +152,16 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
 
   #emit(packet: ReadPacket<unknown>, resolve: () => void, reject: (error: AmqpError) => void): void {
     try {
-      const { routingKey, payload, options } = this.#compose(packet);
-      const session = this.#running();
-      const listener = { resolve, reject: (error: AmqpError) => reject(session.failure ?? error) };
-      session.runtime.publisher.publish(this.#exchange, routingKey, payload, options, listener);
+      const { routingKey, payload, options } = this.#serialize(packet);
+      const state = this.#running();
+      const listener = { resolve, reject: (error: AmqpError) => reject(state.failure ?? error) };
+      state.runtime.publisher.publish(this.#exchange, routingKey, payload, options, listener);
     } catch (error) {
       reject(asAmqpError(error, 'INVALID_MESSAGE'));
     }
   }
 
-  #compose(packet: ReadPacket<unknown> & { id?: string }) {
+  #serialize(packet: ReadPacket<unknown> & { id?: string }) {
     const { queue, serializer, runtime } = this.#settings;
     const routingKey = this.#exchange ? String(this.normalizePattern(packet.pattern as string)) : (nameOf(queue) ?? '');
     const { envelope, options } = serialize(packet, serializer, runtime.defaults?.publish?.headers);
@@ -170,12 +173,12 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   }
 
   /** A message waits for the connection under its own deadline. */
-  #running(): Session {
-    if (!this.#session.started) this.connect().catch(() => undefined);
-    return this.#session;
+  #running(): ClientState {
+    if (!this.#state.started) this.connect().catch(() => undefined);
+    return this.#state;
   }
 
-  #prepare(): Session {
+  #prepare(): ClientState {
     const { queue, exchange, consuming, runtime: options } = this.#settings;
     const name = options.name ?? `${OWNER}(${this.#exchange || nameOf(queue)})`;
     const runtime = createRuntime({ ...options, name, startup: { ...options.startup, wait: false } }, OWNER);
@@ -194,18 +197,18 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     return { runtime, plan: compile(runtime, OWNER), connection: new AmqpConnection(runtime), started: false };
   }
 
-  #replace(session: Session): void {
-    if (this.#session === session) this.#session = this.#prepare();
+  #replace(state: ClientState): void {
+    if (this.#state === state) this.#state = this.#prepare();
   }
 }
 
-/** One life of the client's connection, from its first use to its close. */
-interface Session {
+/** The client's runtime, from its first use to its close. A client that is used again gets a new one. */
+interface ClientState {
   readonly runtime: Runtime;
   readonly plan: Plan;
   readonly connection: AmqpConnection;
   started: boolean;
-  /** Why it never connected. What waited for it fails with this. */
+  /** Why it never connected. The messages that waited for the connection fail with this. */
   failure?: AmqpError;
 }
 

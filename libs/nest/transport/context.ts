@@ -1,10 +1,10 @@
 /** What a handler written for the built-in transport expects of its context: amqplib's message and channel. */
 import { RmqContext } from '@nestjs/microservices';
 import { AmqpError } from '../../core/errors.js';
-import { JobContext, type AmqpContext } from '../../runtime/index.js';
+import type { AmqpContext, IncomingMessage } from '../../runtime/index.js';
 import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
 
-/** An `RmqContext` that also leads to the attempt, the abort signal and the rest of the message's `AmqpContext`. */
+/** An `RmqContext` that also gives access to the attempt, the abort signal and the rest of the message's `AmqpContext`. */
 export class AmqpServerContext extends RmqContext {
   /** @internal */
   [WANTS_RAW_ERRORS] = false;
@@ -29,11 +29,12 @@ export class RmqMessage {
   readonly fields: Record<string, unknown>;
   readonly properties: Record<string, unknown>;
 
-  readonly #context: AmqpContext;
+  readonly #incoming: IncomingMessage;
 
-  constructor(context: AmqpContext, deliveryTag: number) {
+  constructor(incoming: IncomingMessage, deliveryTag: number) {
+    const { context } = incoming;
     const { body, exchange, routingKey, redelivered, properties, attempt } = context;
-    this.#context = context;
+    this.#incoming = incoming;
     this.content = body;
     // Code that nacks once and gives up when it sees `redelivered` must see it on a retry.
     this.fields = {
@@ -47,8 +48,8 @@ export class RmqMessage {
     this.properties = { ...properties, headers: properties.headers ?? {}, timestamp };
   }
 
-  static contextOf(message: unknown): AmqpContext {
-    if (typeof message === 'object' && message !== null && #context in message) return message.#context;
+  static incomingOf(message: unknown): IncomingMessage {
+    if (typeof message === 'object' && message !== null && #incoming in message) return message.#incoming;
     throw new AmqpError('INVALID_MESSAGE', `Only the object from getMessage() can be acked, nacked or rejected`);
   }
 }
@@ -75,7 +76,7 @@ export class ChannelShim {
 
   /** For `allUpTo`, which needs to know the messages before. */
   track(message: RmqMessage): void {
-    const { signal } = RmqMessage.contextOf(message);
+    const { signal } = RmqMessage.incomingOf(message).context;
     if (signal.aborted) return;
     if (this.#open.size >= this.#sweepAt) this.#sweep();
     this.#open.add(message);
@@ -124,12 +125,12 @@ export class ChannelShim {
     const open = allUpTo ? [...this.#open] : [];
     const messages = [...open.slice(0, Math.max(0, open.indexOf(message))), message];
     for (const taken of messages) this.#open.delete(taken);
-    return messages.map((taken) => RmqMessage.contextOf(taken));
+    return messages.map((taken) => RmqMessage.incomingOf(taken).context);
   }
 }
 
 function isSettled(message: RmqMessage): boolean {
-  return JobContext.isDecided(RmqMessage.contextOf(message));
+  return RmqMessage.incomingOf(message).decided;
 }
 
 for (const method of NO_RAW_CHANNEL) {

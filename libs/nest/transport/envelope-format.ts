@@ -1,12 +1,11 @@
 import type { Serializer } from '@nestjs/microservices';
-import { isObservable, type Observable } from 'rxjs';
-import { messageOf } from '../../core/errors.js';
-import type { MessageProperties } from '../../core/message.js';
-import { JobContext, RPC_HEADER, type AmqpContext, type Runtime } from '../../runtime/index.js';
+import { Observable } from 'rxjs';
+import { Unprocessable, type HandlerCall, type ReplyContent, type ReplyFormat } from '../../runtime/index.js';
+import { awaitResult } from '../discovery/results.js';
 import { payloadOf, serialize } from './records.js';
 
 /** Nest's reply envelope. A Nest 12 client takes one with any other key for a foreign payload. */
-export interface ReplyPacket {
+interface ReplyPacket {
   id?: unknown;
   status?: 'error';
   err?: unknown;
@@ -14,104 +13,80 @@ export interface ReplyPacket {
   isDisposed?: true;
 }
 
-export const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
+const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
+/** Callers match on these words, which are the built-in transport's. */
+const NO_HANDLER = 'There is no matching message handler defined in the remote service.';
 
-/** Answers in the built-in transport's format. */
-export class EnvelopeReplies {
+/** Writes the replies to one request in the built-in transport's format. */
+export class EnvelopeFormat implements ReplyFormat {
+  /** What the handler's Observable failed with. It has passed Nest's exception filters, so it is for the caller. */
+  #filtered: unknown;
+
   constructor(
-    private readonly name: string,
-    private readonly runtime: Runtime,
     private readonly serializer: Serializer | undefined,
+    private readonly id?: unknown,
   ) {}
 
-  /** Sends a handler's result. Resolves when its last reply has left; never rejects. */
-  answer(request: AmqpContext, result: unknown): Promise<unknown> {
-    return isObservable(result)
-      ? this.#stream(request, result)
-      : this.finish(request, { response: result, isDisposed: true });
+  takesStream(): boolean {
+    return true;
   }
 
-  /** Sends the packet that ends a call, or failing that an error, so that the caller needn't wait for its timeout. */
-  async finish(request: AmqpContext, packet: ReplyPacket): Promise<void> {
-    if (packet.err !== undefined) JobContext.observationOf(request)?.fail(packet.err);
-    if (!(await this.#send(request, packet, true)))
-      await this.#send(request, { err: INTERNAL_ERROR, isDisposed: true }, true);
+  value(response: unknown): ReplyContent {
+    return this.#contentOf({ response });
   }
 
-  /** A value is held back for one tick, so that the end of the stream can ride on it. */
-  #stream(request: AmqpContext, values: Observable<unknown>): Promise<void> {
-    return new Promise((resolve) => {
-      let held: ReplyPacket | undefined;
-      let sent = 0;
-      let ended = false;
-      const sending = new Set<Promise<void>>();
-      let broken = false;
+  result(response: unknown): ReplyContent {
+    return this.#contentOf(response === undefined ? { isDisposed: true } : { response, isDisposed: true });
+  }
 
+  error(error: unknown): ReplyContent {
+    if (!(error instanceof Unprocessable))
+      return this.#contentOf({ err: this.isExpected(error) ? error : INTERNAL_ERROR, isDisposed: true });
+    if (error.reason === 'unmatched') return this.#contentOf({ id: this.id, status: 'error', err: NO_HANDLER });
+    return this.#contentOf({ err: { status: 'error', message: error.message }, isDisposed: true });
+  }
+
+  isExpected(error: unknown): boolean {
+    return error instanceof Unprocessable || (error !== undefined && error === this.#filtered);
+  }
+
+  /**
+   * Streams a handler's Observable to the caller. Its first value waits for a tick: if the Observable has completed by
+   * then, that value is the result, and one reply carries both it and the end.
+   */
+  async stream(values: Observable<unknown>, call: HandlerCall): Promise<unknown> {
+    let first: [value: unknown] | undefined;
+    let result: unknown;
+    const streamed = new Observable((subscriber) => {
+      let count = 0;
       const flush = (): void => {
-        if (held === undefined) return;
-        const packet = held;
-        held = undefined;
-        const taken = !broken && this.#send(request, packet, false, sent++);
-        // No value may follow one that couldn't be encoded.
-        broken ||= taken === false;
-        const done = Promise.resolve(taken).then((ok) => {
-          sending.delete(done);
-          broken ||= !ok;
-          if (!ok) end({});
-        });
-        sending.add(done);
+        const waiting = first;
+        first = undefined;
+        if (waiting) subscriber.next(waiting[0]);
       };
-      const end = (packet: ReplyPacket): void => {
-        if (ended) return;
-        ended = true;
-        if (sent > 0 || 'err' in packet) flush();
-        const last = { ...held, ...packet, isDisposed: true } as const;
-        held = undefined;
-        queueMicrotask(() => subscription.unsubscribe());
-        // The end waits for the values, since a caller must not take a stream with a gap for a whole one.
-        resolve(
-          Promise.all(sending).then(() =>
-            this.finish(request, broken ? { err: INTERNAL_ERROR, isDisposed: true } : last),
-          ),
-        );
-      };
-
-      const subscription = values.subscribe({
-        next: (response) => {
-          if (ended) return;
+      return values.subscribe({
+        next: (value) => {
           flush();
-          held = { response };
+          if (count++ > 0) return subscriber.next(value);
+          first = [value];
           process.nextTick(flush);
         },
-        error: (err: unknown) => end({ err: err ?? INTERNAL_ERROR }),
-        complete: () => end({}),
+        error: (error: unknown) => {
+          flush();
+          subscriber.error((this.#filtered = error ?? INTERNAL_ERROR));
+        },
+        complete: () => {
+          result = first?.[0];
+          subscriber.complete();
+        },
       });
-      if (ended) return;
-      const interrupt = () => end({ err: INTERNAL_ERROR });
-      if (request.signal.aborted) interrupt();
-      else request.signal.addEventListener('abort', interrupt, { once: true });
     });
+    await awaitResult(streamed, call);
+    return result;
   }
 
-  /** Whether the broker took it. False at once if it can't be encoded. */
-  #send(request: AmqpContext, packet: ReplyPacket, last: boolean, place?: number): Promise<boolean> | false {
-    const { composer, replier, env } = this.runtime;
-    const failed = (error: unknown): false => {
-      JobContext.observationOf(request)?.fail(error);
-      env.log.error(`${this.name}'s replies`, `${this.name} couldn't reply: ${messageOf(error)}`);
-      return false;
-    };
-    try {
-      const { envelope, options } = serialize(packet, this.serializer);
-      const payload = payloadOf(envelope, options);
-      const properties: MessageProperties = options
-        ? composer.propertiesOf(composer.optionsFor('', '', options), false)
-        : {};
-      if (place !== undefined) (properties.headers ??= {})[RPC_HEADER.stream] = place;
-      const body = composer.bodyOf('', '', payload, properties, undefined);
-      return replier.send(request, body, properties, last).then((error) => error === undefined || failed(error));
-    } catch (error) {
-      return failed(error);
-    }
+  #contentOf(packet: ReplyPacket): ReplyContent {
+    const { envelope, options } = serialize(packet, this.serializer);
+    return { payload: payloadOf(envelope, options), options };
   }
 }

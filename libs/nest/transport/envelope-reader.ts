@@ -1,52 +1,48 @@
 import type { Deserializer, WritePacket } from '@nestjs/microservices';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
-import { outOfPlace, type Bodies, type Call, type CallListener } from '../../runtime/index.js';
+import {
+  andThen,
+  gapBefore,
+  Sequence,
+  type Bodies,
+  type PendingRequest,
+  type ReplyReader,
+} from '../../runtime/index.js';
 import { parseLeniently } from './inbound.js';
 
 const ENVELOPE_KEYS = new Set(['id', 'err', 'response', 'isDisposed', 'status']);
 
-/** Reads the replies to one call in the built-in transport's format. */
-export class EnvelopeReader implements CallListener {
-  /** With a deserializer, which may be asynchronous: the replies so far, so that they stay in order. */
-  #reading: Promise<void> | undefined;
-
+/** Reads the replies to one request in the built-in transport's format. Each value that it emits is a whole packet. */
+export class EnvelopeReader implements ReplyReader {
+  /** Keeps the replies in order, since a deserializer may be asynchronous. */
+  #sequence: Sequence | undefined;
   #received = 0;
 
   constructor(
     private readonly bodies: Bodies,
     private readonly deserializer: Deserializer | undefined,
-    private readonly deliver: (packet: WritePacket<unknown>) => void,
   ) {}
 
-  onReply({ body, properties, defect }: InboundMessage, call: Call): void {
-    const broken = outOfPlace(properties.headers, this.#received++, call.message.destination);
-    if (broken) return call.fail(broken);
-    try {
+  read({ body, properties, defect }: InboundMessage, request: PendingRequest): void {
+    const gap = gapBefore(properties.headers, this.#received++, request.destination);
+    if (gap) return request.end(gap);
+    (this.#sequence ??= new Sequence((error) => request.failOnUnreadable(error))).add(() => {
       if (defect) throw defect;
       this.bodies.checkSize(body);
-    } catch (error) {
-      return call.failOnUnreadable(error);
-    }
-    const value = parseLeniently(body);
-    const { deserializer } = this;
-    if (deserializer === undefined)
-      return this.#take(isEnvelope(value) ? value : { response: value, isDisposed: true }, call);
-    this.#reading = Promise.resolve(this.#reading)
-      .then(async () => this.#take((await deserializer.deserialize(value)) as WritePacket<unknown>, call))
-      .catch((error: unknown) => call.failOnUnreadable(error));
+      const value = parseLeniently(body);
+      const own = () => (isEnvelope(value) ? value : { response: value, isDisposed: true });
+      const packet: unknown = this.deserializer ? this.deserializer.deserialize(value) : own();
+      return andThen(packet, (read) => pass(read as WritePacket<unknown>, request));
+    });
   }
+}
 
-  onFailure(err: AmqpError): void {
-    this.deliver({ err, isDisposed: true });
-  }
-
-  /** Any `err` ends the call: the built-in server's "no handler" comes without `isDisposed`. */
-  #take(packet: WritePacket<unknown>, call: Call): void {
-    const isLast = Boolean(packet.isDisposed) || Boolean(packet.err);
-    if (packet.err) call.observation?.fail(new AmqpError('RPC_REMOTE', messageOf(packet.err)));
-    if (isLast ? call.end() : call.open) this.deliver(packet);
-  }
+/** Any `err` ends the request: the built-in server's "no handler" comes without `isDisposed`. */
+function pass(packet: WritePacket<unknown>, request: PendingRequest): void {
+  if (packet.err) return request.end(new AmqpError('RPC_REMOTE', messageOf(packet.err), { remote: packet }));
+  request.emit(packet);
+  if (packet.isDisposed) request.end();
 }
 
 /** Anything else is a foreign server's one and final value. */

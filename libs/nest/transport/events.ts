@@ -3,7 +3,7 @@ import { messageOf, type AmqpError } from '../../core/errors.js';
 import type { Runtime } from '../../runtime/index.js';
 import { observeStatus } from '../status.js';
 
-/** The built-in transport's words. */
+/** The statuses of Nest's built-in transport. */
 export type AmqpTransportStatus = 'connected' | 'disconnected' | 'blocked' | 'unblocked';
 
 /** What `on` of `AmqpServer` and `AmqpClientProxy` can listen to. */
@@ -16,7 +16,7 @@ export type AmqpTransportEvents = {
   error: (error: AmqpError) => void;
 };
 
-/** Tells of a runtime's state as Nest's transports do. */
+/** Reports a runtime's state with the statuses and events of Nest's transports. */
 export class TransportEvents {
   readonly #emitter = new EventEmitter();
 
@@ -28,7 +28,7 @@ export class TransportEvents {
 
   follow(runtime: Runtime): void {
     const { supervisor, env } = runtime;
-    const errorOf = () => supervisor.links.map((link) => link.error).find(Boolean);
+    const errorOf = () => supervisor.started.map(({ error }) => error).find(Boolean);
     const emit = (event: keyof AmqpTransportEvents, details?: unknown): void => {
       // Called from within the supervisor, which a listener's fault must not stop.
       try {
@@ -39,7 +39,7 @@ export class TransportEvents {
     };
 
     let reported: AmqpError | undefined;
-    env.changes.observe(() => {
+    env.events.on('stateChanged', () => {
       const error = errorOf();
       if (error && error !== reported) emit('error', (reported = error));
     });

@@ -105,7 +105,7 @@ export function resolveTransport(given: unknown, owner: 'AmqpServer' | 'AmqpClie
     problems.push('wildcards need an exchange, or a named queue to name it after');
   refuse(subject, problems);
 
-  // A queue that has its own dead-letter exchange keeps it: its owner has something waiting there.
+  // If the queue has a dead-letter exchange, failed messages keep going there, since something may be reading them.
   const hasOwnExchange =
     typeof ownQueue === 'object' &&
     (ownQueue.deadLetterExchange ?? ownQueue.arguments?.['x-dead-letter-exchange']) !== undefined;

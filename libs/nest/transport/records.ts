@@ -51,7 +51,7 @@ function unwrap(packet: Packet): Packet {
 }
 
 /**
- * What to hand the composer. Nest's transport sends JSON whatever content type or encoding a record names, so such a
+ * The payload to publish. Nest's transport sends JSON whatever content type or encoding a record names, so such a
  * message gets its finished bytes here.
  */
 export function payloadOf(envelope: unknown, options: PublishOptions | undefined): unknown {

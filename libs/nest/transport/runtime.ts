@@ -3,7 +3,7 @@ import { amqp091 } from '../../amqp091/driver/index.js';
 import type { Driver } from '../../core/driver.js';
 import { refuse } from '../../core/schema.js';
 import { Runtime, type Plan, type RuntimeOptions } from '../../runtime/index.js';
-import { introduce, transportDriver } from '../driver-override.js';
+import { notifyDriver, transportDriver } from '../driver-override.js';
 
 /** The driver is chosen at the first attempt to connect, by when a test may have put another in its place. */
 export function createRuntime(options: RuntimeOptions, owner: string): Runtime {
@@ -12,7 +12,7 @@ export function createRuntime(options: RuntimeOptions, owner: string): Runtime {
   let chosen: Promise<Driver> | undefined;
   const choose = async (): Promise<Driver> => {
     const driver = await transportDriver(configured);
-    introduce(runtime, driver);
+    notifyDriver(runtime, driver);
     return driver;
   };
   const connect: Driver['connect'] = async (target, events) => (await (chosen ??= choose())).connect(target, events);

@@ -12,14 +12,14 @@ import {
 import { AmqpConnection } from '../connection.js';
 import { AmqpDeadLetters } from '../dead-letters.js';
 import { letRawErrorsThrough } from '../internals/rpc-errors.js';
-import { JOIN, type Host } from '../transport-host.js';
+import { SET_HOST, type TransportHost } from '../transport-host.js';
 import type { AmqpServerContext } from './context.js';
 import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
 import { InboundReader } from './inbound.js';
 import { nameOf, resolveTransport, typeOf, type AmqpTransportOptions, type TransportSettings } from './options.js';
 import { Patterns } from './patterns.js';
 import { compile, createRuntime } from './runtime.js';
-import { ServerDispatcher } from './server-dispatcher.js';
+import { ServerDispatcher, type WithHooks } from './server-dispatcher.js';
 
 const OWNER = 'AmqpServer';
 
@@ -39,7 +39,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
   readonly #runtime: Runtime;
   readonly #connection: AmqpConnection;
   readonly #events = new TransportEvents(this._status$);
-  #host: Host | undefined;
+  #host: TransportHost | undefined;
   #listening: Promise<void> | undefined;
 
   /** Opens nothing yet. Throws `CONFIG_INVALID`. */
@@ -81,7 +81,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
   }
 
   /** @internal */
-  [JOIN](host: Host): void {
+  [SET_HOST](host: TransportHost): void {
     this.#host = host;
   }
 
@@ -93,8 +93,8 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     this.#subscribe();
     await runtime.start(compile(runtime, OWNER));
     if (this.#host) {
-      await this.#host.enrol(this.#name, runtime);
-      return this.#warnIfNeverReleased();
+      await this.#host.addTransport(this.#name, runtime);
+      return this.#warnIfNeverBootstrapped();
     }
     const limit = 'On a signal, and in a hybrid app, Nest closes this server only after the onModuleDestroy hooks';
     runtime.env.log.warn(
@@ -105,11 +105,11 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
   }
 
   /** `startAllMicroservices()` runs no lifecycle hook, and some hybrid apps call nothing else. */
-  #warnIfNeverReleased(): void {
+  #warnIfNeverBootstrapped(): void {
     const { consumers, health, env } = this.#runtime;
-    if (consumers.released) return;
+    if (consumers.bootstrapped) return;
     const check = (): void => {
-      if (consumers.released || health.draining) return;
+      if (consumers.bootstrapped || health.draining) return;
       const fix = 'With AmqpModule imported it waits for the bootstrap; call app.init() or app.listen()';
       env.log.warn('the start', `${this.#name} isn't consuming yet. ${fix}`);
     };
@@ -135,8 +135,8 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
       !explicit.some((pattern) => align(pattern, wordsOf(routingKey))) &&
       (wildcards === true || patterns.find(routingKey) !== undefined);
     const reader = new InboundReader(patterns, runtime.env.bodies, deserializer, routedByPattern);
-    const withHooks = (context: AmqpServerContext, work: () => Promise<void>) => this.#withHooks(context, work);
-    const handling = new ServerDispatcher(
+    const withHooks: WithHooks = (context, work) => this.#withHooks(context, work);
+    const { decode, invoke } = new ServerDispatcher(
       this.#name,
       runtime,
       reader,
@@ -148,13 +148,12 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     const isBound = exchange !== undefined && (!routesByKey || keys.length > 0);
     const binding = isBound ? { exchange, routingKey: routesByKey ? keys : undefined } : { routingKey: undefined };
     const options: SubscribeOptions = { ...consuming, queue, ...binding };
-    const invoke = (_: unknown, context: unknown) => handling.handle(context as AmqpContext);
     runtime.consumers.add(exchange && !isBound ? [{ owner: OWNER, options: { exchanges: [exchange] } }] : [], [
-      { name: this.#name, options, invoke, method: this, raw: true },
+      { name: this.#name, options, decode, invoke, method: this },
     ]);
   }
 
-  #withHooks(context: AmqpServerContext, work: () => Promise<void>): Promise<void> {
+  #withHooks(context: AmqpServerContext, work: () => Promise<unknown>): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const done = (): Promise<void> => {
         const finished = this.onProcessingEndHook

@@ -1,14 +1,13 @@
 import type { Delivery, DriverConnection } from '../../core/driver.js';
 import { AmqpError, wrapError } from '../../core/errors.js';
 import { integer, object, optional, parse } from '../../core/schema.js';
-import type { ManagedConnection } from '../connection/managed-connection.js';
-import { replayDrafts } from '../message/copies.js';
+import { troubleOf, type ManagedConnection } from '../connection/managed-connection.js';
+import { replayedCopy } from '../message/copies.js';
 import { DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
 import { deadQueueName } from '../message/stored-format.js';
 import { name } from '../options/topology-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Copier } from '../publishing/copier.js';
-import { troubleOf } from '../publishing/failures.js';
 import { explain } from '../topology/explain.js';
 import {
   deadLetterFilter,
@@ -39,10 +38,10 @@ const request = object<{ queue: string; options: DeadLetterSelection }>({
 /** Lists, replays and purges the parked messages of a work queue. */
 export class DeadLetters {
   /** Two sweeps of one queue would each miss what the other holds, so they take turns. */
-  readonly #turns = new Map<string, Promise<unknown>>();
+  readonly #running = new Map<string, Promise<unknown>>();
 
   constructor(
-    private readonly link: ManagedConnection,
+    private readonly managed: ManagedConnection,
     private readonly copier: Copier,
     private readonly env: Environment,
   ) {}
@@ -69,7 +68,7 @@ export class DeadLetters {
 
   replay(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
     return this.#sweep('replay', queue, options, Infinity, watch, (delivery, sweep) =>
-      sweep.move(delivery, queue, replayDrafts(delivery, { ...originOf(delivery, queue), attempts: 0 })),
+      sweep.move(delivery, queue, replayedCopy(delivery, { ...originOf(delivery, queue), attempts: 0 })),
     );
   }
 
@@ -125,24 +124,24 @@ export class DeadLetters {
       );
       return chosen;
     };
-    const turn = (this.#turns.get(queue) ?? Promise.resolve()).then(run, run);
-    this.#turns.set(queue, turn);
+    const sweeping = (this.#running.get(queue) ?? Promise.resolve()).then(run, run);
+    this.#running.set(queue, sweeping);
     try {
-      return await turn;
+      return await sweeping;
     } catch (error) {
       throw explained(error, verb, queue);
     } finally {
-      if (this.#turns.get(queue) === turn) this.#turns.delete(queue);
+      if (this.#running.get(queue) === sweeping) this.#running.delete(queue);
     }
   }
 
   async #connection(): Promise<DriverConnection> {
-    const { link } = this;
-    link.start();
-    await this.env.changes.until(() => link.connection !== undefined || link.ended, DEFAULT_TIMEOUT_MS);
-    if (link.connection) return link.connection;
-    if (link.ended) throw new AmqpError('CLOSED', 'The connection is closed');
-    throw wrapError('CONNECT_FAILED', `${DEFAULT_TIMEOUT_MS} ms passed${troubleOf(link)}`, link.error);
+    const { managed } = this;
+    managed.start();
+    await this.env.changes.until(() => managed.current !== undefined || managed.ended, DEFAULT_TIMEOUT_MS);
+    if (managed.current) return managed.current;
+    if (managed.ended) throw new AmqpError('CLOSED', 'The connection is closed');
+    throw wrapError('CONNECT_FAILED', `${DEFAULT_TIMEOUT_MS} ms passed${troubleOf(managed)}`, managed.error);
   }
 }
 

@@ -1,33 +1,33 @@
 import type { Browser, Delivery, DriverConnection } from '../../core/driver.js';
 import { AmqpError, hasCode } from '../../core/errors.js';
-import { renewalDrafts, type Drafts } from '../message/copies.js';
+import { renewedCopy, type CopyProperties } from '../message/copies.js';
 import { deadQueueSpec } from '../message/stored-format.js';
 import type { Copier } from '../publishing/copier.js';
 import { Monitor } from '../support/monitor.js';
 
 const MAX_MOVES_IN_FLIGHT = 64;
 
-/** What it takes to sweep a queue without harm. To a quorum queue each sweep is a delivery, and its limit deletes. */
-interface Care {
+/** A quorum queue counts each sweep as a delivery, and deletes a message at its limit. These keep a sweep harmless. */
+interface Precautions {
   /** Whether to take every message, since what is handed back may go to the back (RabbitMQ 3.13, with no limit). */
   readonly whole: boolean;
   /** Whether to write the messages again, given the highest delivery count. That resets their counts. */
   readonly renews: (count: number) => boolean;
 }
 
-const OURS: Care = { whole: false, renews: () => false };
+const OURS: Precautions = { whole: false, renews: () => false };
 /** Declared with other arguments, so with any limit or none. */
-const FOREIGN: Care = { whole: true, renews: (count) => count > 0 };
+const FOREIGN: Precautions = { whole: true, renews: (count) => count > 0 };
 /** The user may not ask. RabbitMQ 4's default limit is 20, so a count past that shows that it doesn't apply. */
-const UNKNOWN: Care = { whole: false, renews: (count) => count >= 15 && count <= 20 };
+const UNKNOWN: Precautions = { whole: false, renews: (count) => count >= 15 && count <= 20 };
 
 /** Follows a long sweep, and can end it early. */
 export interface SweepWatch {
-  /** Ends the sweep as its limit would: moves under way finish, and the rest goes back in order. */
+  /** Ends the sweep early: moves under way finish, and the rest goes back in order. */
   readonly signal?: AbortSignal;
   /** After each message. `total` is `Infinity` where it can't be learnt. */
   onTaken?(taken: number, total: number): void;
-  /** No more is taken, and those that stay start to go back. */
+  /** The sweep takes no more messages, and starts to hand back those that stay. */
   onHandBack?(): void;
 }
 
@@ -47,15 +47,15 @@ export class Sweep {
     private readonly browser: Browser,
     /** How many messages there were at the start. A replayed message may be parked again while we sweep. */
     private readonly total: number,
-    private readonly care: Care,
+    private readonly precautions: Precautions,
     private readonly copier: Copier,
   ) {}
 
   static async open(connection: DriverConnection, queue: string, copier: Copier): Promise<Sweep> {
     if (!connection.openBrowser) throw new AmqpError('UNSUPPORTED', `this driver can't browse a queue`);
     const total = await countOf(connection, queue);
-    const care = total > 0 ? await careFor(connection, queue) : OURS;
-    return new Sweep(queue, await connection.openBrowser(queue), total, care, copier);
+    const precautions = total > 0 ? await precautionsFor(connection, queue) : OURS;
+    return new Sweep(queue, await connection.openBrowser(queue), total, precautions, copier);
   }
 
   /** Calls `visit` for one message after another, until there are no more or `satisfied` holds. */
@@ -67,11 +67,11 @@ export class Sweep {
     let thrown: { error: unknown } | undefined;
     const over = () => satisfied() || watch.signal?.aborted || thrown !== undefined || this.#failure !== undefined;
     try {
-      for (let taken = 0; taken < this.total && (!over() || this.care.whole || this.#renewing); taken++) {
+      for (let taken = 0; taken < this.total && (!over() || this.precautions.whole || this.#renewing); taken++) {
         const delivery = await this.browser.next();
         if (delivery === undefined) break;
         // Every sweep starts at the head, so no message has a higher count.
-        if (taken === 0) this.#renewing = this.care.renews(delivery.deliveryCount);
+        if (taken === 0) this.#renewing = this.precautions.renews(delivery.deliveryCount);
         try {
           await (over() ? this.keep(delivery) : visit(delivery));
         } catch (error) {
@@ -89,7 +89,7 @@ export class Sweep {
   }
 
   keep(delivery: Delivery): Promise<void> | void {
-    if (this.#renewing) return this.move(delivery, this.queue, renewalDrafts(delivery));
+    if (this.#renewing) return this.move(delivery, this.queue, renewedCopy(delivery));
   }
 
   drop(delivery: Delivery): void {
@@ -97,9 +97,9 @@ export class Sweep {
   }
 
   /** Resolves when there is room for the next move, not when this one is done. */
-  async move(delivery: Delivery, queue: string, drafts: Drafts): Promise<void> {
+  async move(delivery: Delivery, queue: string, properties: CopyProperties): Promise<void> {
     this.#moving++;
-    void this.copier.copy(queue, delivery.body, drafts).then((error) => {
+    void this.copier.copy(queue, delivery.body, properties).then((error) => {
       if (error) this.#failure ??= error;
       else this.drop(delivery);
       if (error && queue === this.queue) this.#renewing = false;
@@ -130,7 +130,7 @@ export async function countOf(connection: DriverConnection, queue: string): Prom
 }
 
 /** Declaring a queue that exists changes nothing, and tells whether it has these arguments. */
-async function careFor({ topology }: DriverConnection, name: string): Promise<Care> {
+async function precautionsFor({ topology }: DriverConnection, name: string): Promise<Precautions> {
   if (!topology) return UNKNOWN;
   for (const type of ['quorum', 'classic'] as const) {
     try {

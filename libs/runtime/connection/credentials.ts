@@ -1,19 +1,8 @@
 import { AmqpError } from '../../core/errors.js';
 import { MAX_TIMER_MS } from '../../core/schema.js';
+import type { Credentials, CredentialsProvider } from '../options/runtime-options.js';
 import { epochMsOf } from '../support/clock.js';
 import { within } from '../support/promises.js';
-
-/** What the `credentials` option returns. */
-export interface Credentials {
-  /** Default: the `username` option, else the URL's. */
-  username?: string;
-  /** A password or a token. */
-  password: string;
-  /** When the password stops working: a date, or milliseconds or seconds since 1970. */
-  expiresAt?: Date | number;
-}
-
-export type CredentialsProvider = () => Credentials | PromiseLike<Credentials>;
 
 export interface IssuedCredentials {
   readonly username: string | undefined;
@@ -21,7 +10,7 @@ export interface IssuedCredentials {
   readonly expiresAtMs: number | undefined;
 }
 
-/** As seconds this is 2001. Less is a token's `expires_in`, and would have the connection renewed without end. */
+/** As seconds this is the year 2001. A smaller number is a token's `expires_in`, which would cause endless renewals. */
 const DURATION_BELOW = 1e9;
 const MIN_RENEWAL_DELAY_MS = 250;
 

@@ -1,7 +1,9 @@
 import type { ConnectOptions } from '../../core/connect-options.js';
 import type { ConnectionEvents, Driver, DriverConnection } from '../../core/driver.js';
-import { AmqpError, asAmqpError, messageOf } from '../../core/errors.js';
+import { AmqpError, asAmqpError } from '../../core/errors.js';
+import type { ConnectionRole } from '../events/events.js';
 import type { Environment } from '../pipeline/environment.js';
+import { inCleanContext } from '../support/async-context.js';
 import { Backoff } from '../support/backoff.js';
 import { fetchCredentials, renewalDelayMs, type IssuedCredentials } from './credentials.js';
 
@@ -11,9 +13,8 @@ export class ManagedConnection {
   error: AmqpError | undefined;
   /** The broker's reason for not reading. */
   blocked: string | undefined;
-  /** How many times every URL has been tried in vain. */
+  /** How many rounds through all the URLs have failed. */
   failedRounds = 0;
-  reconnects = 0;
   everConnected = false;
   /** With `reconnect: false`, after the last attempt. */
   gaveUp = false;
@@ -21,17 +22,18 @@ export class ManagedConnection {
   #connection: DriverConnection | undefined;
   #loop: Promise<void> | undefined;
   #target = 0;
-  #nudged = false;
+  #retryNow = false;
   readonly #closing = new AbortController();
 
   constructor(
-    readonly role: 'publishing' | 'consuming',
+    readonly role: ConnectionRole,
     private readonly driver: Driver,
     private readonly targets: readonly ConnectOptions[],
     private readonly env: Environment,
   ) {}
 
-  get connection(): DriverConnection | undefined {
+  /** The open connection, if there is one. */
+  get current(): DriverConnection | undefined {
     return this.#connection?.open ? this.#connection : undefined;
   }
 
@@ -45,12 +47,12 @@ export class ManagedConnection {
   }
 
   start(): void {
-    if (!this.ended) this.#loop ??= this.#run();
+    if (!this.ended) this.#loop ??= inCleanContext(() => this.#run());
   }
 
-  /** Cuts a wait between attempts short: the other link has just found the broker. */
-  nudge(): void {
-    this.#nudged = this.connection === undefined;
+  /** Cuts a wait between attempts short: the other connection has just found the broker. */
+  retryNow(): void {
+    this.#retryNow = this.current === undefined;
     this.env.changes.notify();
   }
 
@@ -59,7 +61,7 @@ export class ManagedConnection {
     return (await this.#dial('spare', { onBlocked: () => undefined })).connection;
   }
 
-  /** Final. The broker gets `graceMs` to answer, unless it has stopped reading. A silent one never does. */
+  /** Closes for good. Waits up to `graceMs` for the broker's answer, and not at all while the broker blocks us. */
   async close(graceMs: number): Promise<void> {
     const connection = this.#connection;
     this.#closing.abort();
@@ -74,14 +76,14 @@ export class ManagedConnection {
     const { changes, options } = this.env;
     const backoff = new Backoff(this.env.backoff);
     while (!this.ended) {
-      this.#nudged = false;
+      this.#retryNow = false;
       const served = await this.#tryEveryTarget();
       if (served) backoff.succeeded(served.since);
       else this.failedRounds++;
       this.gaveUp = options.reconnect === false && !this.ended;
       changes.notify();
       const refused = !served && this.error?.retryable === false;
-      await changes.until(() => this.ended || this.#nudged, backoff.nextMs(refused));
+      await changes.until(() => this.ended || this.#retryNow, backoff.nextMs(refused));
     }
   }
 
@@ -90,16 +92,19 @@ export class ManagedConnection {
     let refusal: AmqpError | undefined;
     for (let left = this.targets.length; left > 0 && !this.ended; left--) {
       try {
-        const { connection, lease } = await this.#dial(this.role, { onBlocked: (reason) => this.#onBlocked(reason) });
+        const { connection, credentials } = await this.#dial(this.role, {
+          onBlocked: (reason) => this.#onBlocked(reason),
+        });
         const since = performance.now();
-        await (this.ended ? connection.close() : this.#serve(connection, lease));
+        await (this.ended ? connection.close() : this.#serve(connection, credentials));
         return { since };
       } catch (thrown) {
         const error = asAmqpError(thrown, 'CONNECT_FAILED');
-        // One node's refusal says more than the next one's silence.
+        // A refusal by one node explains more than a timeout at the next, so it stays the reported error.
         if (!error.retryable) refusal = error;
         const isNews = error.message !== this.error?.message && this.targets.length === 1;
-        if (!this.ended && (isNews || this.failedRounds % 20 === 0)) this.#warn(`can't be opened: ${error.message}`);
+        if (!this.ended && (isNews || this.failedRounds % 20 === 0))
+          this.env.events.emit('connectFailed', this.role, error);
         this.error = refusal ?? error;
         this.#target = (this.#target + 1) % this.targets.length;
       }
@@ -110,37 +115,32 @@ export class ManagedConnection {
   async #dial(purpose: string, events: ConnectionEvents) {
     const target = this.targets[this.#target];
     const { signal } = this.#closing;
-    const { credentials } = this.env.options;
-    const lease = credentials && (await fetchCredentials(credentials, target.connectTimeoutMs, signal));
+    const provider = this.env.options.credentials;
+    const credentials = provider && (await fetchCredentials(provider, target.connectTimeoutMs, signal));
     const options = {
       ...target,
-      username: lease?.username ?? target.username,
-      password: lease?.password ?? target.password,
+      username: credentials?.username ?? target.username,
+      password: credentials?.password ?? target.password,
       connectionName: `${target.connectionName} (${purpose})`,
       signal,
     };
-    return { connection: await this.driver.connect(options, events), lease };
+    return { connection: await this.driver.connect(options, events), credentials };
   }
 
-  async #serve(connection: DriverConnection, lease: IssuedCredentials | undefined): Promise<void> {
-    const { changes, log } = this.env;
-    const { label } = this.targets[this.#target].endpoint;
-    log.info(
-      `the ${this.role} connection`,
-      `${this.everConnected ? 'Reconnected' : 'Connected'} to ${label} for ${this.role}`,
-    );
-    if (this.everConnected) this.reconnects++;
+  async #serve(connection: DriverConnection, credentials: IssuedCredentials | undefined): Promise<void> {
+    const { changes, events } = this.env;
+    events.emit('connected', this.role, this.targets[this.#target].endpoint.label, this.everConnected);
     this.everConnected = true;
     this.#connection = connection;
     this.error = undefined;
     changes.notify();
-    if (lease) void this.#keepAuthorized(connection, lease);
+    if (credentials) void this.#keepAuthorized(connection, credentials);
 
     const error = await connection.closed;
     this.#connection = this.blocked = undefined;
     if (this.ended) return;
     this.error = error ?? new AmqpError('CONNECTION_LOST', 'The connection was closed to renew its credentials');
-    this.#warn(`ended: ${this.error.message}`);
+    events.emit('disconnected', this.role, this.error);
     // That node may be the one that died, and a dead host can take the whole connect timeout to say so.
     if (error) this.#target = (this.#target + 1) % this.targets.length;
   }
@@ -148,9 +148,9 @@ export class ManagedConnection {
   async #keepAuthorized(connection: DriverConnection, first: IssuedCredentials): Promise<void> {
     const { changes, options } = this.env;
     const over = () => this.ended || !connection.open;
-    let lease = first;
-    while (options.credentials && lease.expiresAtMs !== undefined) {
-      if (await changes.until(over, renewalDelayMs(lease.expiresAtMs))) return;
+    let credentials = first;
+    while (options.credentials && credentials.expiresAtMs !== undefined) {
+      if (await changes.until(over, renewalDelayMs(credentials.expiresAtMs))) return;
       try {
         const next = await fetchCredentials(
           options.credentials,
@@ -158,25 +158,26 @@ export class ManagedConnection {
           this.#closing.signal,
         );
         // A live connection can change its secret, but not its user.
-        if (next.username !== lease.username || !connection.refreshCredentials) return await connection.close();
-        if (next.password !== lease.password) await connection.refreshCredentials(next.password);
-        lease = next;
+        if (next.username !== credentials.username || !connection.refreshCredentials) return await connection.close();
+        if (next.password !== credentials.password) await connection.refreshCredentials(next.password);
+        credentials = next;
       } catch (error) {
-        if (!over()) this.#warn(`couldn't refresh its credentials: ${messageOf(error)}`);
+        if (!over()) this.env.events.emit('credentialsFailed', this.role, error);
       }
       // RabbitMQ leaves an expired connection open and refuses all that it tries.
-      if ((lease.expiresAtMs ?? Infinity) <= Date.now()) return connection.close();
+      if ((credentials.expiresAtMs ?? Infinity) <= Date.now()) return connection.close();
     }
   }
 
   #onBlocked(reason: string | undefined): void {
     this.blocked = reason;
-    if (reason === undefined) this.env.log.info(`the ${this.role} connection`, 'The broker takes messages again');
-    else this.#warn(`is blocked by the broker: ${reason}. Publishes wait until their deadline`);
+    this.env.events.emit('blocked', this.role, reason);
     this.env.changes.notify();
   }
+}
 
-  #warn(what: string): void {
-    this.env.log.warn(`the ${this.role} connection`, `The ${this.role} connection ${what}`);
-  }
+/** What is wrong with the connection, as the end of a sentence. */
+export function troubleOf({ blocked, current, error }: ManagedConnection): string {
+  if (blocked !== undefined) return ` while the broker blocked publishing (${blocked})`;
+  return current ? '' : ` while there was no connection${error ? ` (${error.message})` : ''}`;
 }

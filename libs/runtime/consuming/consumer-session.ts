@@ -5,29 +5,29 @@ import type { AckBatcher } from './ack-batcher.js';
 
 /**
  * With this many settlements on their way to a quorum queue, RabbitMQ holds further ones back until one is committed,
- * and forgets them if the receiver closes first. No call waits for them, so all that helps is a moment's time.
+ * and forgets them if the receiver closes first. Nothing tells when they are done, so the close waits a moment.
  */
 const SETTLEMENTS_IN_FLIGHT = 32;
 const COMMIT_MS = 300;
 
-/** What a stream's reader needs to hear. */
-export interface StreamDuties {
+/** What a stream's reader must be told. */
+export interface StreamProgress {
   finish(delivery: Delivery): void;
-  /** Reading on would skip a message that has failed for good. */
+  /** Stops the reader, since reading on would skip a message that has failed for good. */
   halt(error: AmqpError): void;
 }
 
-/** One receiver's life, and the work that came through it. A delivery settles only here, never on a later receiver. */
+/** The life of one receiver, and the work on its deliveries. They are settled only here, never on a later receiver. */
 export class ConsumerSession {
   receiver: Receiver | undefined;
   /** Whether work may start. */
   accepting = true;
-  /** A delivery that is handed back from now on doesn't come here again. */
+  /** No more deliveries come, so one that is handed back now doesn't return to this receiver. */
   stopped = false;
   /** Whether deliveries can be settled. */
   open = true;
   received = 0;
-  /** Handlers that run or wait to, and copies under way. */
+  /** How many calls are queued or running, and how many copies and error replies are under way. */
   busy = 0;
   /** Notified as deliveries settle and work ends. */
   readonly progress = new Monitor();
@@ -40,15 +40,15 @@ export class ConsumerSession {
     readonly queue: string,
     private readonly prefetch: number,
     /**
-     * Once it stops accepting, it leaves hand-backs to the receiver's close. Only that returns them in their order: handed back
-     * one by one, a quorum queue shuffles them or puts them last, and a standby would start while earlier ones run here.
+     * If so, once it stops accepting, its messages go back by closing the receiver, which keeps their order. Handed back
+     * one by one, a quorum queue would reorder them, and a standby consumer would start while earlier ones still run here.
      */
     readonly keepsOrder: boolean,
-    readonly stream: StreamDuties | undefined,
+    readonly stream: StreamProgress | undefined,
     /** False where the driver has no topology: what fails is then retried in place, and rejected in the end. */
     readonly hasSideQueues: boolean,
     /** For a queue that takes only requests. */
-    private readonly lazyAcks: AckBatcher | undefined,
+    private readonly ackBatcher: AckBatcher | undefined,
   ) {}
 
   /** Nothing runs, and nothing is left to settle. */
@@ -59,21 +59,25 @@ export class ConsumerSession {
   settle(delivery: Delivery, verdict: Verdict): boolean {
     const leftToClose = verdict === 'release' && this.keepsOrder && !this.accepting;
     if (this.stream && this.open && verdict === 'accept') this.stream.finish(delivery);
-    // A redelivered request may be a suspect, whose ack must have left before the next one runs.
-    const lazy = verdict === 'accept' && this.accepting && !delivery.redelivered ? this.lazyAcks : undefined;
-    lazy?.add(delivery);
-    const written = this.open && (leftToClose || lazy !== undefined || delivery.settle(verdict));
+    // A redelivered request is acked at once: the next one may crash the process before a delayed ack has left.
+    const batcher = verdict === 'accept' && this.accepting && !delivery.redelivered ? this.ackBatcher : undefined;
+    batcher?.add(delivery);
+    const written = this.open && (leftToClose || batcher !== undefined || delivery.settle(verdict));
     this.#settled++;
     this.progress.notify();
     return written;
   }
 
-  rest(): void {
+  beginWork(): void {
+    this.busy++;
+  }
+
+  endWork(): void {
     this.busy--;
     this.progress.notify();
   }
 
-  /** Aborts `controller` when this intake ends. */
+  /** Aborts `controller` when this session ends. */
   watch(controller: AbortController): void {
     if (this.open) this.#aborts.add(controller);
     else controller.abort(this.#cause);
@@ -84,7 +88,7 @@ export class ConsumerSession {
   }
 
   stop(): void {
-    this.lazyAcks?.flush();
+    this.ackBatcher?.flush();
     this.accepting = false;
     this.stopped = true;
     this.progress.notify();

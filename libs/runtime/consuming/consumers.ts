@@ -2,11 +2,14 @@ import { AmqpError } from '../../core/errors.js';
 import { refuse, suggest } from '../../core/schema.js';
 import type { SubscribeOptions, SubscriptionOverrides } from '../options/handler-options.js';
 import type { Environment } from '../pipeline/environment.js';
+import type { FlowControl } from '../pipeline/extension.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
 import { compilePlan } from '../plan/compile.js';
 import type { HandlerPlan, HandlerSource, Plan, QueuePlan, TopologySource } from '../plan/plan.js';
 import { defaultHandlerOf } from '../plan/queue-plan.js';
 import type { Copier } from '../publishing/copier.js';
 import type { Supervisor } from '../topology/supervisor.js';
+import { HandlerRunner } from './handler-runner.js';
 import { QueueConsumer } from './queue-consumer.js';
 
 export const INVALID_SETUP = 'Invalid AMQP handlers or topology';
@@ -23,20 +26,22 @@ function overridden(options: SubscribeOptions, override: SubscriptionOverrides):
 
 /** Holds what the app has declared, compiles it into one plan, and keeps one consumer for each of the plan's queues. */
 export class Consumers {
-  #topologies: TopologySource[] = [];
+  #topologies: TopologySource[];
   #handlers: HandlerSource[] = [];
   /** By the id of their plan. */
   readonly #consumers = new Map<string, QueueConsumer>();
   /** Cancelled, with handlers that still run. */
   readonly #leaving = new Set<QueueConsumer>();
   #started = false;
-  #released = false;
+  #bootstrapped = false;
 
   constructor(
     private readonly supervisor: Supervisor,
     private readonly copier: Copier,
+    private readonly pipeline: Pipeline,
     private readonly env: Environment,
   ) {
+    this.#topologies = pipeline.topologies;
     if (env.options.topology) this.#topologies.push({ owner: 'topology', options: env.options.topology });
   }
 
@@ -48,8 +53,8 @@ export class Consumers {
     return this.#withLeaving.every((consumer) => consumer.idle);
   }
 
-  get released(): boolean {
-    return this.#released;
+  get bootstrapped(): boolean {
+    return this.#bootstrapped;
   }
 
   get names(): string[] {
@@ -77,7 +82,7 @@ export class Consumers {
     }
     this.#handlers = this.#handlers.map((handler) => {
       const override = overrides.get(handler.name);
-      if (handler.answerFailure && (override?.batch ?? override?.retry ?? override?.deadLetter) !== undefined) {
+      if (handler.openReply && (override?.batch ?? override?.retry ?? override?.deadLetter) !== undefined) {
         problems.push(`subscriptions.${handler.name}: an RPC handler takes no batch, retry or deadLetter`);
       }
       return override ? { ...handler, options: overridden(handler.options, override) } : handler;
@@ -91,9 +96,9 @@ export class Consumers {
   }
 
   /** Lets consuming begin. */
-  release(): void {
-    this.#released = true;
-    for (const consumer of this.all) consumer.release();
+  onBootstrap(): void {
+    this.#bootstrapped = true;
+    for (const consumer of this.all) consumer.onBootstrap();
     this.env.changes.notify();
   }
 
@@ -110,7 +115,7 @@ export class Consumers {
     const consumer = this.find(name)?.consumer;
     this.#handlers = this.#handlers.filter((handler) => handler.name !== name);
     if (consumer === undefined) return;
-    // What is left may lean on options that only the removed handler gave; it goes on with what it has.
+    // The plan isn't compiled again: the other handlers may depend on options that only the removed one gave.
     const handlers = consumer.plan.handlers.filter((handler) => handler.name !== name);
     if (handlers.length > 0) {
       const { slice } = consumer.plan;
@@ -124,9 +129,9 @@ export class Consumers {
     }
     this.#consumers.delete(consumer.plan.id);
     this.#leaving.add(consumer);
-    this.supervisor.dismiss(consumer.reconciler);
+    this.supervisor.removeReconciler(consumer.reconciler);
     await consumer.stop();
-    void this.#seeOff(consumer);
+    void this.#cleanUp(consumer);
   }
 
   async stop(): Promise<void> {
@@ -161,11 +166,14 @@ export class Consumers {
     if (topologyChanged) this.supervisor.shared.refresh(plan.shared);
   }
 
+  readonly #createRunner = (handler: HandlerPlan, flow: FlowControl): HandlerRunner =>
+    new HandlerRunner(handler, this.pipeline.compose(handler, flow), this.copier, this.env);
+
   #addConsumer(plan: QueuePlan): void {
     this.#warnOfLoss(plan);
-    const consumer = new QueueConsumer(plan, this.supervisor, this.copier, this.env);
+    const consumer = new QueueConsumer(plan, this.supervisor, this.#createRunner, this.env);
     this.#consumers.set(plan.id, consumer);
-    if (this.#released) consumer.release();
+    if (this.#bootstrapped) consumer.onBootstrap();
     consumer.start();
   }
 
@@ -182,8 +190,8 @@ export class Consumers {
     this.env.log.warn(rejecting.name, `${warning}. Unless a policy gives it one, the broker drops what fails`);
   }
 
-  /** A temporary queue would otherwise fill up for as long as the connection lives. */
-  async #seeOff(consumer: QueueConsumer): Promise<void> {
+  /** Forgets a cancelled consumer once it is idle, and deletes its temporary queue, which would otherwise fill up. */
+  async #cleanUp(consumer: QueueConsumer): Promise<void> {
     const { reconciler, plan } = consumer;
     await this.env.changes.until(() => consumer.idle && !reconciler.busy);
     this.#leaving.delete(consumer);

@@ -1,89 +1,129 @@
 import type { Delivery, Verdict } from '../../core/driver.js';
 import type { FieldTable } from '../../core/field-value.js';
-import type { InboundMessage, MessageProperties } from '../../core/message.js';
-import type { Observation } from '../middleware/tracing.js';
+import type { MessageProperties } from '../../core/message.js';
+import type { IncomingMessage, Reply } from '../message/handler-call.js';
 import { AmqpContext } from '../options/context.js';
 import type { Target } from '../plan/router.js';
 import type { ConsumerSession } from './consumer-session.js';
-import type { HandlerRunner } from './handler-runner.js';
+
+/** For each state of an attempt, the states that may follow. */
+const TRANSITIONS = {
+  /** Received, and waiting for a slot, for its key's turn or for its batch to fill. */
+  waiting: ['running', 'copying', 'delayed', 'replying', 'settled'],
+  /** In the handler or, with manual acks, left unsettled by it. An item of a failed batch runs again, alone. */
+  running: ['running', 'copying', 'delayed', 'replying', 'settled'],
+  /** A copy is on its way to a retry or dead queue. If none can be made, the message waits here instead. */
+  copying: ['delayed', 'settled'],
+  /** Waits in this process for its next attempt, or to be handed back. */
+  delayed: ['settled'],
+  /** A failed request's error is on its way to the caller. */
+  replying: ['settled'],
+  /** Over: the broker has been told or has taken the message back, or the next attempt has taken over. */
+  settled: [],
+} as const;
+
+type State = keyof typeof TRANSITIONS;
+
+/** What carries out the decision on an attempt. */
+export interface AttemptSettler {
+  ack(attempt: DeliveryAttempt): void;
+  /** Retries or gives up, as the handler's options say of `error`. */
+  fail(attempt: DeliveryAttempt, error: unknown): void;
+  retry(attempt: DeliveryAttempt, error: unknown): void;
+  giveUp(attempt: DeliveryAttempt, error: unknown): void;
+}
 
 /** One attempt at one delivery. */
-export class DeliveryAttempt {
+export class DeliveryAttempt implements IncomingMessage {
   readonly context: AmqpContext;
-  /** Whether its fate is chosen, which may still take a copy or a wait to carry out. */
-  decided = false;
-  /** Whether its handler has yet to finish. */
-  pending = false;
+  failure: IncomingMessage['failure'];
+  reply: Reply | undefined;
   /** Runs in a batch of its own. */
   alone: boolean;
-  /** Set for a retry in place: resolves after the delay with the next attempt, or with nothing if it was handed back. */
-  again: Promise<DeliveryAttempt | undefined> | undefined;
-  /** With an instrumentation: the latest call of the handler with this delivery. */
-  observation: Observation | undefined;
+  /** Whether a call with it is queued or under way. A handler can settle its message before it returns, or after. */
+  inCall = false;
+  /** Set by a retry in place during the call. Resolves after the delay with the next attempt, unless it was handed back. */
+  next: Promise<DeliveryAttempt | undefined> | undefined;
 
-  #settled = false;
+  #state: State = 'waiting';
   #abort: AbortController | undefined;
 
   constructor(
     readonly delivery: Delivery,
-    readonly intake: ConsumerSession,
-    /** Its place among its intake's deliveries. */
+    readonly session: ConsumerSession,
+    /** Its place among its session's deliveries. */
     readonly sequence: number,
-    readonly worker: HandlerRunner,
-    /** `undefined` if no handler matches; `worker` is then the defaultHandler's. */
+    readonly settler: AttemptSettler,
+    /** `undefined` if no handler matches. The queue's default handler then settles it. */
     readonly target: Target | undefined,
     readonly exchange: string,
     readonly routingKey: string,
-    readonly attempt: number,
+    /** From 1. */
+    readonly number: number,
   ) {
-    this.alone = attempt > 1;
-    this.context = new JobContext(this);
+    this.alone = number > 1;
+    this.context = new AttemptContext(this);
+  }
+
+  get matched(): boolean {
+    return this.target !== undefined;
+  }
+
+  get decided(): boolean {
+    return this.#state !== 'waiting' && this.#state !== 'running';
   }
 
   get signal(): AbortSignal {
     if (this.#abort === undefined) {
       this.#abort = new AbortController();
-      if (!this.#settled || this.pending) this.intake.watch(this.#abort);
+      if (this.#state !== 'settled' || this.inCall) this.session.watch(this.#abort);
     }
     return this.#abort.signal;
   }
 
-  /** The job is on its way to its handler. */
-  begin(): void {
-    this.pending = true;
-    this.intake.busy++;
+  /** False, with nothing changed, if `state` can't follow the current one. */
+  moveTo(state: State): boolean {
+    if (!(TRANSITIONS[this.#state] as readonly State[]).includes(state)) return false;
+    this.#state = state;
+    this.#unwatchIfOver();
+    return true;
   }
 
-  /** Its handler has finished, or won't run. */
-  end(): void {
-    this.pending = false;
-    if (this.#abort && this.#settled) this.intake.unwatch(this.#abort);
-    this.intake.rest();
+  fail(error: unknown): void {
+    this.settler.fail(this, error);
   }
 
-  /** Tells the broker. False if the channel is gone. */
+  beginCall(): void {
+    this.inCall = true;
+    this.session.beginWork();
+  }
+
+  /** The call has finished, or won't be made. */
+  endCall(): void {
+    this.inCall = false;
+    this.#unwatchIfOver();
+    this.session.endWork();
+  }
+
+  /** Tells the broker. False if it was settled before, or if the channel is gone. */
   settle(verdict: Verdict): boolean {
-    this.#retire();
-    return this.intake.settle(this.delivery, verdict);
+    return this.moveTo('settled') && this.session.settle(this.delivery, verdict);
   }
 
   /** The next attempt, which takes the delivery over. */
   successor(): DeliveryAttempt {
-    this.#retire();
-    const { delivery, intake, sequence, worker, target, exchange, routingKey, attempt } = this;
-    const next = new DeliveryAttempt(delivery, intake, sequence, worker, target, exchange, routingKey, attempt + 1);
-    next.observation = this.observation;
-    return next;
+    this.moveTo('settled');
+    const { delivery, session, sequence, settler, target, exchange, routingKey, number } = this;
+    return new DeliveryAttempt(delivery, session, sequence, settler, target, exchange, routingKey, number + 1);
   }
 
-  #retire(): void {
-    this.decided = this.#settled = true;
-    if (this.#abort && !this.pending) this.intake.unwatch(this.#abort);
+  #unwatchIfOver(): void {
+    if (this.#abort && this.#state === 'settled' && !this.inCall) this.session.unwatch(this.#abort);
   }
 }
 
-/** What the handler sees of a job. Logging it shows the message and none of the machinery. */
-export class JobContext extends AmqpContext {
+/** What a handler sees of an attempt. Logging it shows the message and no internals. */
+class AttemptContext extends AmqpContext {
   readonly body: Buffer;
   readonly exchange: string;
   readonly routingKey: string;
@@ -92,42 +132,23 @@ export class JobContext extends AmqpContext {
   readonly redelivered: boolean;
   readonly attempt: number;
 
-  readonly #job: DeliveryAttempt;
+  readonly #source: DeliveryAttempt;
   #params: Record<string, string> | undefined;
 
-  constructor(job: DeliveryAttempt) {
+  constructor(source: DeliveryAttempt) {
     super();
-    this.#job = job;
-    this.body = job.delivery.body;
-    this.exchange = job.exchange;
-    this.routingKey = job.routingKey;
-    this.queue = job.intake.queue;
-    this.properties = job.delivery.properties;
-    this.redelivered = job.delivery.redelivered;
-    this.attempt = job.attempt;
-  }
-
-  static messageOf(context: AmqpContext): InboundMessage {
-    return (context as JobContext).#job.delivery;
-  }
-
-  static observationOf(context: AmqpContext): Observation | undefined {
-    return (context as JobContext).#job.observation;
-  }
-
-  static isDecided(context: AmqpContext): boolean {
-    return (context as JobContext).#job.decided;
-  }
-
-  /** As if the handler had thrown `error`, for one item of a batch. */
-  static fail(context: AmqpContext, error: unknown): void {
-    const job = (context as JobContext).#job;
-    if (!job.decided) job.observation?.fail(error);
-    job.worker.fates.fail(job, error);
+    this.#source = source;
+    this.body = source.delivery.body;
+    this.exchange = source.exchange;
+    this.routingKey = source.routingKey;
+    this.queue = source.session.queue;
+    this.properties = source.delivery.properties;
+    this.redelivered = source.delivery.redelivered;
+    this.attempt = source.number;
   }
 
   get params(): Readonly<Record<string, string>> {
-    return (this.#params ??= this.#job.target?.readParams(this.routingKey) ?? {});
+    return (this.#params ??= this.#source.target?.readParams(this.routingKey) ?? {});
   }
 
   get headers(): FieldTable {
@@ -135,24 +156,22 @@ export class JobContext extends AmqpContext {
   }
 
   get offset(): bigint | undefined {
-    return this.#job.intake.stream && this.#job.delivery.offset;
+    return this.#source.session.stream && this.#source.delivery.offset;
   }
 
   get signal(): AbortSignal {
-    return this.#job.signal;
+    return this.#source.signal;
   }
 
   ack(): void {
-    this.#job.worker.fates.ack(this.#job);
+    this.#source.settler.ack(this.#source);
   }
 
   retry(error: unknown = 'The handler asked for a retry'): void {
-    if (!this.#job.decided) this.#job.observation?.fail(error);
-    this.#job.worker.fates.retry(this.#job, error);
+    this.#source.settler.retry(this.#source, error);
   }
 
   deadLetter(error: unknown = 'The handler gave the message up'): void {
-    if (!this.#job.decided) this.#job.observation?.fail(error);
-    this.#job.worker.fates.giveUp(this.#job, error);
+    this.#source.settler.giveUp(this.#source, error);
   }
 }

@@ -1,170 +1,174 @@
-import { transform } from '../message/transformers.js';
+import type { HandlerCall, Invoke } from '../message/handler-call.js';
+import { destinationOf } from '../message/outgoing-message.js';
 import { Unprocessable } from '../message/unprocessable.js';
-import type { Observer } from '../middleware/tracing.js';
+import type { AmqpContext } from '../options/context.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { HandlerPlan } from '../plan/plan.js';
+import type { Copier } from '../publishing/copier.js';
+import { inCleanContext } from '../support/async-context.js';
 import { isThenable, synchronous } from '../support/promises.js';
 import { Batcher } from './batcher.js';
 import type { DeliveryAttempt } from './delivery-attempt.js';
 import { Scheduler } from './scheduler.js';
-import type { Settler } from './settler.js';
+import { Settler } from './settler.js';
 
-/** One call of the handler. */
+/** What the scheduler runs: one call of the handler, and then that call's retries in place. */
 interface Task {
-  readonly jobs: readonly DeliveryAttempt[];
+  readonly attempts: readonly DeliveryAttempt[];
   readonly key: unknown;
 }
 
-/** Runs one handler: within its concurrency, in its order, in its batches. It outlives receivers, as running calls do. */
+/** Runs one handler within its concurrency, order and batches. It outlives consumer sessions, as running calls do. */
 export class HandlerRunner {
+  readonly settler: Settler;
+  /** How many messages are in the handler now. */
+  inFlight = 0;
+
   readonly #scheduler: Scheduler<Task>;
   readonly #batcher: Batcher<DeliveryAttempt> | undefined;
   readonly #autoAck: boolean;
 
   constructor(
     readonly handler: HandlerPlan,
-    readonly fates: Settler,
+    /** The handler with the extensions around it. */
+    private readonly invoke: Invoke,
+    copier: Copier,
     private readonly env: Environment,
   ) {
-    this.#scheduler = new Scheduler(handler.concurrency, (task) => this.#start(task));
+    this.settler = new Settler(handler, copier, env, (attempt) => this.add(attempt));
+    this.#scheduler = new Scheduler(handler.concurrency, (task) => inCleanContext(this.#start, task));
     this.#batcher =
-      handler.batch && new Batcher(handler.batch, (jobs) => this.#scheduler.add({ jobs, key: undefined }));
+      handler.batch && new Batcher(handler.batch, (attempts) => this.#scheduler.add({ attempts, key: undefined }));
     this.#autoAck = handler.options.ack !== 'manual';
   }
 
-  add(job: DeliveryAttempt): void {
+  add(attempt: DeliveryAttempt): void {
+    if (!attempt.matched) return attempt.fail(whyUnmatched(attempt));
+    const { orderBy } = this.handler.options;
     let key: unknown;
     try {
-      key = synchronous(this.handler.options.orderBy?.(job.context), 'orderBy');
+      key = orderBy && synchronous(inCleanContext(orderBy, attempt.context), 'orderBy');
     } catch (error) {
-      return this.fates.fail(job, error);
+      return attempt.fail(error);
     }
-    job.begin();
-    if (this.#batcher && !job.alone) return this.#batcher.add(job);
+    attempt.beginCall();
+    if (this.#batcher && !attempt.alone) return this.#batcher.add(attempt);
     this.#batcher?.flush();
-    this.#scheduler.add({ jobs: [job], key });
+    this.#scheduler.add({ attempts: [attempt], key });
   }
 
-  /** Takes out the jobs that haven't started. They all belong to the newest intake, since each end of one withdraws its own. */
+  /** Removes the attempts that haven't started. All belong to the current session: closing a session removes its own. */
   withdraw(): DeliveryAttempt[] {
-    const jobs = [...this.#scheduler.withdraw().flatMap((task) => task.jobs), ...(this.#batcher?.take() ?? [])];
-    for (const job of jobs) job.end();
-    return jobs;
+    const attempts = [...this.#scheduler.withdraw().flatMap((task) => task.attempts), ...(this.#batcher?.take() ?? [])];
+    for (const attempt of attempts) attempt.endCall();
+    return attempts;
   }
 
-  #start(task: Task): void {
-    const running = this.#call(task.jobs);
-    if (running === undefined) this.#finish(task);
-    else void running.then(() => this.#finish(task));
-  }
+  readonly #start = (task: Task): void => {
+    const running = this.#call(task.attempts);
+    if (running === undefined) this.#endTask(task);
+    else void running.then(() => this.#endTask(task));
+  };
 
-  #finish(task: Task): void {
-    let waits = false;
-    for (const job of task.jobs) {
-      waits ||= job.again !== undefined;
-      job.end();
+  #endTask(task: Task): void {
+    let retries = false;
+    for (const attempt of task.attempts) {
+      retries ||= attempt.next !== undefined;
+      attempt.endCall();
     }
-    if (waits) void this.#retryInPlace(task);
+    if (retries) void this.#retryInPlace(task);
     else this.#scheduler.done(task);
   }
 
-  /** The task keeps its slot and its key meanwhile, which is what keeps the order. */
+  /** The task keeps its slot and its key meanwhile, which keeps the order. */
   async #retryInPlace(task: Task): Promise<void> {
-    for (const first of task.jobs) {
-      for (let job = await first.again; job !== undefined; job = await job.again) {
-        if (!job.intake.accepting) {
-          job.settle('release');
-          break;
-        }
-        job.begin();
-        await this.#call([job]);
-        job.end();
+    for (const first of task.attempts) {
+      for (let attempt = await first.next; attempt !== undefined; attempt = await attempt.next) {
+        attempt.beginCall();
+        await this.#callAlone(attempt);
+        attempt.endCall();
       }
     }
     this.#scheduler.done(task);
   }
 
-  /** Calls the handler and decides each job's fate. Returns a promise only if the handler did, and it never rejects. */
-  #call(jobs: readonly DeliveryAttempt[]): Promise<void> | undefined {
-    const { observer } = this.env;
-    return observer === undefined ? this.#handle(jobs) : this.#handleObserved(jobs, observer);
-  }
-
-  #handleObserved(jobs: readonly DeliveryAttempt[], observer: Observer): Promise<void> | undefined {
-    const observation = observer.process(this.handler, jobs);
-    for (const job of jobs) job.observation = observation;
-    const running = observation.run(() => this.#handle(jobs));
-    return running === undefined ? void observation.end() : running.then(() => observation.end());
-  }
-
-  #handle(jobs: readonly DeliveryAttempt[]): Promise<void> | undefined {
-    const { counts } = this.fates;
-    counts.inFlight += jobs.length;
-    let result: unknown;
-    try {
-      result = this.#batcher ? this.#invokeBatch(jobs) : this.handler.invoke(this.#decode(jobs[0]), jobs[0].context);
-      if (!isThenable(result)) return this.#succeed(jobs);
-    } catch (error) {
-      return this.#fail(jobs, error);
-    }
-    return Promise.resolve(result).then(
-      () => this.#succeed(jobs),
-      (error: unknown) => this.#fail(jobs, error),
-    );
-  }
-
-  #invokeBatch(jobs: readonly DeliveryAttempt[]): unknown {
-    const payloads: unknown[] = [];
-    const contexts = [];
-    for (const job of jobs) {
-      try {
-        payloads.push(this.#decode(job));
-        contexts.push(job.context);
-      } catch (error) {
-        job.observation?.fail(error);
-        this.fates.fail(job, error);
-      }
-    }
-    return payloads.length > 0 ? this.handler.invoke(payloads, contexts) : undefined;
-  }
-
-  /** Each attempt decodes afresh, since a handler may have changed its payload. */
-  #decode({ delivery, context }: DeliveryAttempt): unknown {
-    try {
-      if (delivery.defect !== undefined) throw delivery.defect;
-      this.env.bodies.checkHeaders(delivery);
-      if (this.handler.raw) return delivery.body;
-      const payload = this.env.bodies.decode(delivery.body, delivery.properties);
-      const transformer = this.env.transformers.forDelivery(context.queue, context.exchange);
-      return transformer ? transform(transformer, 'inbound', payload, context) : payload;
-    } catch (error) {
-      throw new Unprocessable('undecodable', error);
-    }
-  }
-
-  #succeed(jobs: readonly DeliveryAttempt[]): undefined {
-    this.fates.counts.inFlight -= jobs.length;
-    if (this.#autoAck) for (const job of jobs) this.fates.ack(job);
-  }
-
-  #fail(jobs: readonly DeliveryAttempt[], error: unknown): Promise<void> | undefined {
-    this.fates.counts.inFlight -= jobs.length;
-    // It ends here, since calls with each item alone may follow.
-    jobs[0].observation?.fail(error);
-    jobs[0].observation?.end();
-    const undecided = jobs.filter((job) => !job.decided);
-    if (undecided.length === 0) this.fates.noteLateFailure(jobs[0], error);
-    // One bad item must not get its whole batch parked.
-    if (undecided.length > 1 && !this.fates.wouldRetry(undecided[0], error)) return this.#callEachAlone(undecided);
-    for (const job of undecided) this.fates.fail(job, error);
+  #callAlone(attempt: DeliveryAttempt): Promise<void> | undefined {
+    if (attempt.session.accepting) return inCleanContext(() => this.#call([attempt]));
+    attempt.settle('release');
     return undefined;
   }
 
-  async #callEachAlone(jobs: readonly DeliveryAttempt[]): Promise<void> {
-    for (const job of jobs) {
-      if (job.decided) continue;
-      if (job.intake.accepting) await this.#call([job]);
-      else job.settle('release');
+  /** Calls the handler, replies and settles. Returns a promise only if one of these has to wait, and it never rejects. */
+  #call(attempts: readonly DeliveryAttempt[]): Promise<void> | undefined {
+    const [first] = attempts;
+    for (const attempt of attempts) attempt.moveTo('running');
+    this.inFlight += attempts.length;
+    first.reply = this.handler.openReply?.(first);
+    const call: HandlerCall = {
+      messages: attempts,
+      payload: undefined,
+      context: this.#batcher ? attempts.map(contextOf) : first.context,
+      emit: first.reply?.emit,
+      pattern: undefined,
+      settleIn: undefined,
+    };
+    let result: unknown;
+    try {
+      result = this.invoke(call);
+    } catch (error) {
+      return this.#conclude(call, this.#fail, attempts, error);
     }
+    if (!isThenable(result)) return this.#conclude(call, this.#reply, attempts, result);
+    return Promise.resolve(result).then(
+      (value) => this.#conclude(call, this.#reply, attempts, value),
+      (error: unknown) => this.#conclude(call, this.#fail, attempts, error),
+    );
   }
+
+  #conclude({ settleIn }: HandlerCall, step: Step, attempts: readonly DeliveryAttempt[], outcome: unknown) {
+    return settleIn ? settleIn.runInAsyncScope(step, undefined, attempts, outcome) : step(attempts, outcome);
+  }
+
+  readonly #reply: Step = (attempts, result) => {
+    const { reply } = attempts[0];
+    if (reply === undefined) return this.#succeed(attempts);
+    return reply.finish(result).then(
+      () => this.#succeed(attempts),
+      (error: unknown) => this.#fail(attempts, error),
+    );
+  };
+
+  #succeed(attempts: readonly DeliveryAttempt[]): undefined {
+    this.inFlight -= attempts.length;
+    if (this.#autoAck || attempts[0].reply?.acks) for (const attempt of attempts) this.settler.ack(attempt);
+  }
+
+  readonly #fail: Step = (attempts, error) => {
+    const [first] = attempts;
+    if (first.reply?.acks) return first.reply.fail(error).then(() => this.#succeed(attempts));
+    this.inFlight -= attempts.length;
+    const undecided = attempts.filter((attempt) => !attempt.decided);
+    if (undecided.length === 0) this.env.events.emit('failed', this.handler, first, error, 'none');
+    // One bad item must not get its whole batch parked.
+    if (undecided.length > 1 && !this.settler.wouldRetry(undecided[0], error)) return this.#callEachAlone(undecided);
+    for (const attempt of undecided) attempt.fail(error);
+    return undefined;
+  };
+
+  async #callEachAlone(attempts: readonly DeliveryAttempt[]): Promise<void> {
+    for (const attempt of attempts) if (!attempt.decided) await this.#callAlone(attempt);
+  }
+}
+
+/** What follows a call, given its result or its error. */
+type Step = (attempts: readonly DeliveryAttempt[], outcome: unknown) => Promise<void> | undefined;
+
+function contextOf(attempt: DeliveryAttempt): AmqpContext {
+  return attempt.context;
+}
+
+function whyUnmatched(attempt: DeliveryAttempt): Unprocessable {
+  const { defect } = attempt.delivery;
+  const problem = `No handler of queue '${attempt.session.queue}' takes a message to ${destinationOf(attempt)}`;
+  return defect ? new Unprocessable('undecodable', defect) : new Unprocessable('unmatched', problem);
 }

@@ -5,7 +5,7 @@ import type { ConsumerSession } from './consumer-session.js';
 
 /** RabbitMQ 4's default: it deletes a message that comes back after this many redeliveries. */
 const BROKER_DELIVERY_LIMIT = 20;
-/** Deliveries kept in hand, since the fault that drives the count up can interrupt the parking too. */
+/** How many deliveries before the limit a message is parked at the latest, since a crash can interrupt the parking too. */
 const SPARE_DELIVERIES = 2;
 /** How long the first suspect waits for the rest of the prefetch to arrive, when it is to run last. */
 const GATHER_MS = 250;
@@ -15,37 +15,38 @@ export interface Arrival {
   readonly sequence: number;
 }
 
-/** What to do with a message that has passed: run it, run it with nothing beside it, or park it unseen. */
-export type Ruling = 'run' | 'alone' | 'park';
+/** Run the message as usual, run it with nothing beside it, or park it without a call. */
+export type Treatment = 'run' | 'alone' | 'park';
 
 /**
- * Finds the message that keeps killing its consumer. Each crash raises the delivery count of everything prefetched, so
- * the count alone doesn't tell. Suspects therefore run one at a time, in the order of delivery: those ahead of the
- * culprit finish and leave, and from then on the culprit comes back first. So only the first suspect past the limit is
- * parked; it explains the count of those behind it, and they get their run. Likewise, the end of an earlier receiver
- * in this process explains the counts, unless a suspect was running then.
+ * Finds the poison message: one that crashes the process each time it is handled.
  *
- * With several replicas, one from behind the culprit could come first at another replica. So where no order is asked
- * for, every other round runs the first suspect last, and those behind it leave too before they reach the limit.
+ * A crash raises the delivery count of every prefetched message, so a high count only makes a message a suspect.
+ * Suspects run one at a time, in order. Those ahead of the poison message finish and leave, so it then comes first.
+ * That is why only the first suspect past the limit is parked: it explains the counts of those behind it, which still run.
+ * An earlier receiver that ended in this process explains the counts too, unless a suspect was running at the time.
+ *
+ * With several replicas, a message from behind the poison one could come first at another replica. So where order
+ * doesn't matter, every other round runs the first suspect last, and the rest leave before they reach the limit.
  */
 export class PoisonDetector {
   readonly #waiting = new Fifo<Arrival>();
   readonly #suspectFrom: number;
   readonly #parkFrom: number;
-  /** The broker is about to delete the message: a parked innocent is better than a lost one. */
+  /** From this count on the broker is about to delete a message, so it is parked even if it may be a good one. */
   readonly #lastChance: number;
   readonly #prefetch: number;
   readonly #mayReorder: boolean;
   #active = false;
-  #explained: boolean;
+  #countsExplained: boolean;
   /** A suspect is running, or was when the receiver was lost. */
-  #onTrial = false;
+  #suspectRunning = false;
 
   constructor(
     plan: QueuePlan,
-    private readonly intake: ConsumerSession,
+    private readonly session: ConsumerSession,
     previous: PoisonDetector | undefined,
-    private readonly pass: (delivery: Delivery, sequence: number, ruling: Ruling) => void,
+    private readonly dispatch: (delivery: Delivery, sequence: number, treatment: Treatment) => void,
   ) {
     const given = plan.queue.spec.arguments['x-delivery-limit'];
     const assumed = plan.maxRedeliveries < BROKER_DELIVERY_LIMIT ? BROKER_DELIVERY_LIMIT : Infinity;
@@ -55,20 +56,20 @@ export class PoisonDetector {
     // Late enough that a few ordinary restarts don't slow a queue to one message at a time.
     this.#suspectFrom = Math.max(1, Math.floor(this.#parkFrom / 2));
     this.#prefetch = plan.prefetch;
-    this.#mayReorder = !intake.keepsOrder && plan.handlers.every(({ concurrency }) => concurrency > 1);
-    this.#explained = previous !== undefined && !previous.#onTrial;
+    this.#mayReorder = !session.keepsOrder && plan.handlers.every(({ concurrency }) => concurrency > 1);
+    this.#countsExplained = previous !== undefined && !previous.#suspectRunning;
   }
 
   admit(delivery: Delivery, sequence: number): void {
-    if (!this.#active && this.intake.accepting && delivery.deliveryCount < this.#suspectFrom) {
-      this.#explained = false;
-      return this.pass(delivery, sequence, 'run');
+    if (!this.#active && this.session.accepting && delivery.deliveryCount < this.#suspectFrom) {
+      this.#countsExplained = false;
+      return this.dispatch(delivery, sequence, 'run');
     }
-    // It waits for nothing, a drain included: one more hand-back may be its end.
-    if (delivery.deliveryCount >= this.#lastChance) return this.pass(delivery, sequence, 'park');
-    if (this.intake.stopped) return void this.intake.settle(delivery, 'release');
+    // Parked at once, even during a drain: handing it back once more could get it deleted.
+    if (delivery.deliveryCount >= this.#lastChance) return this.dispatch(delivery, sequence, 'park');
+    if (this.session.stopped) return void this.session.settle(delivery, 'release');
     this.#waiting.push({ delivery, sequence });
-    if (this.#active) this.intake.progress.notify();
+    if (this.#active) this.session.progress.notify();
     else void this.#examine(delivery.deliveryCount);
   }
 
@@ -79,40 +80,40 @@ export class PoisonDetector {
   async #examine(firstCount: number): Promise<void> {
     this.#active = true;
     const isOtherRound = firstCount < this.#parkFrom && (firstCount - this.#suspectFrom) % 2 === 1;
-    if (isOtherRound && this.#mayReorder && !this.#explained) await this.#putFirstLast();
-    for (let next = this.#waiting.first; next !== undefined && this.intake.accepting; next = this.#waiting.first) {
-      const ruling = this.#rule(next.delivery.deliveryCount);
-      if (ruling !== 'run') await this.#quiet();
-      if (!this.intake.accepting) break;
+    if (isOtherRound && this.#mayReorder && !this.#countsExplained) await this.#putFirstLast();
+    for (let next = this.#waiting.first; next !== undefined && this.session.accepting; next = this.#waiting.first) {
+      const treatment = this.#treatmentOf(next.delivery.deliveryCount);
+      if (treatment !== 'run') await this.#quiet();
+      if (!this.session.accepting) break;
       this.#waiting.shift();
-      this.#onTrial = ruling !== 'run';
-      this.pass(next.delivery, next.sequence, ruling);
-      if (this.#onTrial) await this.#quiet();
-      this.#onTrial &&= !this.intake.open;
+      this.#suspectRunning = treatment !== 'run';
+      this.dispatch(next.delivery, next.sequence, treatment);
+      if (this.#suspectRunning) await this.#quiet();
+      this.#suspectRunning &&= !this.session.open;
     }
     this.#active = false;
   }
 
   async #putFirstLast(): Promise<void> {
-    const { intake } = this;
-    await intake.progress.until(() => this.#waiting.size >= this.#prefetch || !intake.accepting, GATHER_MS);
+    const { session } = this;
+    await session.progress.until(() => this.#waiting.size >= this.#prefetch || !session.accepting, GATHER_MS);
     const first = this.#waiting.shift();
     if (first !== undefined) this.#waiting.push(first);
   }
 
-  #rule(count: number): Ruling {
+  #treatmentOf(count: number): Treatment {
     if (count < this.#suspectFrom) {
-      this.#explained = false;
+      this.#countsExplained = false;
       return 'run';
     }
-    if (count < this.#parkFrom || this.#explained) return 'alone';
-    this.#explained = true;
+    if (count < this.#parkFrom || this.#countsExplained) return 'alone';
+    this.#countsExplained = true;
     return 'park';
   }
 
-  /** Nothing runs, and the acks so far have left the process. */
+  /** Resolves once nothing runs and the acks so far have left the process. */
   async #quiet(): Promise<void> {
-    await this.intake.progress.until(() => this.intake.busy === 0 || !this.intake.accepting);
+    await this.session.progress.until(() => this.session.busy === 0 || !this.session.accepting);
     await new Promise(setImmediate);
   }
 }

@@ -21,8 +21,8 @@ export class Scheduler<T extends Keyed> {
 
   add(task: T): void {
     if (task.key !== undefined) {
-      const line = this.#behind.get(task.key);
-      if (line !== undefined) return line.push(task);
+      const queue = this.#behind.get(task.key);
+      if (queue !== undefined) return queue.push(task);
       this.#behind.set(task.key, new Fifo());
     }
     if (this.#running < this.concurrency && this.#ready.size === 0) {
@@ -41,7 +41,7 @@ export class Scheduler<T extends Keyed> {
 
   /** Removes and returns the tasks that haven't started. */
   withdraw(): T[] {
-    const behind = [...this.#behind.values()].flatMap((line) => line.extract(() => true));
+    const behind = [...this.#behind.values()].flatMap((queue) => queue.extract(() => true));
     const ready = this.#ready.extract(() => true);
     for (const { key } of ready) this.#behind.delete(key);
     return [...ready, ...behind];
@@ -54,7 +54,7 @@ export class Scheduler<T extends Keyed> {
     else this.#ready.push(next);
   }
 
-  /** A loop, since a long line of synchronous tasks would overflow the stack if each started the next. */
+  /** A loop, since a long queue of synchronous tasks would overflow the stack if each started the next. */
   #startReady(): void {
     if (this.#starting) return;
     this.#starting = true;

@@ -1,31 +1,24 @@
 import { isAnyArrayBuffer, isMap, isSet } from 'node:util/types';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import { DEFAULT_LIMITS, type MessageProperties } from '../../core/message.js';
+import type { Codec } from '../options/body-options.js';
 import { isThenable, synchronous } from '../support/promises.js';
 import { roughSizeOf } from '../support/rough-size.js';
 import { compress, decodeText, decompress, readBodyFormat, type BodyFormat } from './body-format.js';
 
-/** Converts between payloads and the bodies of one content type. Both directions are synchronous. */
-export interface Codec {
-  /** A string is sent as UTF-8. Throwing fails the publish with `INVALID_MESSAGE`. */
-  encode(payload: unknown, properties: MessageProperties): Uint8Array | string;
-  /** Throwing parks the message as `undecodable`. */
-  decode(body: Buffer, properties: MessageProperties): unknown;
-}
-
 const JSON_TYPE = 'application/json';
 const BYTES_TYPE = 'application/octet-stream';
-const JSON_LABEL = readBodyFormat(JSON_TYPE);
-const BYTES_LABEL = readBodyFormat(BYTES_TYPE);
-const NO_LABEL = readBodyFormat();
+const JSON_FORMAT = readBodyFormat(JSON_TYPE);
+const BYTES_FORMAT = readBodyFormat(BYTES_TYPE);
+const NO_FORMAT = readBodyFormat();
 /** The first bytes of JSON, of white space, and of byte order marks. */
 const JSON_STARTS = new Set(Buffer.from('{["-0123456789tfn \t\r\n\xef\xfe\xff', 'latin1'));
-const MAX_CACHED_LABELS = 256;
+const MAX_CACHED_FORMATS = 256;
 
 /** Turns payloads into bodies and back, by content type. */
 export class Bodies {
   readonly #codecs: ReadonlyMap<string, Codec>;
-  readonly #labels = new Map<string, BodyFormat>();
+  readonly #formats = new Map<string, BodyFormat>();
 
   constructor(
     codecs: Readonly<Record<string, Codec>> = {},
@@ -40,14 +33,14 @@ export class Bodies {
     const bytes = asBytes(payload);
     properties.contentType ??= bytes ? BYTES_TYPE : JSON_TYPE;
     try {
-      const label = this.#labelOf(properties);
-      const codec = this.#codecs.get(label.type);
-      // Bytes are the finished body, already compressed if the label says so.
+      const format = this.#formatOf(properties);
+      const codec = this.#codecs.get(format.type);
+      // Bytes are the finished body, already compressed if the content encoding says so.
       if (bytes && !codec) return bytes;
       const body = codec
         ? checked(synchronous(codec.encode(payload, properties), 'a codec'))
-        : serialize(payload, label);
-      return label.compression ? compress(body, label.compression) : body;
+        : serialize(payload, format);
+      return format.compression ? compress(body, format.compression) : body;
     } catch (error) {
       const message = `The payload can't be encoded as ${properties.contentType}: ${messageOf(error)}`;
       throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
@@ -56,14 +49,14 @@ export class Bodies {
 
   /** Throws `INVALID_MESSAGE`. */
   decode(body: Buffer, properties: MessageProperties): unknown {
-    const label = this.#labelOf(properties);
+    const format = this.#formatOf(properties);
     try {
       this.checkSize(body);
-      const bytes = label.compression ? decompress(body, label.compression, this.maxInboundBytes) : body;
-      const codec = this.#codecs.get(label.type);
-      return codec ? synchronous(codec.decode(bytes, properties), 'a codec') : deserialize(bytes, label);
+      const bytes = format.compression ? decompress(body, format.compression, this.maxInboundBytes) : body;
+      const codec = this.#codecs.get(format.type);
+      return codec ? synchronous(codec.decode(bytes, properties), 'a codec') : deserialize(bytes, format);
     } catch (error) {
-      const message = `The body can't be decoded${label.type && ` as ${label.type}`}: ${messageOf(error)}`;
+      const message = `The body can't be decoded${format.type && ` as ${format.type}`}: ${messageOf(error)}`;
       throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
     }
   }
@@ -74,26 +67,27 @@ export class Bodies {
       throw new Error(`its ${body.length} bytes exceed limits.maxInboundBodyBytes`);
   }
 
-  /** The driver keeps the default limit or a higher one, so only a lowered one is left to check. */
-  checkHeaders(message: { readonly properties: MessageProperties }): void {
-    if (this.maxHeaderBytes >= DEFAULT_LIMITS.maxHeaderBytes) return;
+  /** The driver enforces the default limit or a higher one, so only a lowered one is checked here. */
+  problemWithHeaders(message: { readonly properties: MessageProperties }): Error | undefined {
+    if (this.maxHeaderBytes >= DEFAULT_LIMITS.maxHeaderBytes) return undefined;
     const size = roughSizeOf(message.properties.headers, Infinity);
-    if (size > this.maxHeaderBytes) throw new Error(`its headers of about ${size} bytes exceed limits.maxHeaderBytes`);
+    if (size <= this.maxHeaderBytes) return undefined;
+    return new Error(`its headers of about ${size} bytes exceed limits.maxHeaderBytes`);
   }
 
-  #labelOf({ contentType, contentEncoding }: MessageProperties): BodyFormat {
+  #formatOf({ contentType, contentEncoding }: MessageProperties): BodyFormat {
     if (contentEncoding === undefined) {
-      if (contentType === JSON_TYPE) return JSON_LABEL;
-      if (contentType === BYTES_TYPE) return BYTES_LABEL;
-      if (contentType === undefined) return NO_LABEL;
+      if (contentType === JSON_TYPE) return JSON_FORMAT;
+      if (contentType === BYTES_TYPE) return BYTES_FORMAT;
+      if (contentType === undefined) return NO_FORMAT;
     }
     const key = `${contentType}\n${contentEncoding}`;
-    let label = this.#labels.get(key);
-    if (label === undefined) {
-      if (this.#labels.size >= MAX_CACHED_LABELS) this.#labels.clear();
-      this.#labels.set(key, (label = readBodyFormat(contentType, contentEncoding)));
+    let format = this.#formats.get(key);
+    if (format === undefined) {
+      if (this.#formats.size >= MAX_CACHED_FORMATS) this.#formats.clear();
+      this.#formats.set(key, (format = readBodyFormat(contentType, contentEncoding)));
     }
-    return label;
+    return format;
   }
 }
 
@@ -112,9 +106,9 @@ function checked(body: unknown): Uint8Array | string {
   return result;
 }
 
-function serialize(payload: unknown, label: BodyFormat): string {
-  if (label.charset !== undefined) throw new Error(`text goes out as UTF-8; pass bytes to send ${label.charset}`);
-  if (label.kind !== 'json' && label.kind !== 'unlabelled') {
+function serialize(payload: unknown, format: BodyFormat): string {
+  if (format.charset !== undefined) throw new Error(`text goes out as UTF-8; pass bytes to send ${format.charset}`);
+  if (format.kind !== 'json' && format.kind !== 'unlabelled') {
     if (typeof payload !== 'string') throw new Error('pass bytes or a string, or add this content type to codecs');
     return payload;
   }
@@ -127,13 +121,13 @@ function serialize(payload: unknown, label: BodyFormat): string {
   return json;
 }
 
-function deserialize(bytes: Buffer, label: BodyFormat): unknown {
-  if (label.kind === 'json') return parseJson(withoutTerminator(decodeText(bytes, label.charset)));
-  if (label.kind === 'text') return decodeText(bytes, label.charset);
-  // Spares binary bodies the cost of a parse that fails.
-  if (label.kind === 'other' || (label.charset === undefined && !JSON_STARTS.has(bytes[0]))) return bytes;
+function deserialize(bytes: Buffer, format: BodyFormat): unknown {
+  if (format.kind === 'json') return parseJson(withoutTerminator(decodeText(bytes, format.charset)));
+  if (format.kind === 'text') return decodeText(bytes, format.charset);
+  // A binary body is not parsed, since a failing parse is slow.
+  if (format.kind === 'other' || (format.charset === undefined && !JSON_STARTS.has(bytes[0]))) return bytes;
   try {
-    return JSON.parse(decodeText(bytes, label.charset));
+    return JSON.parse(decodeText(bytes, format.charset));
   } catch {
     return bytes;
   }

@@ -1,12 +1,13 @@
 /**
- * The properties of a message's copies: the original's, byte for byte, but for what would harm the copy. Headers must
- * fit one frame, and the original's may leave little room for ours, so a copy comes as drafts, the fullest first.
+ * The properties of a message's copies. They are the original's, byte for byte, less what would harm the copy.
  */
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, OutboundProperties } from '../../core/message.js';
 import { HEADER, type Origin, type ParkReason } from './stored-format.js';
+import { causeOf, describeError, stackOf, Unprocessable } from './unprocessable.js';
 
-export type Drafts = Iterable<OutboundProperties>;
+/** Alternatives, the fullest first. Headers must fit one frame, and the original's may leave little room for ours. */
+export type CopyProperties = Iterable<OutboundProperties>;
 
 export interface FailureRecord {
   readonly reason: ParkReason;
@@ -15,9 +16,15 @@ export interface FailureRecord {
   readonly handler: string | undefined;
 }
 
+export function failureRecordOf(error: unknown, handler: string | undefined): FailureRecord {
+  const cause = causeOf(error);
+  const reason = error instanceof Unprocessable ? error.reason : 'failed';
+  return { reason, error: describeError(cause), stack: stackOf(cause), handler };
+}
+
 /** The counts would be taken for the copy's own, and `CC` and `BCC` would send it to other queues. */
 const HARMFUL = /^(x-(delivery|acquired)-count|B?CC)$/;
-/** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's record is over. */
+/** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's headers are out of date. */
 const HISTORY =
   /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error|stack|handler|failed-at))$/;
 /** On LavinMQ these override the retry queue's own arguments, so the copy would not come back. */
@@ -25,33 +32,33 @@ const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
 /** The room for the error and for the stack, each. */
 const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
 
-/** There is no leaner draft: without its attempt count a message would be retried for ever. */
-export function retryDrafts(message: InboundMessage, origin: Origin): Drafts {
-  const properties = draft(message, originHeaders(origin));
+/** There is no shorter alternative: without its attempt count a message would be retried for ever. */
+export function retryCopy(message: InboundMessage, origin: Origin): CopyProperties {
+  const properties = withHeaders(message, originHeaders(origin));
   return [{ ...properties, headers: without(DIVERTING, properties.headers) }];
 }
 
-export function* parkingDrafts(message: InboundMessage, origin: Origin, record: FailureRecord): Drafts {
+export function* parkedCopy(message: InboundMessage, origin: Origin, record: FailureRecord): CopyProperties {
   for (const budgetBytes of TEXT_BUDGETS_BYTES) {
-    yield draft(message, { ...originHeaders(origin), ...failureHeaders(record, budgetBytes) });
+    yield withHeaders(message, { ...originHeaders(origin), ...failureHeaders(record, budgetBytes) });
   }
-  yield* replayDrafts(message, origin);
+  yield* replayedCopy(message, origin);
 }
 
-export function* replayDrafts(message: InboundMessage, origin: Origin): Drafts {
-  yield draft(message, originHeaders(origin));
+export function* replayedCopy(message: InboundMessage, origin: Origin): CopyProperties {
+  yield withHeaders(message, originHeaders(origin));
   const properties = harmless(message);
   yield { ...properties, headers: without(HISTORY, properties.headers) };
 }
 
 /** For writing a parked message to its own queue again, history and all. */
-export function* renewalDrafts(message: InboundMessage): Drafts {
+export function* renewedCopy(message: InboundMessage): CopyProperties {
   const properties = harmless(message);
   yield { ...properties, headers: { ...properties.headers, ...userHeader(message) } };
   yield properties;
 }
 
-function draft(message: InboundMessage, ours: FieldTable): OutboundProperties {
+function withHeaders(message: InboundMessage, ours: FieldTable): OutboundProperties {
   const properties = harmless(message);
   return { ...properties, headers: { ...without(HISTORY, properties.headers), ...userHeader(message), ...ours } };
 }

@@ -1,11 +1,17 @@
-import { AmqpError } from '../../core/errors.js';
+import type { FieldTable } from '../../core/field-value.js';
 import type { MessageProperties } from '../../core/message.js';
 import { isRecord, MAX_TIMER_MS, suggest } from '../../core/schema.js';
 import { FILTER_HEADER } from '../../core/stream.js';
 import type { PublishOptions } from '../options/publish-options.js';
-import type { Environment } from '../pipeline/environment.js';
+import type { RuntimeOptions } from '../options/runtime-options.js';
+import { roughSizeOf } from '../support/rough-size.js';
+import type { Bodies } from './bodies.js';
+import { exchangeNameOf, isContract, routingKeyOf, type Contract } from './contract.js';
+import { invalidMessage } from './errors.js';
+import type { IncomingMessage } from './handler-call.js';
 import { newMessageId } from './message-id.js';
-import { transform, type Transformer } from './transformers.js';
+import { OutgoingMessage, type Address, type Send } from './outgoing-message.js';
+import { transform, type Transformers } from './transformers.js';
 
 export const DEFAULT_TIMEOUT_MS = 15_000;
 
@@ -45,38 +51,124 @@ const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknow
   ['signal', ['an AbortSignal', (value) => typeof (value as Partial<AbortSignal>).aborted === 'boolean']],
 ]);
 
-/** Builds a message's properties and body from what a caller gave. Everything here throws `INVALID_MESSAGE`. */
+/** golevelup's caller ignores a reply that doesn't echo this header. */
+const REQUEST_ID = 'X-Request-ID';
+const NO_OPTIONS: PublishOptions = {};
+
+/** What a reply holds, in one wire format. No payload is an empty body with no content type. */
+export interface ReplyContent {
+  readonly payload: unknown;
+  readonly headers?: FieldTable;
+  readonly options?: PublishOptions;
+  /** Whether the payload skips the outbound transformer. */
+  readonly untransformed?: boolean;
+}
+
+/** The one place that builds a publish, a request or a reply. Everything here throws `INVALID_MESSAGE`. */
 export class MessageFactory {
   readonly #defaults: PublishOptions;
   #date = new Date();
 
   constructor(
-    private readonly env: Environment,
+    options: RuntimeOptions,
+    private readonly bodies: Bodies,
+    private readonly transformers: Transformers,
     private readonly maxBodyBytes: number,
   ) {
-    this.#defaults = env.options.defaults?.publish ?? {};
+    this.#defaults = options.defaults?.publish ?? NO_OPTIONS;
   }
 
-  /** Checks a call's arguments, and lays its options over the defaults. */
-  optionsFor(exchange: string, routingKey: string, options: PublishOptions | undefined): PublishOptions {
-    if (typeof exchange !== 'string' || typeof routingKey !== 'string')
-      throw invalid('the destination must be given as strings');
+  /** `to` is an exchange or a contract, which brings its own key. The arguments are a user's, so they may be anything. */
+  create(
+    kind: 'send' | 'request',
+    to: string | Contract,
+    routingKey: string,
+    payload: unknown,
+    given: PublishOptions | undefined,
+    transmit: Send,
+  ): OutgoingMessage {
+    if (typeof to !== 'string' || typeof routingKey !== 'string')
+      return this.#byContract(kind, to, payload, given, transmit);
+    const options = this.#withDefaults(given);
+    const properties = this.#propertiesOf(options, kind === 'send');
+    const transformer = this.transformers.forPublish(to, routingKey);
+    return new OutgoingMessage(kind, to, routingKey, payload, options, properties, transformer, transmit);
+  }
+
+  /** Without `options`, a reply gets no id, no timestamp and none of the defaults. */
+  reply(request: IncomingMessage, content: ReplyContent, transmit: Send): OutgoingMessage {
+    const { queue, exchange, properties: asked } = request.context;
+    const options = content.options ? this.#withDefaults(content.options) : NO_OPTIONS;
+    const properties = content.options ? this.#propertiesOf(options, false) : {};
+    properties.correlationId = asked.correlationId;
+    const echoed = asked.headers?.[REQUEST_ID] === undefined ? undefined : { [REQUEST_ID]: asked.headers[REQUEST_ID] };
+    if (content.headers || echoed) properties.headers = { ...properties.headers, ...content.headers, ...echoed };
+    const transformer = content.untransformed ? undefined : this.transformers.forDelivery(queue, exchange);
+    const { replyTo = '' } = asked;
+    const reply = new OutgoingMessage(
+      'reply',
+      '',
+      replyTo,
+      content.payload,
+      options,
+      properties,
+      transformer,
+      transmit,
+    );
+    reply.request = request;
+    if (content.payload === undefined) reply.body = '';
+    return reply;
+  }
+
+  /** Transforms and encodes the payload, and fills in the content type. A second call returns the same body. */
+  encode(message: OutgoingMessage): Uint8Array | string {
+    if (message.body !== undefined) return message.body;
+    const { properties, transformer } = message;
+    let { payload } = message;
+    if (transformer?.outbound) {
+      const { exchange, routingKey } = message.request?.context ?? message;
+      const headers = (properties.headers ??= {});
+      payload = transform(transformer, 'outbound', payload, { exchange, routingKey, properties, headers });
+    }
+    const body = this.bodies.encode(payload, properties);
+    // UTF-8 takes at most three bytes for a string's unit, so most bodies need no counting.
+    const bytes =
+      typeof body === 'string' && body.length * 3 > this.maxBodyBytes ? Buffer.byteLength(body) : body.length;
+    if (bytes > this.maxBodyBytes) {
+      throw invalidMessage(`the body has ${bytes} bytes, above limits.maxOutboundBodyBytes (${this.maxBodyBytes})`);
+    }
+    if (properties.headers !== undefined) message.headerBytes = roughSizeOf(properties.headers, 4);
+    return (message.body = body);
+  }
+
+  #byContract(kind: 'send' | 'request', to: unknown, payload: unknown, given: unknown, transmit: Send) {
+    if (!isContract(to))
+      throw invalidMessage('the destination must be given as strings, or as a contract from defineMessage()');
+    if (!isRecord(given ?? {})) throw invalidMessage('the options must be an object');
+    const { params, ...options } = (given ?? {}) as PublishOptions & { params?: unknown };
+    const message = this.create(kind, exchangeNameOf(to), routingKeyOf(to, params ?? {}), payload, options, transmit);
+    message.contract = to;
+    return message;
+  }
+
+  /** Checks a call's options, and lays them over the defaults. */
+  #withDefaults(options: PublishOptions | undefined): PublishOptions {
     if (options === undefined) return this.#defaults;
-    if (!isRecord(options)) throw invalid('the options must be an object');
+    if (!isRecord(options)) throw invalidMessage('the options must be an object');
     const merged: Record<string, unknown> = { ...this.#defaults };
     if (options.persistent !== undefined) delete merged.deliveryMode;
     for (const name in options) {
       const value = options[name];
       if (value === undefined || value === null) continue;
       const rule = OPTIONS.get(name);
-      if (rule === undefined) throw invalid(`${name} is not an option; ${suggest(name, [...OPTIONS.keys()])}`);
-      if (!rule[1](value)) throw invalid(`${name} must be ${rule[0]}`);
+      if (rule === undefined) throw invalidMessage(`${name} is not an option; ${suggest(name, [...OPTIONS.keys()])}`);
+      if (!rule[1](value)) throw invalidMessage(`${name} must be ${rule[0]}`);
       merged[name] = name === 'headers' && this.#defaults.headers ? { ...this.#defaults.headers, ...value } : value;
     }
     return merged;
   }
 
-  propertiesOf(options: PublishOptions, persistentByDefault: boolean): MessageProperties {
+  #propertiesOf(options: PublishOptions, persistentByDefault: boolean): MessageProperties {
     return {
       contentType: options.contentType,
       contentEncoding: options.contentEncoding,
@@ -95,32 +187,6 @@ export class MessageFactory {
     };
   }
 
-  /** Fills in the content type. */
-  bodyOf(
-    exchange: string,
-    routingKey: string,
-    payload: unknown,
-    properties: MessageProperties,
-    transformer: Transformer | undefined,
-  ): Uint8Array | string {
-    const outbound = transformer?.outbound
-      ? transform(transformer, 'outbound', payload, {
-          exchange,
-          routingKey,
-          properties,
-          headers: (properties.headers ??= {}),
-        })
-      : payload;
-    const body = this.env.bodies.encode(outbound, properties);
-    // UTF-8 takes at most three bytes for a string's unit, so most bodies need no counting.
-    const bytes =
-      typeof body === 'string' && body.length * 3 > this.maxBodyBytes ? Buffer.byteLength(body) : body.length;
-    if (bytes > this.maxBodyBytes) {
-      throw invalid(`the body has ${bytes} bytes, above limits.maxOutboundBodyBytes (${this.maxBodyBytes})`);
-    }
-    return body;
-  }
-
   /** Messages of one millisecond share a `Date`, which is slow to make. */
   #now(): Date {
     const now = Date.now();
@@ -133,6 +199,8 @@ function headersOf({ headers, filterValue }: PublishOptions): MessageProperties[
   return filterValue === undefined ? headers && { ...headers } : { ...headers, [FILTER_HEADER]: filterValue };
 }
 
-function invalid(problem: string): AmqpError {
-  return new AmqpError('INVALID_MESSAGE', problem);
+/** The address that a caller asked for, as far as it is text. For the error of a message that couldn't be built. */
+export function addressOf(to: unknown, routingKey: unknown): Address {
+  if (isContract(to)) return { exchange: exchangeNameOf(to), routingKey: to.routingKey };
+  return { exchange: typeof to === 'string' ? to : '', routingKey: typeof routingKey === 'string' ? routingKey : '' };
 }

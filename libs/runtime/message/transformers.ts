@@ -1,32 +1,9 @@
 import { AmqpError, messageOf } from '../../core/errors.js';
-import type { FieldTable } from '../../core/field-value.js';
-import type { MessageProperties } from '../../core/message.js';
 import { refuse } from '../../core/schema.js';
+import type { MessageInfo, Transformer } from '../options/body-options.js';
 import { synchronous } from '../support/promises.js';
 
-/** The message that a payload belongs to. On the way out, a transformer may change its properties and headers. */
-export interface MessageInfo {
-  readonly exchange: string;
-  readonly routingKey: string;
-  readonly properties: MessageProperties;
-  readonly headers: FieldTable;
-}
-
-/**
- * Changes payloads after decoding and before encoding, synchronously. One with a `queue` or an `exchange` serves that
- * destination and replaces the default one, which has neither.
- */
-export interface Transformer {
-  /** Serves this queue. */
-  queue?: string;
-  /** Serves this exchange. */
-  exchange?: string;
-  /** Returns the payload that the handler gets. */
-  inbound?(payload: unknown, message: MessageInfo): unknown;
-  /** Returns the payload that is encoded. */
-  outbound?(payload: unknown, message: MessageInfo): unknown;
-}
-
+/** Finds the transformer for a message. */
 export class Transformers {
   readonly #byQueue = new Map<string, Transformer>();
   readonly #byExchange = new Map<string, Transformer>();

@@ -1,7 +1,7 @@
 import { messageOf } from '../../core/errors.js';
 import type { ParkReason } from './stored-format.js';
 
-/** Marks a failure that lies with the message rather than with its handler's work. `cause` is the failure itself. */
+/** Says that the message itself is at fault, not its handler. `cause` is the original error. */
 export class Unprocessable extends Error {
   constructor(
     readonly reason: Exclude<ParkReason, 'failed'>,
@@ -22,4 +22,9 @@ export function describeError(error: unknown): string {
   if (Array.isArray(response?.message)) return `${text}: ${response.message.map(messageOf).join('; ')}`;
   const isRpcException = typeof (error as { getError?: unknown } | undefined)?.getError === 'function';
   return isRpcException && typeof content === 'object' ? messageOf(content) : text;
+}
+
+export function stackOf(error: unknown): string | undefined {
+  const stack = (error as Partial<Error> | null | undefined)?.stack;
+  return typeof stack === 'string' ? stack : undefined;
 }

@@ -19,10 +19,8 @@ import {
   timeoutMs,
   type Shape,
 } from '../../core/schema.js';
-import type { CredentialsProvider } from '../connection/credentials.js';
-import type { Codec } from '../message/bodies.js';
-import type { Transformer } from '../message/transformers.js';
 import type { BackoffPolicy } from '../support/backoff.js';
+import type { Codec, Transformer } from './body-options.js';
 import {
   overridesShape,
   prefetch,
@@ -33,6 +31,18 @@ import {
 } from './handler-options.js';
 import { publishDefaults, type PublishDefaults } from './publish-options.js';
 import { name, topologyShape, type TopologyOptions } from './topology-options.js';
+
+/** What the `credentials` option returns. */
+export interface Credentials {
+  /** Default: the `username` option, else the URL's. */
+  username?: string;
+  /** A password or a token. */
+  password: string;
+  /** When the password stops working: a date, or milliseconds or seconds since 1970. */
+  expiresAt?: Date | number;
+}
+
+export type CredentialsProvider = () => Credentials | PromiseLike<Credentials>;
 
 export type TopologyMode = 'declare' | 'check' | 'skip';
 
@@ -60,7 +70,7 @@ export interface Defaults {
   prefetch?: number;
   /** `false` parks at the first failure. Default: after 1 s, 10 s and 60 s. */
   retry?: RetryOptions | boolean;
-  /** Lies under each publish's own options. */
+  /** The options of every publish that doesn't set them itself. */
   publish?: PublishDefaults;
 }
 

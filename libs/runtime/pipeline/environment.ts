@@ -1,20 +1,40 @@
-import type { Bodies } from '../message/bodies.js';
-import type { Transformers } from '../message/transformers.js';
-import type { Observer } from '../middleware/tracing.js';
+import { EventEmitter } from 'node:events';
+import type { Limits } from '../../core/message.js';
+import type { Events } from '../events/events.js';
+import { Bodies } from '../message/bodies.js';
+import { MessageFactory } from '../message/message-factory.js';
+import { Transformers } from '../message/transformers.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
-import type { BackoffPolicy } from '../support/backoff.js';
-import type { Log } from '../support/log.js';
-import type { Monitor } from '../support/monitor.js';
+import { DEFAULT_BACKOFF, type BackoffPolicy } from '../support/backoff.js';
+import { Log, type LogSink } from '../support/log.js';
+import { Monitor } from '../support/monitor.js';
 
-/** What all parts of one runtime share. */
+/** What all parts of one runtime share, extensions included. */
 export interface Environment {
   readonly options: RuntimeOptions;
-  /** Notified whenever a connection or subscription changes state; never per message. */
+  /** For waiting on a state. Notified whenever a connection or a subscription changes; never per message. */
   readonly changes: Monitor;
-  readonly backoff: BackoffPolicy;
+  readonly events: Events;
   readonly log: Log;
+  readonly backoff: BackoffPolicy;
   readonly bodies: Bodies;
   readonly transformers: Transformers;
-  /** Set if and only if there is an instrumentation. */
-  readonly observer: Observer | undefined;
+  readonly messages: MessageFactory;
+}
+
+export function createEnvironment(options: RuntimeOptions, limits: Limits, sink: LogSink): Environment {
+  const bodies = new Bodies(options.codecs, limits.maxInboundBodyBytes, limits.maxHeaderBytes);
+  const transformers = new Transformers(options.transformers);
+  const events: Events = new EventEmitter();
+  return {
+    options,
+    changes: new Monitor(),
+    // Each subscriber of `status$` is a listener, and there may be any number.
+    events: events.setMaxListeners(0),
+    log: new Log(sink),
+    backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
+    bodies,
+    transformers,
+    messages: new MessageFactory(options, bodies, transformers, limits.maxOutboundBodyBytes),
+  };
 }

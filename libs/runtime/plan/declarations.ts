@@ -6,7 +6,7 @@ import { QUEUE_ARGUMENTS, type ExchangeOptions, type QueueOptions } from '../opt
 import { withoutUnset } from '../support/without-unset.js';
 import type { ExchangePlan, QueueDeclaration } from './plan.js';
 
-interface Mention {
+interface Declaration {
   readonly spec: ExchangeSpec | QueueSpec;
   readonly owner: string;
 }
@@ -18,7 +18,7 @@ const BUILT_IN_TYPES: Readonly<Record<string, ExchangeOptions['type']>> = {
   'amq.match': 'headers',
 };
 
-/** Gathers every mention of an exchange or queue into one declaration each, and notes where they disagree. */
+/** Merges all that is said of each exchange and queue into one declaration, and notes the conflicts. */
 export class Declarations {
   readonly exchanges = new Map<string, ExchangePlan>();
   readonly queues = new Map<string, QueueDeclaration>();
@@ -29,7 +29,7 @@ export class Declarations {
     private readonly problems: string[],
   ) {}
 
-  /** `hasMatch` says that this mention binds by headers, which makes a new exchange a headers exchange. */
+  /** `hasMatch` says that a binding to it matches headers, so a new exchange of this name is a headers exchange. */
   addExchange(given: string | ExchangeOptions, owner: string, hasMatch = false): string {
     const bare = typeof given === 'string';
     const spec = exchangeSpec(bare ? { name: given, type: guessType(given, hasMatch) } : given);
@@ -105,7 +105,7 @@ export class Declarations {
     return { name: options.name ?? '', durable, exclusive, autoDelete, arguments: table };
   }
 
-  #compare(label: string, first: Mention, second: Mention): void {
+  #compare(label: string, first: Declaration, second: Declaration): void {
     const [a, b] = [first, second].map(({ spec: { arguments: table, ...flags } }): FieldTable => ({
       ...table,
       ...flags,

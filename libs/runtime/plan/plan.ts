@@ -1,29 +1,11 @@
 /** What decorators and options compile into: the wanted state, which the supervisor then keeps true. */
 import type { FieldTable } from '../../core/field-value.js';
-import type { StandardSchema } from '../../core/standard-schema.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
-import type { AmqpContext } from '../options/context.js';
+import type { Contract } from '../message/contract.js';
+import type { HandlerCall, IncomingMessage, Invoke, Reply } from '../message/handler-call.js';
 import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
 import type { StreamReadOptions } from '../options/stream-options.js';
-import type { ExchangeOptions, TopologyOptions } from '../options/topology-options.js';
-
-/**
- * Runs a handler. A batch handler gets two arrays. It may return a thenable.
- * With `emit`, a handler that yields many values passes each to it and returns nothing.
- */
-export type Invoke = (
-  payload: unknown,
-  context: AmqpContext | AmqpContext[],
-  emit?: (value: unknown) => void,
-) => unknown;
-
-/** What `defineMessage` was given. A schema's input is what travels, and its output what the receiver gets. */
-export interface Contract {
-  readonly exchange: string | ExchangeOptions;
-  readonly routingKey: string;
-  readonly schema: StandardSchema;
-  readonly reply?: StandardSchema | undefined;
-}
+import type { TopologyOptions } from '../options/topology-options.js';
 
 /** A handler as discovery or `subscribe()` hands it over. */
 export interface HandlerSource {
@@ -34,12 +16,13 @@ export interface HandlerSource {
   readonly invoke: Invoke;
   /** The same for decorators that are repeated on one method: they count as one handler. */
   readonly method: unknown;
-  /** For a handler that answers requests: tells the caller of a failure, in place of retrying and parking. */
-  readonly answerFailure?: (context: AmqpContext, error: unknown) => Promise<void>;
-  /** For a handler that decodes and dispatches by itself: it gets every message of its queue, with the bytes as payload. */
-  readonly raw?: boolean;
-  /** For a handler that was made from a contract. `invoke` checks against it already. */
+  /** Set for a handler that answers requests. Its failures go to the caller, and are neither retried nor parked. */
+  readonly openReply?: (request: IncomingMessage) => Reply;
+  /** Set for a handler that gets every message of its queue, and reads the payload from the body by itself. */
+  readonly decode?: (call: HandlerCall) => unknown;
   readonly contract?: Contract;
+  /** Whether `invoke` calls `parsePayload` itself, because guards must see a payload before the contract's schema does. */
+  readonly parsesPayload?: boolean;
 }
 
 export interface TopologySource {
@@ -90,12 +73,13 @@ export interface FailurePlan {
   readonly delaysMs: readonly number[];
   readonly when: ((error: unknown) => boolean) | undefined;
   readonly inPlace: boolean;
-  /** What becomes of a message that has failed for good. */
+  /** What becomes of a message that has failed for good. `reject` leaves it to the broker's dead-letter exchange. */
   readonly end: 'park' | 'reject' | 'discard' | 'answer' | 'stop';
 }
 
 export interface HandlerPlan extends HandlerSource {
   readonly binding: BindingPlan | undefined;
+  /** Whether it gets the messages that match no binding of its queue. */
   readonly takesRest: boolean;
   readonly concurrency: number;
   readonly batch: BatchOptions | undefined;

@@ -33,7 +33,7 @@ export function planQueue(
 ): QueuePlan {
   const names = bound.map(({ source }) => source.name).join(' and ');
 
-  /** The value that the handlers give for an option of their one consumer. */
+  /** The handlers share one consumer, so they must give the same value for its options. */
   function agreed<T>(option: string, read: (options: SubscribeOptions) => T | undefined): T | undefined {
     const values = new Set(bound.map(({ source }) => read(source.options)).filter((value) => value !== undefined));
     if (values.size > 1) problems.push(`${names} share ${queue.label}, so they must agree on ${option}`);
@@ -55,7 +55,14 @@ export function planQueue(
     if (batch && orderBy) note('batch and orderBy exclude each other; concurrency: 1 keeps batches in order');
     checkStreamHandler(source, queue, note);
     const failure = planFailure(source, queue, options, note);
-    return { ...source, binding, takesRest: binding === undefined || source.raw === true, concurrency, batch, failure };
+    return {
+      ...source,
+      binding,
+      takesRest: binding === undefined || source.decode !== undefined,
+      concurrency,
+      batch,
+      failure,
+    };
   });
 
   return {
@@ -79,7 +86,7 @@ function planFailure(
   options: RuntimeOptions,
   note: (problem: string) => void,
 ): FailurePlan {
-  if (source.answerFailure) return { delaysMs: [], when: undefined, inPlace: true, end: 'answer' };
+  if (source.openReply) return { delaysMs: [], when: undefined, inPlace: true, end: 'answer' };
 
   const { spec } = queue;
   const { deadLetter, orderBy, stream, retry: own } = source.options;
@@ -90,9 +97,9 @@ function planFailure(
     return { delaysMs, when: retry.when, inPlace: true, end: stream?.onFailure === 'skip' ? 'discard' : 'stop' };
 
   // Side queues would outlive such a queue, and have nowhere to send their messages back to.
-  const fleeting = spec.exclusive || spec.autoDelete || 'x-expires' in spec.arguments;
+  const shortLived = spec.exclusive || spec.autoDelete || 'x-expires' in spec.arguments;
   const asksForSideQueues = retryOptionsOf(own).inPlace === false;
-  if (fleeting && (deadLetter === true || asksForSideQueues)) {
+  if (shortLived && (deadLetter === true || asksForSideQueues)) {
     note('a temporary, exclusive, auto-delete or expiring queue has no retry or dead queues');
   }
   if (deadLetter === 'broker' && asksForSideQueues) {
@@ -104,8 +111,8 @@ function planFailure(
   return {
     delaysMs,
     when: retry.when,
-    inPlace: fleeting || deadLetter === 'broker' || (retry.inPlace ?? keepsOrder),
-    end: deadLetter === 'broker' ? 'reject' : fleeting || deadLetter === false ? 'discard' : 'park',
+    inPlace: shortLived || deadLetter === 'broker' || (retry.inPlace ?? keepsOrder),
+    end: deadLetter === 'broker' ? 'reject' : shortLived || deadLetter === false ? 'discard' : 'park',
   };
 }
 
@@ -113,7 +120,7 @@ function retryOptionsOf(retry: RetryOptions | boolean | undefined): RetryOptions
   return typeof retry === 'object' ? retry : {};
 }
 
-/** The handler that is least willing to lose a message. */
+/** Prefers a handler that keeps failed messages. */
 export function defaultHandlerOf(handlers: readonly HandlerPlan[]): HandlerPlan {
   const ending = (end: FailurePlan['end']) => handlers.find((handler) => handler.failure.end === end);
   return ending('park') ?? ending('reject') ?? handlers[0];

@@ -11,11 +11,11 @@ export interface Target {
   readonly readParams: (routingKey: string) => Record<string, string>;
 }
 
-/** One way for a message to reach a handler: published to `origin`, it meets `condition`. */
+/** A message reaches the handler by this route if it was published to `origin` and meets `condition`. */
 interface Route extends Target {
   readonly origin: string;
   readonly condition: Condition;
-  /** The handler's own binding: the last step of the way. */
+  /** The handler's own binding: the last step of the path. */
   readonly binding: { readonly exchange: string; readonly label: string; readonly condition: Condition };
   /** Whether the trie's match on the first pattern is the whole condition. */
   readonly keyOnly: boolean;
@@ -66,7 +66,7 @@ export class Router {
     return best;
   }
 
-  /** Who takes a message that matches no binding, if anyone. */
+  /** The handler for a message that matches no binding, if there is one. */
   fallback(exchange: string, routingKey: string, headers: FieldTable | undefined): Target | undefined {
     const byKey = this.#sole.find((route) => meets(route.condition, routingKey, headers));
     return byKey ?? this.#rest ?? (exchange === '' ? this.#sole[0] : undefined);
@@ -76,23 +76,31 @@ export class Router {
 function routesOf(handler: HandlerPlan, plan: QueuePlan, types: ExchangeTypes): Route[] {
   if (handler.binding === undefined) return [];
   const { source, table } = handler.binding;
-  const ways = waysInto(source, plan, types, [source]);
+  const paths = pathsInto(source, plan, types, [source]);
   return keysOf(handler.binding, types).flatMap((key) => {
     const label = types.of(source) === 'headers' ? `its match on '${source}'` : `'${key}' on '${source}'`;
     const readParams = paramReader(key);
     return conditionsOf(types.of(source), key, table).flatMap((own) => {
       const binding = { exchange: source, label, condition: own };
-      return ways.map((way) => {
-        const condition = both(own, way.condition);
+      return paths.map((path) => {
+        const condition = both(own, path.condition);
         const keyOnly = condition.patterns.length <= 1 && condition.headers.length === 0;
-        return { handler, readParams, origin: way.origin, condition, binding, keyOnly, narrowerThan: new Set<Route>() };
+        return {
+          handler,
+          readParams,
+          origin: path.origin,
+          condition,
+          binding,
+          keyOnly,
+          narrowerThan: new Set<Route>(),
+        };
       });
     });
   });
 }
 
-/** Every exchange from which declared bindings lead to `exchange`, itself included, with what they ask on the way. */
-function waysInto(
+/** Every exchange from which declared bindings lead to `exchange`, itself included, with the condition that a message must meet to get through. */
+function pathsInto(
   exchange: string,
   plan: QueuePlan,
   types: ExchangeTypes,
@@ -104,14 +112,14 @@ function waysInto(
       source: binding.source,
       conditions: keysOf(binding, types).flatMap((key) => conditionsOf(types.of(binding.source), key, binding.table)),
     }));
-  const spilling = plan.slice.exchanges
+  const alternates = plan.slice.exchanges
     .filter(({ spec }) => spec.arguments['alternate-exchange'] === exchange)
     .map(({ spec }) => ({ source: spec.name, conditions: [ALWAYS] }));
-  const upstream = [...bound, ...spilling]
+  const upstream = [...bound, ...alternates]
     .filter(({ source }) => !visited.includes(source))
     .flatMap(({ source, conditions }) =>
-      waysInto(source, plan, types, [...visited, source]).flatMap((way) =>
-        conditions.map((condition) => ({ origin: way.origin, condition: both(condition, way.condition) })),
+      pathsInto(source, plan, types, [...visited, source]).flatMap((path) =>
+        conditions.map((condition) => ({ origin: path.origin, condition: both(condition, path.condition) })),
       ),
     );
   return [{ origin: exchange, condition: ALWAYS }, ...upstream];

@@ -15,7 +15,7 @@ export function checkStreamHandler(
     if (stream) note(`stream needs queue: { name, type: 'stream' }, but ${queue.label} is no stream`);
     return;
   }
-  if (source.answerFailure || source.raw)
+  if (source.openReply || source.decode)
     note(`a stream keeps its messages, so it can't take requests or serve a transport`);
   if (deadLetter !== undefined || (typeof retry === 'object' && retry.inPlace === false)) {
     note('a stream has no retry or dead queues; retries wait in place, and stream.onFailure says what follows');

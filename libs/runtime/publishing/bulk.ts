@@ -1,9 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
 import { integer, object, optional, parse } from '../../core/schema.js';
+import { isContract, type Contract } from '../message/contract.js';
+import { addressOf } from '../message/message-factory.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { Monitor } from '../support/monitor.js';
-import type { PublishConfirm, PublishListener } from './publisher.js';
+import type { PublishConfirm, Publisher } from './publisher.js';
 
 /** An item of `publishAll`: the arguments of one `publish`. */
 export interface PublishRequest {
@@ -37,14 +39,8 @@ export interface PublishAllResult {
   readonly confirmed: number;
 }
 
-/** Where a source's items go. They are as the caller gave them, so they may be anything. */
-export interface Outlet {
-  readonly closed: boolean;
-  /** Never throws. */
-  send(item: PublishRequest, listener: PublishListener): void;
-  /** The item as a failure shows it. */
-  describe(item: PublishRequest): PublishRequest;
-}
+/** An item as the caller gave it, so it may be anything. */
+type Item = (PublishRequest & { contract?: Contract }) | null | undefined;
 
 const DEFAULT_WINDOW = 500;
 const MAX_KEPT_FAILURES = 10_000;
@@ -76,7 +72,7 @@ export class BulkPublish {
   readonly #progress = new Monitor();
 
   constructor(
-    private readonly outlet: Outlet,
+    private readonly publisher: Publisher,
     private readonly onOutcome: (outcome: PublishOutcome) => void,
   ) {}
 
@@ -137,13 +133,15 @@ export class BulkPublish {
     const index = this.#pulled++;
     let sending = true;
     let wait: Promise<unknown> | undefined;
-    this.outlet.send(request, {
+    const { contract, exchange, routingKey, payload, options } = (request as Item) ?? {};
+    this.publisher.publish(contract ?? (exchange as string), routingKey as string, payload, options, {
       resolve: (confirm) => {
         this.#confirmed++;
         this.#report({ index, ...confirm });
       },
       reject: (error) => {
-        const failure = { index, message: this.outlet.describe(request), error };
+        const message = isContract(contract) ? { ...request, ...addressOf(contract, '') } : request;
+        const failure = { index, message, error };
         if (sending) wait = this.#failNextTurn(failure);
         else this.#fail(failure);
       },
@@ -158,13 +156,13 @@ export class BulkPublish {
   }
 
   /**
-   * For a message that is refused at once. The caller may not have had the chance to subscribe yet, and an endless
-   * source of such messages, which never fill the window, must not hold the event loop.
+   * For a message that is refused at once. Waiting a turn lets the caller subscribe first, and keeps an endless source of
+   * such messages, which never fill the window, from blocking the event loop.
    */
   async #failNextTurn(failure: PublishFailure): Promise<void> {
     await nextTurn();
     this.#fail(failure);
-    if (this.outlet.closed) throw new AmqpError('NOT_SENT', 'the connection is closed');
+    if (this.publisher.buffer.supervisor.publishing.ended) throw new AmqpError('NOT_SENT', 'the connection is closed');
   }
 
   #fail(failure: PublishFailure): void {

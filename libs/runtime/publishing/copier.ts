@@ -1,5 +1,5 @@
 import { AmqpError, wrapError } from '../../core/errors.js';
-import type { Drafts } from '../message/copies.js';
+import type { CopyProperties } from '../message/copies.js';
 import { WITHOUT_SIDE_QUEUES } from '../topology/explain.js';
 import { PendingPublish } from './pending-publish.js';
 import type { PublishBuffer } from './publish-buffer.js';
@@ -8,20 +8,25 @@ import type { PublishBuffer } from './publish-buffer.js';
 const COPY_TIMEOUT_MS = 60_000;
 const PROBE_TIMEOUT_MS = 2_000;
 
-/** Sends copies straight to a queue, over an outbox of their own: a full publish buffer never holds up a failure. */
+/** Sends copies straight to a queue, through a buffer of their own, so that a full publish buffer never holds up a retry. */
 export class Copier {
-  constructor(readonly outbox: PublishBuffer) {}
+  constructor(readonly buffer: PublishBuffer) {}
 
   /**
-   * Sends the first draft that fits. Resolves with nothing once the copy is confirmed and routed, else with why not:
+   * Sends the copy with the first properties that fit. Resolves with nothing once the copy is confirmed and routed, else with why not:
    * `INVALID_MESSAGE` if this message can't be copied at all.
    */
-  async copy(queue: string, body: Uint8Array, drafts: Drafts, signal?: AbortSignal): Promise<AmqpError | undefined> {
+  async copy(
+    queue: string,
+    body: Uint8Array,
+    alternatives: CopyProperties,
+    signal?: AbortSignal,
+  ): Promise<AmqpError | undefined> {
     let error: AmqpError | undefined;
-    for (const properties of drafts) {
-      error = await new Promise<AmqpError | undefined>((onSettled) => {
-        const copy = new PendingPublish('', queue, body, properties, true, true, { onSettled });
-        this.outbox.send(copy, COPY_TIMEOUT_MS, signal);
+    for (const properties of alternatives) {
+      error = await new Promise<AmqpError | undefined>((done) => {
+        const copy = new PendingPublish('', queue, body, properties, true, true, done);
+        this.buffer.send(copy, COPY_TIMEOUT_MS, signal);
       });
       if (error?.code !== 'INVALID_MESSAGE') break;
     }
@@ -35,8 +40,8 @@ export class Copier {
    * no queue, so the broker drops it.
    */
   async checkPermission(handlers: string): Promise<void> {
-    const error = await new Promise<AmqpError | undefined>((onSettled) => {
-      this.outbox.send(new PendingPublish('', '', '', {}, false, true, { onSettled }), PROBE_TIMEOUT_MS);
+    const error = await new Promise<AmqpError | undefined>((done) => {
+      this.buffer.send(new PendingPublish('', '', '', {}, false, true, done), PROBE_TIMEOUT_MS);
     });
     if (error?.code !== 'ACCESS_REFUSED') return;
     const problem = `${handlers}: can't retry or park messages: ${error.replyText ?? error.message}`;

@@ -1,7 +1,7 @@
 /** The errors that a publish can end with. */
-import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
-import type { ManagedConnection } from '../connection/managed-connection.js';
-import { destinationOf, type PendingPublish } from './pending-publish.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
+import { troubleOf, type ManagedConnection } from '../connection/managed-connection.js';
+import type { PendingPublish } from './pending-publish.js';
 
 export function unroutable(message: PendingPublish, cause: AmqpError | undefined): AmqpError {
   const problem = message.exchange === '' ? 'there is no such queue. Declare it' : 'no binding matches. Bind a queue';
@@ -17,43 +17,11 @@ export function nacked(message: PendingPublish, cause: AmqpError | undefined): A
   return wrapError('NACKED', text, cause);
 }
 
-/** For a message that we or the broker refuse for what it is or where it goes. */
-export function refused(destination: string, cause: AmqpError): AmqpError {
-  const start = `Can't publish to ${destination}: ${cause.replyText ?? cause.message}`;
-  switch (cause.code) {
-    case 'NOT_FOUND':
-      return wrapError(
-        'NOT_FOUND',
-        `${start}. Publishing declares nothing: add the exchange to topology.exchanges`,
-        cause,
-      );
-    case 'ACCESS_REFUSED':
-      return wrapError(
-        'ACCESS_REFUSED',
-        `${start}. The user needs write permission on the exchange and the key`,
-        cause,
-      );
-    case 'UNSUPPORTED':
-      return wrapError('UNSUPPORTED', start, cause);
-    default:
-      return wrapError('INVALID_MESSAGE', start, cause);
-  }
-}
-
-/** For a message that couldn't be put together. Its destination is as the caller gave it, so it may be anything. */
-export function uncomposable(exchange: unknown, routingKey: unknown, error: unknown): AmqpError {
-  return refused(destinationOf(messageOf(exchange), messageOf(routingKey)), asAmqpError(error, 'INVALID_MESSAGE'));
-}
-
-/** As `refused`, where the driver writes straight to a stream. */
-export function refusedByStream(destination: string, cause: AmqpError): AmqpError {
-  if (cause.code !== 'NOT_FOUND' && cause.code !== 'ACCESS_REFUSED') return refused(destination, cause);
-  const fix =
-    cause.code === 'NOT_FOUND'
-      ? 'Publishing declares nothing: add the stream to topology.queues'
-      : 'The user needs write permission on the stream, and with a producer read permission too';
-  return wrapError(cause.code, `Can't publish to ${destination}: ${cause.replyText ?? cause.message}. ${fix}`, cause);
-}
+/** For `refused`, where the driver writes straight to a stream. */
+export const STREAM_FIXES = {
+  NOT_FOUND: 'Publishing declares nothing: add the stream to topology.queues',
+  ACCESS_REFUSED: 'The user needs write permission on the stream, and with a producer read permission too',
+};
 
 /** For a message that is given up on: `OUTCOME_UNKNOWN` if the broker may have it, else `NOT_SENT`. */
 export function unfinished(message: PendingPublish, why: string, cause: unknown): AmqpError {
@@ -62,21 +30,14 @@ export function unfinished(message: PendingPublish, why: string, cause: unknown)
     : wrapError('NOT_SENT', `A message to ${message.destination} was not sent: ${why}`, cause);
 }
 
-/** What is wrong with the connection, as the end of a sentence. */
-export function troubleOf(link: ManagedConnection): string {
-  if (link.blocked !== undefined) return ` while the broker blocked publishing (${link.blocked})`;
-  if (link.connection) return '';
-  return ` while there was no connection${link.error ? ` (${link.error.message})` : ''}`;
-}
-
 export function bufferFull(
   message: PendingPublish,
   held: { messages: number; bytes: number },
-  link: ManagedConnection,
+  managed: ManagedConnection,
 ): AmqpError {
   return new AmqpError(
     'BUFFER_FULL',
     `A message to ${message.destination} found the publish buffer full (${held.messages} messages, ${held.bytes} bytes)` +
-      `${troubleOf(link)}. Await confirms, use publishAll, or raise publishBuffer`,
+      `${troubleOf(managed)}. Await confirms, use publishAll, or raise publishBuffer`,
   );
 }

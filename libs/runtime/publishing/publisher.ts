@@ -1,12 +1,14 @@
 import type { Driver } from '../../core/driver.js';
-import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
-import { DEFAULT_TIMEOUT_MS, type MessageFactory } from '../message/message-factory.js';
-import type { Observation } from '../middleware/tracing.js';
+import { AmqpError } from '../../core/errors.js';
+import { troubleOf } from '../connection/managed-connection.js';
+import type { Contract } from '../message/contract.js';
+import { invalidMessage } from '../message/errors.js';
+import { addressOf, DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
+import type { Done, OutgoingMessage, Send } from '../message/outgoing-message.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import type { Environment } from '../pipeline/environment.js';
-import { Monitor } from '../support/monitor.js';
-import { troubleOf, uncomposable } from './failures.js';
-import { PendingPublish, type SendListener } from './pending-publish.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { PendingPublish } from './pending-publish.js';
 import type { PublishBuffer } from './publish-buffer.js';
 import { StreamTargets } from './stream-targets.js';
 
@@ -18,7 +20,7 @@ export interface PublishConfirm {
   readonly routingKey: string;
 }
 
-/** Hears exactly one of the two, perhaps from within `publish`. */
+/** Exactly one of `resolve` and `reject` is called, perhaps from within `publish`. */
 export interface PublishListener {
   resolve(confirm: PublishConfirm): void;
   reject(error: AmqpError): void;
@@ -26,139 +28,84 @@ export interface PublishListener {
   onWaiting?(wait: Promise<void>): void;
 }
 
-/** Publishes by outcome, since the app started. */
-export interface PublishCounts {
-  confirmed: number;
-  /** By error code. A code that hasn't occurred is missing. */
-  failed: Partial<Record<AmqpErrorCode, number>>;
-  /** Failures that no caller was there to see. They were logged. */
-  unobserved: number;
-}
-
-class Publish implements SendListener {
-  /** Set while it waits for room in the buffer. */
-  crowdedOut: AmqpError | undefined;
-
-  constructor(
-    private readonly publisher: Publisher,
-    private listener: PublishListener,
-  ) {}
-
-  /** `observation` ends at the outcome, and the listener hears of that in the caller's context. */
-  observe(observation: Observation): void {
-    const { listener } = this;
-    this.listener = {
-      resolve: (confirm) => {
-        observation.end();
-        observation.run(() => listener.resolve(confirm));
-      },
-      reject: (error) => {
-        observation.end(error);
-        observation.run(() => listener.reject(error));
-      },
-      onWaiting: listener.onWaiting?.bind(listener),
-    };
-  }
-
-  onSettled(error: AmqpError | undefined, { properties, exchange, routingKey }: PendingPublish): void {
-    if (error?.code === 'BUFFER_FULL' && this.listener.onWaiting) return void (this.crowdedOut = error);
-    this.publisher.departures.notify();
-    if (error !== undefined) return this.fail(error);
-    this.publisher.counts.confirmed++;
-    this.listener.resolve({ messageId: properties.messageId as string, exchange, routingKey });
-  }
-
-  fail(error: AmqpError): void {
-    const { failed } = this.publisher.counts;
-    failed[error.code] = (failed[error.code] ?? 0) + 1;
-    this.listener.reject(error);
-  }
-}
-
-/** The app's own publishes. */
+/** Sends the app's own publishes. */
 export class Publisher {
-  readonly counts: PublishCounts = { confirmed: 0, failed: {}, unobserved: 0 };
-  /** Notified as messages leave the buffer. */
-  readonly departures = new Monitor();
   readonly #resend: boolean;
   readonly #targets = new StreamTargets();
 
   constructor(
-    readonly outbox: PublishBuffer,
-    private readonly composer: MessageFactory,
+    readonly buffer: PublishBuffer,
+    private readonly pipeline: Pipeline,
     private readonly env: Environment,
     private readonly driver: Driver,
   ) {
     this.#resend = env.options.resendUnconfirmed ?? true;
   }
 
-  /** Never throws. */
+  /** `to` is an exchange or a contract. Never throws. */
   publish(
-    exchange: string,
+    to: string | Contract,
     routingKey: string,
     payload: unknown,
-    given: PublishOptions | undefined,
+    options: PublishOptions | undefined,
     listener: PublishListener,
   ): void {
-    const publish = new Publish(this, listener);
-    const { observer } = this.env;
-    let options: PublishOptions;
-    let message: PendingPublish;
+    const transmit: Send = listener.onWaiting
+      ? (message, done) => this.#enqueue(message, done, listener)
+      : this.#enqueue;
+    let message: OutgoingMessage;
     try {
-      options = this.composer.optionsFor(exchange, routingKey, given);
-      const properties = this.composer.propertiesOf(options, true);
-      const transformer = this.env.transformers.forPublish(exchange, routingKey);
-      const body = this.composer.bodyOf(exchange, routingKey, payload, properties, transformer);
-      message = new PendingPublish(
-        exchange,
-        routingKey,
-        body,
-        properties,
-        options.mandatory ?? true,
-        this.#resend,
-        publish,
-      );
-      this.#aim(message, options);
-    } catch (error) {
-      return this.refuse(exchange, routingKey, uncomposable(exchange, routingKey, error), listener);
+      message = this.env.messages.create('send', to, routingKey, payload, options, transmit);
+      this.#checkStreamOptions(message.options);
+    } catch (thrown) {
+      return this.#fail(this.pipeline.refuse('send', addressOf(to, routingKey), thrown), listener);
     }
-    if (observer !== undefined) publish.observe(observer.send('send', exchange, routingKey, message.properties));
-    this.outbox.send(message, options.timeoutMs ?? DEFAULT_TIMEOUT_MS, options.signal);
-    if (publish.crowdedOut) listener.onWaiting?.(this.#sendWhenThereIsRoom(publish, message, options));
-  }
-
-  /** Fails a publish that never reached the outbox. */
-  refuse(exchange: string, routingKey: string, error: AmqpError, listener: PublishListener): void {
-    this.env.observer?.refuse('send', exchange, routingKey, error);
-    new Publish(this, listener).fail(error);
+    this.pipeline.send(message, (error) => (error ? this.#fail(error, listener) : this.#confirm(message, listener)));
   }
 
   /** Waits for a connection as long as a publish would. */
   async lastPublishingId(stream: string, producer: string): Promise<bigint> {
     if (!this.driver.streamsOnly) throw this.#needsStreamDriver('lastPublishingId()');
-    const { line, changes } = this.outbox;
+    const { supervisor } = this.buffer;
+    const { publishing } = supervisor;
     const timeoutMs = this.env.options.defaults?.publish?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    await changes.until(() => line.connection !== undefined || line.link.ended, timeoutMs);
-    const id = await line.connection?.lastPublishingId?.(stream, producer);
+    await this.env.changes.until(() => supervisor.connection !== undefined || publishing.ended, timeoutMs);
+    const id = await supervisor.connection?.lastPublishingId?.(stream, producer);
     if (id !== undefined) return id;
-    const message = `Can't read the last publishing id of '${producer}'${troubleOf(line.link)}`;
-    throw new AmqpError(line.link.ended ? 'CLOSED' : 'TIMEOUT', message, { cause: line.link.error });
+    const message = `Can't read the last publishing id of '${producer}'${troubleOf(publishing)}`;
+    throw new AmqpError(publishing.ended ? 'CLOSED' : 'TIMEOUT', message, { cause: publishing.error });
   }
 
-  /** For a failure that no caller looked at. */
-  readonly reportUnobserved = (error: unknown): void => {
-    this.counts.unobserved++;
-    this.env.log.error('unobserved publish failures', `A publish failed, and nothing awaited it: ${messageOf(error)}`);
+  /** For a failure that no caller awaited or subscribed to. */
+  readonly reportUnobserved = (error: unknown): void => void this.env.events.emit('unobserved', 'publish', error);
+
+  readonly #enqueue = (message: OutgoingMessage, done: Done, waiter?: PublishListener): void => {
+    const { mandatory = true, timeoutMs = DEFAULT_TIMEOUT_MS, signal } = message.options;
+    const pending = PendingPublish.of(message, this.env.messages, mandatory, this.#resend, done);
+    pending.hold = message.hold;
+    if (this.driver.streamsOnly) this.#setStreamTarget(pending, message.options);
+    if (waiter && !this.buffer.fits(pending))
+      waiter.onWaiting?.(this.buffer.sendWhenItFits(pending, timeoutMs, signal));
+    else this.buffer.send(pending, timeoutMs, signal);
   };
 
-  #aim(message: PendingPublish, { producer, publishingId, partitionKey, messageId }: PublishOptions): void {
-    if (!this.driver.streamsOnly) {
-      if ((producer ?? publishingId ?? partitionKey) === undefined) return;
-      throw this.#needsStreamDriver('producer, publishingId and partitionKey');
-    }
-    if (publishingId !== undefined && producer === undefined) {
-      throw new AmqpError('INVALID_MESSAGE', 'publishingId needs a producer');
-    }
+  #confirm({ properties, exchange, routingKey }: OutgoingMessage, listener: PublishListener): void {
+    this.env.events.emit('published', undefined);
+    listener.resolve({ messageId: properties.messageId as string, exchange, routingKey });
+  }
+
+  #fail(error: AmqpError, listener: PublishListener): void {
+    this.env.events.emit('published', error);
+    listener.reject(error);
+  }
+
+  #checkStreamOptions({ producer, publishingId, partitionKey }: PublishOptions): void {
+    if ((producer ?? publishingId ?? partitionKey) === undefined) return;
+    if (!this.driver.streamsOnly) throw this.#needsStreamDriver('producer, publishingId and partitionKey');
+    if (publishingId !== undefined && producer === undefined) throw invalidMessage('publishingId needs a producer');
+  }
+
+  #setStreamTarget(message: PendingPublish, { producer, publishingId, partitionKey, messageId }: PublishOptions): void {
     if (message.exchange === '') message.target = this.#targets.of(message.routingKey, producer);
     message.publishingId = publishingId;
     // Each partition deduplicates by itself, so a replay must reach the same one, which a random message id wouldn't.
@@ -167,19 +114,5 @@ export class Publisher {
 
   #needsStreamDriver(what: string): AmqpError {
     return new AmqpError('UNSUPPORTED', `The ${this.driver.name} driver has no ${what}; use driver: rabbitStream()`);
-  }
-
-  async #sendWhenThereIsRoom(publish: Publish, message: PendingPublish, options: PublishOptions): Promise<void> {
-    const { held } = this.outbox;
-    const deadline = performance.now() + (options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
-    while (publish.crowdedOut) {
-      const { messages, bytes } = held;
-      await this.departures.until(() => held.messages < messages || held.bytes < bytes, deadline - performance.now());
-      const leftMs = Math.floor(deadline - performance.now());
-      if (leftMs <= 1) return publish.fail(publish.crowdedOut);
-      publish.crowdedOut = undefined;
-      message.state = 'waiting';
-      this.outbox.send(message, leftMs, options.signal);
-    }
   }
 }

@@ -1,30 +1,45 @@
 import type { DriverConnection, Outcome, Sender } from '../../core/driver.js';
 import { asAmqpError, hasCode, type AmqpError } from '../../core/errors.js';
+import { troubleOf } from '../connection/managed-connection.js';
+import { refused } from '../message/errors.js';
+import type { Hold } from '../message/outgoing-message.js';
 import { Backoff } from '../support/backoff.js';
 import { Fifo } from '../support/fifo.js';
-import { nacked, refused, refusedByStream, troubleOf, unfinished, unroutable } from './failures.js';
-import type { PendingPublish } from './pending-publish.js';
-import type { PublishBuffer } from './publish-buffer.js';
+import type { Monitor } from '../support/monitor.js';
+import type { Supervisor } from '../topology/supervisor.js';
+import { nacked, STREAM_FIXES, unfinished, unroutable } from './failures.js';
+import type { PendingPublish, QueueOfPublish } from './pending-publish.js';
 import type { StreamTarget } from './stream-targets.js';
 
 /** Bounds what one lost connection can turn into duplicates or unknown outcomes. */
 const MAX_IN_FLIGHT = 4_096;
-/** A message that was alone in flight this often when the broker closed the connection on an error is the cause. */
+/** If the broker closes the connection this often with one message alone in flight, that message is the cause. */
 const MAX_FATAL_SENDS = 3;
 
+/** What a send queue needs of its buffer. */
+export interface SendQueueOwner {
+  readonly supervisor: Supervisor;
+  readonly changes: Monitor;
+  settle(message: PendingPublish, error: AmqpError | undefined): void;
+  claimSender(queue: SendQueue): boolean;
+  openSender(connection: DriverConnection, queue: SendQueue, onWritable: () => void): Promise<Sender>;
+  onIdle(queue: SendQueue): void;
+  onSenderFreed(): void;
+}
+
 /** The messages for one exchange or stream target, in order, over a sender of their own: a missing exchange harms no other. */
-export class SendQueue {
+export class SendQueue implements QueueOfPublish {
   sender: Sender | undefined;
 
   readonly #waiting = new Fifo<PendingPublish>();
-  /** Entries of `#waiting` that have settled and wait only to be swept out. */
+  /** How many entries of `#waiting` have been settled. They are removed in bulk. */
   #settledWaiting = 0;
   #inFlight = 0;
-  /** What the dying sender reported as unknown. */
+  /** The messages whose outcome the closing sender reported as unknown. */
   #interrupted: PendingPublish[] = [];
   #window = MAX_IN_FLIGHT;
   /** How many messages still go one at a time, because one of them made the broker close the channel. */
-  #suspects = 0;
+  #sendSingly = 0;
   #opening = false;
   #pumping = false;
   /** Whether the topology was declared again since the exchange was last found missing. */
@@ -39,22 +54,23 @@ export class SendQueue {
     readonly key: string,
     readonly exchange: string,
     readonly target: StreamTarget | undefined,
-    private readonly outbox: PublishBuffer,
+    private readonly buffer: SendQueueOwner,
   ) {}
 
   get idle(): boolean {
     return this.#inFlight === 0 && !this.#opening && this.#waiting.size === this.#settledWaiting;
   }
 
-  /** Holds or is getting one of the outbox's limited senders. */
-  get seated(): boolean {
+  /** True also while one is being opened. */
+  get hasSender(): boolean {
     return this.sender !== undefined || this.#opening;
   }
 
   add(message: PendingPublish): void {
-    message.lane = this;
+    message.queue = this;
     const { sender } = this;
-    if (sender?.writable && this.#waiting.size === 0 && this.#inFlight < this.#window) {
+    if (message.hold !== undefined) this.#awaitRelease(message, message.hold);
+    if (sender?.writable && message.hold === undefined && this.#waiting.size === 0 && this.#inFlight < this.#window) {
       this.#transmit(sender, message);
     } else {
       this.#waiting.push(message);
@@ -68,15 +84,15 @@ export class SendQueue {
     if (this.#pumping) return;
     const { sender } = this;
     this.#pumping = true;
-    while (sender?.writable && this.#inFlight < this.#window) {
+    while (sender?.writable && this.#inFlight < this.#window && !this.#isHeld) {
       const message = this.#waiting.shift();
       if (message === undefined) break;
       if (message.state === 'settled') this.#settledWaiting--;
       else this.#transmit(sender, message);
     }
     this.#pumping = false;
-    if (this.idle) this.outbox.onIdle(this);
-    else if (!this.seated) void this.#open();
+    if (this.idle) this.buffer.onIdle(this);
+    else if (!this.hasSender && !this.#isHeld) void this.#open();
   }
 
   onOutcome(message: PendingPublish, outcome: Outcome, cause: AmqpError | undefined): void {
@@ -84,71 +100,88 @@ export class SendQueue {
     this.#inFlight--;
     this.#repaired = false;
     this.#refusal = undefined;
-    if (this.#suspects > 0) this.#suspects--;
+    if (this.#sendSingly > 0) this.#sendSingly--;
     else if (this.#window < MAX_IN_FLIGHT) this.#window++;
 
     if (outcome === 'confirmed') {
       this.target?.ids?.onConfirmed(message);
-      this.outbox.settle(message, undefined);
+      this.buffer.settle(message, undefined);
     } else if (outcome === 'rejected') {
       const isRefusal = hasCode(cause, 'NOT_FOUND', 'ACCESS_REFUSED', 'INVALID_MESSAGE');
-      this.outbox.settle(message, isRefusal ? refused(message.destination, cause) : nacked(message, cause));
+      this.buffer.settle(message, isRefusal ? refused(message.destination, cause) : nacked(message, cause));
     } else {
-      this.outbox.line.onUnroutable(message.exchange, message.routingKey);
-      this.outbox.settle(message, unroutable(message, cause));
+      this.buffer.supervisor.onUnroutable(message.exchange, message.routingKey);
+      this.buffer.settle(message, unroutable(message, cause));
     }
     if (this.#waiting.size > 0 || this.#inFlight === 0) this.pump();
   }
 
-  /** Stops waiting for a message's outcome. */
   abandon(message: PendingPublish, why: string, cause?: unknown): void {
-    const { link } = this.outbox.line;
+    const { publishing } = this.buffer.supervisor;
+    const holdAhead = message.state === 'waiting' && this.#isHeld ? 'an earlier check' : undefined;
+    const holder = message.hold?.by ?? holdAhead;
+    const trouble = holder ? ` while ${holder} was at work` : troubleOf(publishing);
     this.withdraw(
       message,
-      unfinished(message, why + troubleOf(link), cause ?? link.error ?? this.#openError ?? this.#refusal),
+      unfinished(message, why + trouble, cause ?? publishing.error ?? this.#openError ?? this.#refusal),
     );
   }
 
-  /** Settles a message wherever it is. */
   withdraw(message: PendingPublish, error: AmqpError | undefined): void {
-    if (message.state !== 'waiting') return this.outbox.settle(message, error);
+    if (message.state !== 'waiting') return this.buffer.settle(message, error);
+    const wasHeld = message.hold !== undefined;
+    message.hold = undefined;
     this.#settledWaiting++;
-    this.outbox.settle(message, error);
+    this.buffer.settle(message, error);
     message.body = '';
     message.properties = {};
-    if (this.#settledWaiting * 2 <= this.#waiting.size) return;
-    this.#waiting.extract((entry) => entry.state === 'settled');
-    this.#settledWaiting = 0;
-    if (this.idle) this.outbox.onIdle(this);
+    if (this.#settledWaiting * 2 > this.#waiting.size) {
+      this.#waiting.extract((entry) => entry.state === 'settled');
+      this.#settledWaiting = 0;
+    }
+    if (this.idle) this.buffer.onIdle(this);
+    else if (wasHeld) this.pump();
   }
 
   /** Settles all that hasn't been sent. */
   failWaiting(errorFor: (message: PendingPublish) => AmqpError): void {
     const waiting = this.#waiting.extract(() => true).filter((message) => message.state !== 'settled');
-    this.#settledWaiting = this.#suspects = 0;
-    for (const message of waiting) message.lane = undefined;
-    for (const message of waiting) this.outbox.settle(message, errorFor(message));
+    this.#settledWaiting = this.#sendSingly = 0;
+    for (const message of waiting) message.queue = undefined;
+    for (const message of waiting) this.buffer.settle(message, errorFor(message));
+  }
+
+  get #isHeld(): boolean {
+    return this.#waiting.first?.hold !== undefined;
+  }
+
+  #awaitRelease(message: PendingPublish, hold: Hold): void {
+    const release = (): void => {
+      message.hold = undefined;
+      if (message.state === 'waiting') this.pump();
+    };
+    hold.released.then(release, (error: AmqpError) => this.withdraw(message, error));
   }
 
   #transmit(sender: Sender, message: PendingPublish): void {
     try {
-      message.listener.onSending?.(sender, message);
+      message.onSending?.(sender);
       this.target?.ids?.stamp(message);
       sender.send(message.routingKey, message, message);
       this.target?.ids?.onSent(message);
     } catch (error) {
-      return this.outbox.settle(message, refused(message.destination, asAmqpError(error, 'INVALID_MESSAGE')));
+      return this.buffer.settle(message, refused(message.destination, asAmqpError(error, 'INVALID_MESSAGE')));
     }
     message.state = 'sent';
     this.#inFlight++;
   }
 
   async #open(): Promise<void> {
-    const { connection, link } = this.outbox.line;
-    if (connection === undefined || link.blocked !== undefined || !this.outbox.seat(this)) return;
+    const { connection, publishing } = this.buffer.supervisor;
+    if (connection === undefined || publishing.blocked !== undefined || !this.buffer.claimSender(this)) return;
     this.#opening = true;
     try {
-      const sender = await this.outbox.openSender(connection, this, () => this.pump());
+      const sender = await this.buffer.openSender(connection, this, () => this.pump());
       this.target?.ids?.onOpened(sender);
       this.#openError = undefined;
       this.sender = sender;
@@ -166,8 +199,8 @@ export class SendQueue {
     this.#openError = error;
     if (!hasCode(error, 'NOT_FOUND', 'ACCESS_REFUSED', 'UNSUPPORTED', 'INVALID_MESSAGE', 'CONFIG_INVALID'))
       return this.#pause(connection);
-    const failure = this.target ? refusedByStream : refused;
-    if (!(await this.#repairs(error))) this.failWaiting((message) => failure(message.destination, error));
+    const fixes = this.target && STREAM_FIXES;
+    if (!(await this.#repairs(error))) this.failWaiting((message) => refused(message.destination, error, fixes));
   }
 
   async #onClosed(connection: DriverConnection, error: AmqpError | undefined): Promise<void> {
@@ -180,15 +213,15 @@ export class SendQueue {
     const channelError =
       connection.open && hasCode(error, 'NOT_FOUND', 'ACCESS_REFUSED', 'PRECONDITION_FAILED', 'INVALID_MESSAGE');
     const connectionError = !connection.open && (error?.replyCode ?? 0) >= 500;
-    const lone = interrupted.length === 1 ? interrupted[0] : undefined;
-    if (lone && channelError && !(lone.resendable && (await this.#repairs(error)))) {
-      this.#suspects = 0;
-      this.outbox.settle(lone, refused(lone.destination, error));
+    const only = interrupted.length === 1 ? interrupted[0] : undefined;
+    if (only && channelError && !(only.resendable && (await this.#repairs(error)))) {
+      this.#sendSingly = 0;
+      this.buffer.settle(only, refused(only.destination, error));
     } else {
-      const fatal = lone !== undefined && connectionError && lone.interruptions + 1 >= MAX_FATAL_SENDS;
+      const fatal = only !== undefined && connectionError && only.interruptions + 1 >= MAX_FATAL_SENDS;
       const resent = this.#requeue(interrupted, error, !fatal);
       if (resent > 0 && (channelError || connectionError)) {
-        this.#suspects = resent;
+        this.#sendSingly = resent;
         this.#window = 1;
       }
       if (hasCode(error, 'NACKED')) this.#refusal = error;
@@ -196,12 +229,12 @@ export class SendQueue {
     }
     this.#opening = false;
     this.pump();
-    this.outbox.onVacated();
+    this.buffer.onSenderFreed();
   }
 
-  /** Puts back in front what may go again, fails the rest, and returns how many go again. */
+  /** Puts the messages that may be resent back at the front, and fails the rest. Returns how many are resent. */
   #requeue(interrupted: readonly PendingPublish[], error: AmqpError | undefined, mayResend: boolean): number {
-    const resends = mayResend && !this.outbox.line.link.ended;
+    const resends = mayResend && !this.buffer.supervisor.publishing.ended;
     const again = interrupted.filter((message) => resends && message.resendable && message.state !== 'settled');
     for (const message of again) {
       message.state = 'waiting';
@@ -210,7 +243,7 @@ export class SendQueue {
     this.#waiting.prepend(again);
     for (const message of interrupted) {
       if (message.state === 'sent')
-        this.outbox.settle(message, unfinished(message, error?.message ?? 'the connection was closed', error));
+        this.buffer.settle(message, unfinished(message, error?.message ?? 'the connection was closed', error));
     }
     return again.length;
   }
@@ -220,11 +253,11 @@ export class SendQueue {
     this.#repaired =
       error.code === 'NOT_FOUND' &&
       !this.#repaired &&
-      (await this.outbox.line.repair(this.exchange, this.target?.stream ?? ''));
+      (await this.buffer.supervisor.repair(this.exchange, this.target?.stream ?? ''));
     return this.#repaired;
   }
 
   async #pause(connection: DriverConnection): Promise<void> {
-    if (connection.open) await this.outbox.changes.until(() => !connection.open, this.#backoff.nextMs());
+    if (connection.open) await this.buffer.changes.until(() => !connection.open, this.#backoff.nextMs());
   }
 }

@@ -2,7 +2,7 @@ import { PendingPublish } from './pending-publish.js';
 import { PublishingIds } from './stream-targets.js';
 
 function send(ids: PublishingIds, publishingId: bigint): PendingPublish {
-  const message = Object.assign(new PendingPublish('', 'stream', '', {}, true, true, { onSettled() {} }), {
+  const message = Object.assign(new PendingPublish('', 'stream', '', {}, true, true, () => undefined), {
     publishingId,
   });
   ids.stamp(message);

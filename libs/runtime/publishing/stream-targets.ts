@@ -1,6 +1,12 @@
 import type { Sender } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
-import type { PendingPublish } from './pending-publish.js';
+
+/** What the numbering needs of a pending publish. */
+interface Numbered {
+  publishingId: bigint | undefined;
+  readonly state: string;
+  readonly interruptions: number;
+}
 
 /** Past this, the oldest is forgotten. A producer that comes back then goes on from the broker's last id. */
 const MAX_TARGETS = 10_000;
@@ -12,13 +18,13 @@ const higher = (one: bigint, other: bigint) => (one > other ? one : other);
  * even one that it never saw, so a new message must never go out with such an id.
  */
 export class PublishingIds {
-  /** The highest that the broker has or may yet get, from anyone. Our own numbering goes on from it. */
+  /** The highest id that the broker has or may still get, from any process. New ids go on from it. */
   #taken = 0n;
-  /** The highest from this process that the broker has, or will have unless the sender dies. */
+  /** The highest id from this process that the broker has, or will have unless the sender dies. */
   #sent = 0n;
   #confirmed = 0n;
   /** The message that took `#sent`. Its id may be used again only once its publish has failed. */
-  #latest: PendingPublish | undefined;
+  #latest: Numbered | undefined;
 
   /** What an earlier sender failed to store may be published again under the same id. */
   onOpened({ highestStoredId = 0n }: Sender): void {
@@ -27,7 +33,7 @@ export class PublishingIds {
   }
 
   /** Numbers the message, or checks the caller's number. A resend keeps its id. Throws `INVALID_MESSAGE`. */
-  stamp(message: PendingPublish): void {
+  stamp(message: Numbered): void {
     const id = (message.publishingId ??= this.#taken + 1n);
     const repeatsTheLatest = id === this.#sent && id > this.#confirmed && this.#latest?.state === 'settled';
     if (id > this.#sent || repeatsTheLatest || message.interruptions > 0) return;
@@ -37,7 +43,7 @@ export class PublishingIds {
     );
   }
 
-  onSent(message: PendingPublish): void {
+  onSent(message: Numbered): void {
     const { publishingId = 0n } = message;
     if (publishingId >= this.#sent) this.#latest = message;
     this.#taken = higher(this.#taken, publishingId);
@@ -45,7 +51,7 @@ export class PublishingIds {
   }
 
   /** A confirm that comes after the deadline reaches no caller, who is still entitled to try that id again. */
-  onConfirmed(message: PendingPublish): void {
+  onConfirmed(message: Numbered): void {
     if (message.state === 'settled') return;
     this.#confirmed = higher(this.#confirmed, message.publishingId ?? 0n);
     if (message === this.#latest) this.#latest = undefined;
@@ -54,14 +60,14 @@ export class PublishingIds {
 
 /** A stream and the producer that writes to it, on a driver that has a sender for each such pair. */
 export interface StreamTarget {
-  /** Tells its lane from all others. */
+  /** Tells its send queue from all others. */
   readonly key: string;
   readonly stream: string;
   readonly producer: string | undefined;
   readonly ids: PublishingIds | undefined;
 }
 
-/** Outlives lanes and connections, as a producer's ids must. */
+/** Outlives send queues and connections, as a producer's ids must. */
 export class StreamTargets {
   readonly #targets = new Map<string, StreamTarget>();
   #latest: StreamTarget | undefined;

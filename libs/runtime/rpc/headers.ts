@@ -11,8 +11,8 @@ export const RPC_HEADER = {
   end: 'amqp-kit-rpc-end',
 } as const;
 
-/** A stream starts again from 0 when its server dies and the request is redelivered; its caller must not see values twice. */
-export function outOfPlace(headers: FieldTable | undefined, expected: number, source: string): AmqpError | undefined {
+/** An error if a reply isn't the next of its stream. That also catches a redelivered request, whose stream starts again from 0. */
+export function gapBefore(headers: FieldTable | undefined, expected: number, source: string): AmqpError | undefined {
   const place = headers?.[RPC_HEADER.end] ?? headers?.[RPC_HEADER.stream];
   if (typeof place !== 'number' || place === expected) return undefined;
   return new AmqpError(

@@ -1,110 +1,112 @@
-import { asAmqpError, messageOf, type AmqpError } from '../../core/errors.js';
-import type { MessageProperties } from '../../core/message.js';
-import { JobContext } from '../consuming/delivery-attempt.js';
-import type { MessageFactory } from '../message/message-factory.js';
+import { messageOf, type AmqpError } from '../../core/errors.js';
+import type { Emit, IncomingMessage, Reply } from '../message/handler-call.js';
+import type { ReplyContent } from '../message/message-factory.js';
+import type { Done } from '../message/outgoing-message.js';
 import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
 import type { AmqpContext } from '../options/context.js';
-import type { Environment } from '../pipeline/environment.js';
-import type { HandlerSource, Invoke } from '../plan/plan.js';
-import { isThenable } from '../support/promises.js';
+import type { Log } from '../support/log.js';
+import { Monitor } from '../support/monitor.js';
 import { RPC_HEADER } from './headers.js';
-import type { Replier } from './rpc-server.js';
 
-/** What a caller may learn of an error; `undefined` if it is the server's own business. */
-export type Disclose = (error: unknown) => unknown;
-
-const GENERIC_ERROR = { message: 'Internal server error' };
-const MAX_SUMMARY_LENGTH = 500;
-
-/** Turns a handler into one that answers requests. Whatever happens, a request is answered at most once and then acked. */
-export class Responder {
-  constructor(
-    private readonly replier: Replier,
-    private readonly composer: MessageFactory,
-    private readonly env: Environment,
-  ) {}
-
-  wrap(source: HandlerSource, disclose: Disclose): HandlerSource {
-    const { name, invoke } = source;
-    return {
-      ...source,
-      invoke: (payload, context) => this.#serve(name, invoke, payload, context as AmqpContext),
-      answerFailure: (context, error) => this.#answerFailure(name, context, error, disclose),
-    };
-  }
-
-  #serve(name: string, invoke: Invoke, payload: unknown, request: AmqpContext): unknown {
-    const { replyTo, headers } = request.properties;
-    if (!replyTo) return invoke(payload, request);
-    if (headers?.[RPC_HEADER.stream]) return this.#serveStream(name, invoke, payload, request);
-    const reply = (value: unknown) => this.#reply(request, value).then((error) => this.#noteUnsent(name, error));
-    const result = invoke(payload, request);
-    return isThenable(result) ? result.then(reply) : reply(result);
-  }
-
-  async #serveStream(name: string, invoke: Invoke, payload: unknown, request: AmqpContext): Promise<void> {
-    let count = 0;
-    let failure: AmqpError | undefined;
-    // Throwing from here ends the handler's stream.
-    const emit = (value: unknown): void => {
-      if (failure) throw failure;
-      void this.#reply(request, value, count).then((error) => (failure ??= error));
-      count++;
-    };
-    const only = await invoke(payload, request, emit);
-    if (only !== undefined) emit(only);
-    if (failure) throw failure;
-    this.#noteUnsent(name, await this.replier.send(request, '', { headers: { [RPC_HEADER.end]: count } }, true));
-  }
-
-  /** Throws if `value` can't be encoded. `place` is for a stream's values. No value is an empty body with no content type. */
-  #reply(request: AmqpContext, value: unknown, place?: number): Promise<AmqpError | undefined> {
-    const { queue, exchange, routingKey } = request;
-    const properties: MessageProperties = place === undefined ? {} : { headers: { [RPC_HEADER.stream]: place } };
-    const transformer = this.env.transformers.forDelivery(queue, exchange);
-    const body = value === undefined ? '' : this.composer.bodyOf(exchange, routingKey, value, properties, transformer);
-    return this.replier.send(request, body, properties, place === undefined);
-  }
-
-  async #answerFailure(name: string, request: AmqpContext, error: unknown, disclose: Disclose): Promise<void> {
-    JobContext.observationOf(request)?.fail(error);
-    const cause = causeOf(error);
-    const isOurs = error instanceof Unprocessable && error.reason !== 'invalid' && error.reason !== 'refused';
-    const content = isOurs ? { message: error.message } : disclose(cause);
-    const { replyTo } = request.properties;
-    if (content === undefined || isOurs || !replyTo) {
-      const problem = `${name} failed on a request with key '${request.routingKey}': ${describeError(cause)}`;
-      this.env.log.error(`${name}'s failures`, problem, isOurs ? undefined : cause);
-    }
-    if (!replyTo) return;
-
-    const answer = async (shown: unknown) => {
-      const properties = { headers: { [RPC_HEADER.error]: summaryOf(shown) } };
-      return this.replier.send(
-        request,
-        this.composer.bodyOf('', replyTo, shown, properties, undefined),
-        properties,
-        true,
-      );
-    };
-    let unsent: AmqpError | undefined;
-    try {
-      unsent = await answer(content ?? GENERIC_ERROR);
-    } catch (encoding) {
-      this.env.log.error(`${name}'s failures`, `${name} threw an error that can't be sent: ${messageOf(encoding)}`);
-      unsent = await answer(GENERIC_ERROR).catch((error: unknown) => asAmqpError(error, 'INVALID_MESSAGE'));
-    }
-    this.#noteUnsent(name, unsent);
-  }
-
-  /** Running the request again wouldn't help: its caller times out and decides. */
-  #noteUnsent(name: string, error: AmqpError | undefined): void {
-    if (error) this.env.log.error(`${name}'s replies`, `${name} couldn't reply: ${error.message}`);
-  }
+/** The server's side of one wire format. */
+export interface ReplyFormat {
+  /** Whether the caller gets every value of an Observable, and not only its last. */
+  takesStream(request: AmqpContext): boolean;
+  /** One value of a stream. */
+  value(value: unknown): ReplyContent;
+  /** The last reply, which holds the handler's result. After a stream there is none. */
+  result(result: unknown): ReplyContent;
+  /** If a format has this, it ends a stream in place of `result`, and the caller can tell whether a value was lost. */
+  count?(values: number): ReplyContent;
+  /** What the caller may learn of an error. For `undefined`, an error that says nothing. */
+  error(error: unknown): ReplyContent;
+  /** Whether the error is meant for the caller, and so isn't logged. */
+  isExpected(error: unknown): boolean;
 }
 
-function summaryOf(content: unknown): string {
-  const { message } = (content ?? {}) as { message?: unknown };
-  const summary = Array.isArray(message) ? message.map(messageOf).join('; ') : messageOf(content);
-  return summary.slice(0, MAX_SUMMARY_LENGTH);
+/** Sends one reply, and calls `done` once the broker has it. `last` is false for a value of a stream. */
+export type SendReply = (request: IncomingMessage, content: ReplyContent, last: boolean, done: Done) => void;
+
+/** Sends the replies to one request: a result, or a stream of values and its end, or an error. */
+export class ReplyWriter implements Reply {
+  readonly emit: Emit | undefined;
+
+  #sent = 0;
+  #unconfirmed = 0;
+  #progress: Monitor | undefined;
+  /** Why a value of the stream didn't get to the broker. No value may follow it. */
+  #failure: AmqpError | undefined;
+  #ended = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly request: IncomingMessage,
+    private readonly format: ReplyFormat,
+    readonly acks: boolean,
+    private readonly send: SendReply,
+    private readonly log: Log,
+  ) {
+    const { context } = request;
+    if (context.properties.replyTo && format.takesStream(context)) this.emit = (value) => this.#sendValue(value);
+  }
+
+  async finish(result: unknown): Promise<void> {
+    const { format, emit } = this;
+    if (this.#ended || !this.request.context.properties.replyTo) return;
+    const isCounted = emit !== undefined && format.count !== undefined;
+    if (isCounted && result !== undefined) emit(result);
+    // With no count at its end, a caller would take a stream with a lost value for a whole one.
+    if (!isCounted && this.#unconfirmed > 0)
+      await (this.#progress = new Monitor()).until(() => this.#unconfirmed === 0);
+    if (this.#failure) throw this.#failure;
+    await this.#sendLast((isCounted && format.count?.(this.#sent)) || format.result(result));
+  }
+
+  async fail(error: unknown): Promise<void> {
+    const { name, format } = this;
+    const { routingKey, properties } = this.request.context;
+    if (!properties.replyTo || !format.isExpected(error)) {
+      const problem = `${name} failed on a request with key '${routingKey}': ${describeError(causeOf(error))}`;
+      this.log.error(`${name}'s failures`, problem, error instanceof Unprocessable ? undefined : error);
+    }
+    if (this.#ended || !properties.replyTo) return;
+    try {
+      await this.#sendLast(format.error(error));
+    } catch (problem) {
+      this.log.error(`${name}'s failures`, `${name} threw an error that can't be sent: ${messageOf(problem)}`);
+      await (async () => this.#sendLast(format.error(undefined)))().catch((last: unknown) => this.#logUnsent(last));
+    }
+  }
+
+  #sendValue(value: unknown): void {
+    if (this.#failure === undefined && !this.#ended) {
+      const content = this.format.value(value);
+      const headers = { ...content.headers, [RPC_HEADER.stream]: this.#sent++ };
+      this.#unconfirmed++;
+      this.send(this.request, { ...content, headers }, false, (error) => {
+        this.#failure ??= error;
+        this.#unconfirmed--;
+        this.#progress?.notify();
+      });
+    }
+    if (this.#failure) throw this.#failure;
+  }
+
+  /** Rejects if the reply itself is at fault, so that an error can be sent in its place. */
+  #sendLast(content: ReplyContent): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#ended = true;
+      this.send(this.request, content, true, (error) => {
+        this.#ended = error?.code !== 'INVALID_MESSAGE';
+        if (error && !this.#ended) return reject(error);
+        // Running the request again wouldn't help: its caller times out and decides.
+        if (error) this.#logUnsent(error);
+        resolve();
+      });
+    });
+  }
+
+  #logUnsent(error: unknown): void {
+    this.log.error(`${this.name}'s replies`, `${this.name} couldn't reply: ${messageOf(error)}`);
+  }
 }

@@ -1,67 +1,60 @@
-import type { DriverConnection, Sender } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
-import type { MessageProperties, OutboundProperties } from '../../core/message.js';
-import { JobContext } from '../consuming/delivery-attempt.js';
+import { AmqpError, asAmqpError } from '../../core/errors.js';
+import type { IncomingMessage, Reply } from '../message/handler-call.js';
 import { DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
-import type { Observation, Observer } from '../middleware/tracing.js';
-import type { AmqpContext } from '../options/context.js';
+import type { Done, OutgoingMessage, Send } from '../message/outgoing-message.js';
+import type { Environment } from '../pipeline/environment.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
 import { PendingPublish } from '../publishing/pending-publish.js';
-import type { PublishBuffer } from '../publishing/publish-buffer.js';
+import { PublishBuffer, UNBOUNDED, type BufferOptions } from '../publishing/publish-buffer.js';
+import type { Supervisor } from '../topology/supervisor.js';
+import { ReplyWriter, type ReplyFormat, type SendReply } from './reply-writer.js';
 
-/** golevelup's caller ignores a reply that doesn't echo this header. */
-const REQUEST_ID = 'X-Request-ID';
+/** Sends replies, through a buffer of their own. */
+export class RpcServer {
+  readonly buffer: PublishBuffer;
 
-export function openReplySender(
-  connection: DriverConnection,
-  exchange: string,
-  onWritable: () => void,
-): Promise<Sender> {
-  return connection.openSender({ exchange, onWritable, replies: true });
-}
-
-/** Sends replies, over an outbox of their own. */
-export class Replier {
   constructor(
-    readonly outbox: PublishBuffer,
-    /** On the replies of streams, which a handler can make faster than they leave. */
-    private readonly bounds: { readonly maxMessages: number; readonly maxBytes: number },
-    private readonly observer: Observer | undefined,
-  ) {}
-
-  /**
-   * Resolves with nothing once the broker has the reply, else with why not; `properties` becomes the reply's own.
-   * Only a call's `last` reply is resent after a lost connection: its caller ignores a repeat of that one alone.
-   */
-  send(
-    request: AmqpContext,
-    body: Uint8Array | string,
-    properties: MessageProperties,
-    last: boolean,
-  ): Promise<AmqpError | undefined> {
-    const { messages, bytes } = this.outbox.held;
-    if (!last && (messages >= this.bounds.maxMessages || bytes >= this.bounds.maxBytes)) {
-      return Promise.resolve(
-        new AmqpError('BUFFER_FULL', `${messages} replies wait to be sent; slow the stream, or raise publishBuffer`),
-      );
-    }
-    const { replyTo = '', correlationId, headers } = request.properties;
-    const outbound: OutboundProperties = properties;
-    // Some clients use bytes that aren't text as their id.
-    outbound.correlationId = correlationId?.includes('\ufffd')
-      ? JobContext.messageOf(request).exactProperties().correlationId
-      : correlationId;
-    if (headers?.[REQUEST_ID] !== undefined)
-      outbound.headers = { ...outbound.headers, [REQUEST_ID]: headers[REQUEST_ID] };
-    const observation = this.observer?.send('reply', '', replyTo, outbound, JobContext.observationOf(request));
-    const sent = new Promise<AmqpError | undefined>((onSettled) => {
-      // Never mandatory: RabbitMQ 3.13 returns even a direct reply that it delivered.
-      this.outbox.send(new PendingPublish('', replyTo, body, outbound, false, last, { onSettled }), DEFAULT_TIMEOUT_MS);
+    supervisor: Supervisor,
+    private readonly pipeline: Pipeline,
+    private readonly env: Environment,
+    /** On the values of streams, which a handler can make faster than they leave. */
+    private readonly bounds: BufferOptions,
+  ) {
+    this.buffer = new PublishBuffer(supervisor, env.changes, {
+      ...UNBOUNDED,
+      openSender: (connection, exchange, onWritable) => connection.openSender({ exchange, onWritable, replies: true }),
     });
-    if (observation !== undefined) endWith(observation, sent);
-    return sent;
   }
-}
 
-function endWith(observation: Observation, sent: Promise<AmqpError | undefined>): void {
-  void sent.then((error) => observation.end(error));
+  /** `name` names the handler in logs. For `acks`, see `Reply`. */
+  openReply(name: string, request: IncomingMessage, format: ReplyFormat, acks = false): Reply {
+    return new ReplyWriter(name, request, format, acks, this.#send, this.env.log);
+  }
+
+  readonly #send: SendReply = (request, content, last, done) => {
+    const { messages, bytes } = this.buffer.held;
+    if (!last && (messages >= this.bounds.maxMessages || bytes >= this.bounds.maxBytes)) {
+      const problem = `${messages} replies wait to be sent; slow the stream, or raise publishBuffer`;
+      return done(new AmqpError('BUFFER_FULL', problem));
+    }
+    let reply: OutgoingMessage;
+    try {
+      reply = this.env.messages.reply(request, content, last ? this.#enqueueLast : this.#enqueue);
+    } catch (error) {
+      return done(asAmqpError(error, 'INVALID_MESSAGE'));
+    }
+    this.pipeline.send(reply, done);
+  };
+
+  /** Only the last reply is resent after a lost connection, since a caller would take a repeated value for a new one. */
+  readonly #enqueueLast: Send = (reply, done) => this.#enqueue(reply, done, true);
+
+  readonly #enqueue = (reply: OutgoingMessage, done: Done, resendable = false): void => {
+    // Never mandatory: RabbitMQ 3.13 returns even a direct reply that it delivered.
+    const pending = PendingPublish.of(reply, this.env.messages, false, resendable, done);
+    // Some clients use bytes that aren't text as their id.
+    if (reply.properties.correlationId?.includes('\ufffd'))
+      pending.properties.correlationId = reply.request?.delivery.exactProperties().correlationId;
+    this.buffer.send(pending, DEFAULT_TIMEOUT_MS);
+  };
 }

@@ -7,7 +7,7 @@ export function onAbort(signal: AbortSignal, react: () => void): () => void {
   return () => void reactions.delete(react);
 }
 
-/** In a scope of its own, or the listener would keep the first reaction alive for as long as the signal lives. */
+/** A separate function, or the listener's closure would keep the first reaction alive as long as the signal. */
 function listenTo(signal: AbortSignal): Set<() => void> {
   const reactions = new Set<() => void>();
   aborts.set(signal, reactions);

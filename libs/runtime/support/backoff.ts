@@ -10,9 +10,9 @@ export interface BackoffPolicy {
 export const DEFAULT_BACKOFF: Readonly<BackoffPolicy> = { fastDelayMs: 500, fastPeriodMs: 30_000, maxDelayMs: 5_000 };
 
 const FIRST_DELAY_MS = 20;
-/** A success that ends sooner than this doesn't earn an immediate retry, or a flapping peer would make us spin. */
+/** After a success that lasted less than this, the next attempt waits too, or a flapping peer would make us spin. */
 const STABLE_MS = 1_000;
-/** Nor a long wait: the peer was there a moment ago. */
+/** The longest wait for a flapping peer, which was there a moment ago. */
 const FLAPPING_DELAY_MS = 125;
 
 /** The waits between attempts at one thing: none at first, then growing, with jitter. */

@@ -1,3 +1,5 @@
+import { inCleanContext } from './async-context.js';
+
 /** Nest's `Logger` fits. */
 export interface LogSink {
   log(message: string): void;
@@ -62,7 +64,7 @@ export class Log {
   #admits(topic: string): boolean {
     const count = (this.#counts.get(topic) ?? 0) + 1;
     this.#counts.set(topic, count);
-    if (!this.#closed) this.#timer ??= setTimeout(() => this.#endWindow(), WINDOW_MS).unref();
+    if (!this.#closed) this.#timer ??= inCleanContext(() => setTimeout(() => this.#endWindow(), WINDOW_MS).unref());
     return count <= LINES_PER_WINDOW;
   }
 

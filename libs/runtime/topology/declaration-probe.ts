@@ -10,26 +10,26 @@ const REFUSAL_HOLD_MS = 60_000;
  * queue never takes the other consumers down with it.
  */
 export class DeclarationProbe {
-  readonly #verdicts = new Map<string, { readonly trial: Promise<boolean>; until: number }>();
+  readonly #results = new Map<string, { readonly probe: Promise<boolean>; until: number }>();
 
-  constructor(private readonly link: ManagedConnection) {}
+  constructor(private readonly managed: ManagedConnection) {}
 
   /** Rejects if declaring this `kind` of thing ends a connection. */
-  pass(kind: string, declare: (spare: DriverConnection) => Promise<unknown>): Promise<unknown> {
-    const known = this.#verdicts.get(kind);
-    if (known && performance.now() < known.until) return known.trial;
-    const verdict = { trial: this.#try(declare), until: Infinity };
-    verdict.trial.then(
-      (passed) => (verdict.until = passed ? Infinity : 0),
-      (error: AmqpError) => (verdict.until = error.retryable ? 0 : performance.now() + REFUSAL_HOLD_MS),
+  check(kind: string, declare: (spare: DriverConnection) => Promise<unknown>): Promise<unknown> {
+    const known = this.#results.get(kind);
+    if (known && performance.now() < known.until) return known.probe;
+    const result = { probe: this.#try(declare), until: Infinity };
+    result.probe.then(
+      (passed) => (result.until = passed ? Infinity : 0),
+      (error: AmqpError) => (result.until = error.retryable ? 0 : performance.now() + REFUSAL_HOLD_MS),
     );
-    this.#verdicts.set(kind, verdict);
-    return verdict.trial;
+    this.#results.set(kind, result);
+    return result.probe;
   }
 
   /** False if it was refused for another reason, which says nothing about its kind. */
   async #try(declare: (spare: DriverConnection) => Promise<unknown>): Promise<boolean> {
-    const spare = await this.link.dialSpare();
+    const spare = await this.managed.dialSpare();
     try {
       await declare(spare);
       return true;

@@ -20,17 +20,17 @@ export interface Declared {
   readonly names: ReadonlyMap<string, string>;
 }
 
-/** Makes slices of the plan true on one link's connections, as far as the topology mode allows. */
+/** Declares slices of the plan on one managed connection, as far as the topology mode allows. */
 export class Declarer {
   /** Consumers start together and share exchanges; each is declared once at a time. */
   readonly #exchangesInFlight = new Map<string, Promise<string | undefined>>();
-  readonly #trials: DeclarationProbe;
+  readonly #probe: DeclarationProbe;
 
   constructor(
-    link: ManagedConnection,
+    managed: ManagedConnection,
     private readonly mode: TopologyMode,
   ) {
-    this.#trials = new DeclarationProbe(link);
+    this.#probe = new DeclarationProbe(managed);
   }
 
   /**
@@ -91,7 +91,7 @@ export class Declarer {
         if (this.mode === 'check') throw missing();
       }
       const declare = (on: DriverConnection) => adminOf(on).declareExchange(spec);
-      if (spec.type.startsWith('x-')) await this.#trials.pass(`exchange type ${spec.type}`, declare);
+      if (spec.type.startsWith('x-')) await this.#probe.check(`exchange type ${spec.type}`, declare);
       await declare(connection);
       return undefined;
     } catch (error) {
@@ -121,7 +121,7 @@ export class Declarer {
       const admin = adminOf(connection);
       if (spec.name === '' && earlierName && (await admin.findQueue(earlierName))) return earlierName;
       if (!spec.durable && !spec.exclusive) {
-        await this.#trials.pass('transient queue', (spare) => adminOf(spare).declareQueue(spec));
+        await this.#probe.check('transient queue', (spare) => adminOf(spare).declareQueue(spec));
       }
       return await admin.declareQueue(spec).catch(async (error: unknown) => {
         if (role === 'side' && (await existsAnyway(admin, spec.name, error))) return spec.name;
@@ -165,7 +165,7 @@ export function adminOf(connection: DriverConnection): TopologyAdmin {
   throw new AmqpError('UNSUPPORTED', `this driver can't manage the broker's topology; set topology.mode to 'skip'`);
 }
 
-/** Whether the user gave no more than its name, so that nothing is lost by taking it as the broker has it. */
+/** Whether the user gave only the queue's name, so that any queue of that name will do. */
 function isPlain({ durable, exclusive, autoDelete, arguments: args }: QueueSpec): boolean {
   return durable && !exclusive && !autoDelete && Object.keys(args).length === 0;
 }

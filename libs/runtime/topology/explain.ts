@@ -19,7 +19,7 @@ export function withRetryable(error: AmqpError, retryable: boolean, code = error
   return new AmqpError(code, error.message, { cause, replyCode, replyText, retryable });
 }
 
-/** One error for several. Refusals hide passing faults, since only they need someone to act. */
+/** One error for several. If some are refusals, the temporary faults are left out: only refusals need someone to act. */
 export function combine(errors: readonly AmqpError[]): AmqpError {
   const refusals = errors.filter((error) => !error.retryable);
   if (refusals.length === 0) return errors[0];

@@ -4,19 +4,20 @@ import type { ManagedConnection } from '../connection/managed-connection.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { TopologySlice } from '../plan/plan.js';
+import { inCleanContext } from '../support/async-context.js';
 import { Backoff } from '../support/backoff.js';
 import type { Declared, Declarer } from './declarer.js';
 
-/** What a reconciler does beyond declaring. */
-export interface Duty {
+/** What needs the topology: a queue's consumer, or publishing. */
+export interface TopologyUser {
   /** Names it in logs. */
   readonly label: string;
   /** While false, nothing is declared. */
   readonly active: boolean;
-  /** Whether `perform` has work to do. */
-  readonly due: boolean;
+  /** Whether `open` is to be called once the topology is declared. */
+  readonly wantsToOpen: boolean;
   beforeBinding?(types: ExchangeTypes, problems: string[]): void;
-  perform?(declared: Declared): Promise<void>;
+  open?(declared: Declared): Promise<void>;
 }
 
 interface Repair {
@@ -28,8 +29,8 @@ interface Repair {
 const MIN_REPAIR_GAP_MS = 1_000;
 
 /**
- * Keeps one slice of the topology declared, and its duty done. First start, reconnect, a closed channel and a broker's
- * cancel all take this one path, and a reconciler that fails disturbs no other.
+ * Keeps one slice of the topology declared, and its consumer open. The first start, a reconnect, a closed channel and a
+ * cancel by the broker all take this one path, and a reconciler that fails disturbs no other.
  */
 export class TopologyReconciler {
   /** Why the wanted state doesn't hold. */
@@ -42,15 +43,15 @@ export class TopologyReconciler {
   #stale = true;
   #triedOn: DriverConnection | undefined;
   #ended = false;
-  #setback = false;
-  /** Apart, since the routine one must not stand in for one that a failure asks for. */
+  #failed = false;
+  /** By scope, so that the periodic repair of routes doesn't suppress a full repair after a failure. */
   readonly #repairs: Partial<Record<'all' | 'routes', Repair>> = {};
   readonly #backoff: Backoff;
 
   constructor(
     private slice: TopologySlice,
-    private readonly duty: Duty,
-    private readonly link: ManagedConnection,
+    private readonly user: TopologyUser,
+    private readonly managed: ManagedConnection,
     private readonly declarer: Declarer,
     private readonly env: Environment,
   ) {
@@ -58,17 +59,17 @@ export class TopologyReconciler {
   }
 
   /** Declared as wanted, on the live connection. */
-  get current(): boolean {
-    return !this.#stale && this.declared?.connection === this.link.connection;
+  get upToDate(): boolean {
+    return !this.#stale && this.declared?.connection === this.managed.current;
   }
 
   /** Declaring on the live connection has succeeded or failed at least once. */
   get tried(): boolean {
-    return !this.duty.active || (this.#triedOn !== undefined && this.#triedOn === this.link.connection);
+    return !this.user.active || (this.#triedOn !== undefined && this.#triedOn === this.managed.current);
   }
 
   start(): void {
-    void this.#run();
+    void inCleanContext(() => this.#run());
   }
 
   /** Declares again, with a new slice if one is given. */
@@ -79,10 +80,10 @@ export class TopologyReconciler {
     this.env.changes.notify();
   }
 
-  /** The duty's work was undone, and perhaps the topology with it. */
-  setBack(error: AmqpError): void {
-    this.#stale = this.#setback = true;
-    this.#note(error);
+  /** Declaring or consuming has failed. Everything is declared again after a backoff. */
+  fail(error: AmqpError): void {
+    this.#stale = this.#failed = true;
+    this.#report(error);
   }
 
   end(): void {
@@ -90,7 +91,7 @@ export class TopologyReconciler {
     this.env.changes.notify();
   }
 
-  /** Whether its slice has a say in where a publish goes. */
+  /** Whether its slice has the exchange or the queue that a publish goes to. */
   concerns(exchange: string, routingKey: string): boolean {
     const { exchanges, queues } = this.slice;
     return exchange === ''
@@ -98,10 +99,10 @@ export class TopologyReconciler {
       : exchanges.some(({ spec }) => spec.name === exchange);
   }
 
-  /** Declares again beside the running duty, since something seems to have been deleted. Never rejects. */
+  /** Declares again without stopping the consumer, since something seems to have been deleted. Never rejects. */
   repair(scope: 'all' | 'routes'): Promise<unknown> {
     const { declared } = this;
-    if (!this.current || !declared || this.#over || !this.duty.active) return Promise.resolve();
+    if (!this.upToDate || !declared || this.#finished || !this.user.active) return Promise.resolve();
     const last = this.#repairs[scope];
     if (last && (last.running || performance.now() - last.at < MIN_REPAIR_GAP_MS)) return last.done;
 
@@ -117,46 +118,46 @@ export class TopologyReconciler {
     return done;
   }
 
-  get #over(): boolean {
-    return this.#ended || this.link.ended;
+  get #finished(): boolean {
+    return this.#ended || this.managed.ended;
   }
 
   get #hasWork(): boolean {
-    return this.link.connection !== undefined && this.duty.active && (!this.current || this.duty.due);
+    return this.managed.current !== undefined && this.user.active && (!this.upToDate || this.user.wantsToOpen);
   }
 
   async #run(): Promise<void> {
     const { changes } = this.env;
     for (;;) {
-      await changes.until(() => this.#over || this.#hasWork);
-      if (this.#over) return;
-      const { connection } = this.link;
+      await changes.until(() => this.#finished || this.#hasWork);
+      if (this.#finished) return;
+      const connection = this.managed.current;
       if (connection === undefined) continue;
-      if (this.#setback) {
+      if (this.#failed) {
         await this.#pause(connection);
         continue;
       }
       this.busy = true;
-      await this.#step(connection).catch((error: unknown) => this.setBack(asAmqpError(error, 'PROTOCOL_ERROR')));
+      await this.#step(connection).catch((error: unknown) => this.fail(asAmqpError(error, 'PROTOCOL_ERROR')));
       this.busy = false;
       changes.notify();
     }
   }
 
-  /** A new connection is a new chance, and the link has done the waiting for it. */
+  /** A new connection is tried at once, since reconnecting has its own backoff. */
   async #pause(connection: DriverConnection): Promise<void> {
-    this.#setback = false;
+    this.#failed = false;
     if (this.#triedOn !== connection) return;
     const waitMs = this.#backoff.nextMs(this.error?.retryable === false);
-    await this.env.changes.until(() => this.#over || this.link.connection !== connection || !this.error, waitMs);
+    await this.env.changes.until(() => this.#finished || this.managed.current !== connection || !this.error, waitMs);
   }
 
   async #step(connection: DriverConnection): Promise<void> {
-    if (!this.current) {
+    if (!this.upToDate) {
       const { slice } = this;
       try {
         this.declared = await this.declarer.declare(connection, slice, this.declared, (types, problems) => {
-          if (slice === this.slice) this.duty.beforeBinding?.(types, problems);
+          if (slice === this.slice) this.user.beforeBinding?.(types, problems);
         });
       } finally {
         this.#triedOn = connection;
@@ -164,22 +165,23 @@ export class TopologyReconciler {
       this.#stale = slice !== this.slice;
       if (this.#stale) return;
     }
-    if (this.declared && this.duty.due && !this.#over) await this.duty.perform?.(this.declared);
-    if (this.#setback) return;
-    if (this.error && !isOfConnection(this.error)) this.env.log.info(this.duty.label, `Recovered ${this.duty.label}`);
+    if (this.declared && this.user.wantsToOpen && !this.#finished) await this.user.open?.(this.declared);
+    if (this.#failed) return;
+    if (this.error && !isOfConnection(this.error)) this.env.events.emit('recovered', this.user.label);
     this.error = undefined;
     this.#backoff.succeeded();
   }
 
-  #note(error: AmqpError): void {
+  #report(error: AmqpError): void {
     const isNews = error.message !== this.error?.message;
-    if (isNews && !isOfConnection(error) && !this.#over) this.env.log.error(this.duty.label, error.message);
+    if (isNews && !isOfConnection(error) && !this.#finished)
+      this.env.events.emit('setupFailed', this.user.label, error);
     this.error = error;
     this.env.changes.notify();
   }
 }
 
-/** The link logs these, once for all. */
+/** The managed connection reports these, once for all reconcilers. */
 function isOfConnection(error: AmqpError): boolean {
   return error.code === 'CONNECTION_LOST' || error.code === 'CLOSED';
 }

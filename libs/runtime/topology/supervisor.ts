@@ -3,9 +3,9 @@ import type { Driver, DriverConnection } from '../../core/driver.js';
 import { ManagedConnection } from '../connection/managed-connection.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { TopologySlice } from '../plan/plan.js';
-import type { PublishLine } from '../publishing/publish-buffer.js';
+import { inCleanContext } from '../support/async-context.js';
 import { Declarer } from './declarer.js';
-import { TopologyReconciler, type Duty } from './reconciler.js';
+import { TopologyReconciler, type TopologyUser } from './reconciler.js';
 
 const DEFAULT_REPAIR_INTERVAL_MS = 60_000;
 /** An app may publish unroutable messages all day; looking for a deleted binding each time would load the broker. */
@@ -17,18 +17,19 @@ const NOTHING: TopologySlice = { exchanges: [], queues: [], bindings: [] };
  * Owns the two connections and the reconcilers on them. Publishing and consuming don't share a connection, since a broker
  * that blocks a publisher stops reading its acks too.
  */
-export class Supervisor implements PublishLine {
+export class Supervisor {
   readonly publishing: ManagedConnection;
   /** Opened only once something consumes. */
   readonly consuming: ManagedConnection;
-  /** Keeps what no consumer declares. */
+  /** Declares what no consumer declares. */
   readonly shared: TopologyReconciler;
 
   readonly #reconcilers = new Set<TopologyReconciler>();
   readonly #consumingDeclarer: Declarer;
   readonly #unroutableAt = new Map<string, number>();
-  /** The publishing connection, and how far it is from being used. */
-  #gate: { readonly connection: DriverConnection; readonly failedRounds: number; open: boolean } | undefined;
+  /** The latest publishing connection, and whether it may be used yet. */
+  #publishingState:
+    { readonly connection: DriverConnection; readonly failedRounds: number; usable: boolean } | undefined;
   #repairTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -39,27 +40,26 @@ export class Supervisor implements PublishLine {
     this.publishing = new ManagedConnection('publishing', driver, targets, env);
     this.consuming = new ManagedConnection('consuming', driver, targets, env);
     this.#consumingDeclarer = new Declarer(this.consuming, this.#mode);
-    const duty = { label: 'the topology', active: true, due: false };
+    const user = { label: 'the topology', active: true, wantsToOpen: false };
     this.shared = new TopologyReconciler(
       NOTHING,
-      duty,
+      user,
       this.publishing,
       new Declarer(this.publishing, this.#mode),
       env,
     );
-    env.changes.observe(() => this.#updateGate());
+    env.changes.observe(() => this.#updatePublishingState());
   }
 
-  get links(): ManagedConnection[] {
-    return [this.publishing, this.consuming].filter((link) => link.started);
+  get started(): ManagedConnection[] {
+    return [this.publishing, this.consuming].filter((managed) => managed.started);
   }
 
+  /** The publishing connection, while it is open and the topology has been declared. */
   get connection(): DriverConnection | undefined {
-    return this.#gate?.open && this.#gate.connection.open ? this.#gate.connection : undefined;
-  }
-
-  get link(): ManagedConnection {
-    return this.publishing;
+    return this.#publishingState?.usable && this.#publishingState.connection.open
+      ? this.#publishingState.connection
+      : undefined;
   }
 
   start(): void {
@@ -67,24 +67,23 @@ export class Supervisor implements PublishLine {
     this.shared.start();
     const intervalMs = this.env.options.topology?.repairIntervalMs ?? DEFAULT_REPAIR_INTERVAL_MS;
     if (intervalMs === 0 || this.#mode !== 'declare') return;
-    this.#repairTimer = setInterval(
-      () => this.#everyReconciler.forEach((reconciler) => void reconciler.repair('routes')),
-      intervalMs,
-    ).unref();
+    const repairAll = () => this.#everyReconciler.forEach((reconciler) => void reconciler.repair('routes'));
+    this.#repairTimer = inCleanContext(() => setInterval(repairAll, intervalMs).unref());
   }
 
   /** A reconciler on the consuming connection. The caller starts it. */
-  keep(slice: TopologySlice, duty: Duty): TopologyReconciler {
-    const reconciler = new TopologyReconciler(slice, duty, this.consuming, this.#consumingDeclarer, this.env);
+  addReconciler(slice: TopologySlice, user: TopologyUser): TopologyReconciler {
+    const reconciler = new TopologyReconciler(slice, user, this.consuming, this.#consumingDeclarer, this.env);
     this.#reconcilers.add(reconciler);
     return reconciler;
   }
 
-  dismiss(reconciler: TopologyReconciler): void {
+  removeReconciler(reconciler: TopologyReconciler): void {
     this.#reconcilers.delete(reconciler);
     reconciler.end();
   }
 
+  /** Declares again what the plan has for this address. False if it has nothing. */
   async repair(exchange: string, routingKey: string): Promise<boolean> {
     const reconcilers =
       this.#mode === 'declare'
@@ -117,21 +116,21 @@ export class Supervisor implements PublishLine {
   }
 
   /**
-   * A new publishing connection is used only after every reconciler has had one go: the broker may have restarted, and what
+   * A new publishing connection is used only after every reconciler has tried once: the broker may have restarted, and what
    * is sent before the queues and bindings are back would be unroutable.
    */
-  #updateGate(): void {
-    const { connection } = this.publishing;
+  #updatePublishingState(): void {
+    const connection = this.publishing.current;
     const { consuming } = this;
     if (connection === undefined) {
-      this.#gate = undefined;
-    } else if (this.#gate?.connection !== connection) {
-      this.#gate = { connection, failedRounds: consuming.failedRounds, open: false };
-      consuming.nudge();
-    } else if (!this.#gate.open && this.shared.tried) {
+      this.#publishingState = undefined;
+    } else if (this.#publishingState?.connection !== connection) {
+      this.#publishingState = { connection, failedRounds: consuming.failedRounds, usable: false };
+      consuming.retryNow();
+    } else if (!this.#publishingState.usable && this.shared.tried) {
       const unreachable =
-        consuming.ended || (!consuming.connection && consuming.failedRounds > this.#gate.failedRounds);
-      this.#gate.open = unreachable || [...this.#reconcilers].every((reconciler) => reconciler.tried);
+        consuming.ended || (!consuming.current && consuming.failedRounds > this.#publishingState.failedRounds);
+      this.#publishingState.usable = unreachable || [...this.#reconcilers].every((reconciler) => reconciler.tried);
     }
   }
 }

@@ -9,21 +9,21 @@ import { readTail } from './tail.js';
 
 const STORE_TIMEOUT_MS = 10_000;
 /** How long a stream may stay silent before an offset is taken to lie beyond its end. */
-const BEYOND_END_PATIENCE_MS = 4_000;
+const OUT_OF_RANGE_WAIT_MS = 4_000;
 /** How long a start at `'next'` spends on learning where that is. */
-const ANCHOR_PATIENCE_MS = 250;
-/** The place of a reader that began on an empty stream and has finished nothing. */
+const FIND_END_WAIT_MS = 250;
+/** The offset of a reader that began on an empty stream and has finished nothing. */
 const BEFORE_FIRST = -1n;
 
-/** A reader's place would skip messages. No attempt can help, and waiting would let the stream grow past it unnoticed. */
+/** The stored offset is past the end of the stream. Retrying can't fix that, and reading on would skip messages. */
 export class OffsetOutOfRange extends AmqpError {}
 
-/** One reader's place in one stream: where to attach, and keeping that across receivers and restarts. */
+/** One reader's offset in one stream, kept across receivers and restarts. */
 export class Partition {
   readonly cursor = new Cursor();
 
-  /** The time that an age meant to the first receiver, for as long as nothing has been delivered. */
-  #anchor: StreamPosition | undefined;
+  /** The time that an age such as '1h' meant at the first attach. It is used until something has been delivered. */
+  #startTime: StreamPosition | undefined;
   #loaded = false;
   #attaches = 0;
   #saved: bigint | undefined;
@@ -39,13 +39,13 @@ export class Partition {
   /** Where a new receiver starts. Throws `OffsetOutOfRange`. */
   async attach(connection: DriverConnection, store: OffsetStore | undefined): Promise<StreamPosition> {
     const attempt = ++this.#attaches;
-    /** A slow attach may outlive its receiver, and must not move the place of the one that came after. */
+    /** A slow attach may outlive its receiver, and must not move the offset of the next one. */
     const stillCurrent = <T>(result: T): T => {
       if (attempt === this.#attaches) return result;
       throw new AmqpError('CLOSED', `A later receiver has taken over stream '${this.stream}'`);
     };
     let { done } = this.cursor;
-    // With turns, another reader has moved the offset meanwhile.
+    // With `singleActive`, another reader has moved the offset meanwhile.
     if (store && (!this.#loaded || this.options.singleActive)) {
       this.#saved = stillCurrent(await this.#load(store));
       this.#loaded = true;
@@ -53,7 +53,7 @@ export class Partition {
     }
     this.cursor.restart(done);
     if (done === undefined) {
-      const from = this.#anchor ?? (await this.#firstPosition(connection, stillCurrent));
+      const from = this.#startTime ?? (await this.#firstPosition(connection, stillCurrent));
       // Before any delivery, since the first one may crash the process.
       if (store) await this.save(store);
       return from;
@@ -108,18 +108,18 @@ export class Partition {
   async #firstPosition(connection: DriverConnection, stillCurrent: <T>(result: T) => T): Promise<StreamPosition> {
     const from = positionOf(this.options.from ?? 'next') ?? 'next';
     if (from === 'next' || from === 'last') {
-      const tail = stillCurrent(await readTail(connection, this.stream, ANCHOR_PATIENCE_MS, () => from === 'last'));
-      // As a place, so that it is stored too: a restart before the first message must not move it either.
+      const tail = stillCurrent(await readTail(connection, this.stream, FIND_END_WAIT_MS, () => from === 'last'));
+      // Kept as an offset, which is stored, so that a restart before the first message skips nothing either.
       this.cursor.restart(tail === undefined ? BEFORE_FIRST : from === 'last' ? tail.first - 1n : tail.last);
     } else if (typeof from === 'object' && 'age' in from) {
-      this.#anchor = startOfAge(from.age);
+      this.#startTime = startOfAge(from.age);
     }
     return from;
   }
 
   /** The broker accepts an offset past the end, and then withholds every new message below it. */
   async #checkWithin(connection: DriverConnection, done: bigint): Promise<void> {
-    const tail = await readTail(connection, this.stream, BEYOND_END_PATIENCE_MS, ({ last }) => last >= done);
+    const tail = await readTail(connection, this.stream, OUT_OF_RANGE_WAIT_MS, ({ last }) => last >= done);
     if (tail !== undefined && tail.last >= done) return;
     const end = tail === undefined ? 'is empty' : `ends at offset ${tail.last}`;
     const fix = this.options.offsets

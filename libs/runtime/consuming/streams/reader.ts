@@ -11,14 +11,14 @@ const DEFAULT_SAVE_INTERVAL_MS = 1_000;
 const LEAVE_TIMEOUT_MS = 10_000;
 
 /**
- * Makes a stream look like a queue to its consumer: one receiver, over however many partitions, that goes on where the
- * last one's finished work ended.
+ * Makes a stream look like a queue to its consumer: one receiver for all its partitions, which starts after the last
+ * message that the receiver before it finished.
  */
 export class StreamReader {
   readonly #partitions = new Map<string, Partition>();
   readonly #filter: StreamOptions['filter'];
   readonly #progress = new Monitor();
-  /** Spares a plain stream's messages the lookup. */
+  /** Set for a stream with one partition, to save a lookup per message. */
   #only: Partition | undefined;
 
   constructor(
@@ -42,7 +42,7 @@ export class StreamReader {
     const names = (await connection.partitionsOf?.(options.queue)) ?? [options.queue];
     const partitions = names.map((name) => this.#partitionOf(name));
     this.#only = partitions.length === 1 ? partitions[0] : undefined;
-    /** Those that this reader may store the offset of: with turns, only while it is its turn. */
+    /** The partitions whose offset this reader may store: with `singleActive`, only those where it is active. */
     const held = new Set(this.options.singleActive ? [] : partitions);
 
     const opened = await Promise.allSettled(
@@ -63,7 +63,7 @@ export class StreamReader {
     const closed = Promise.race(receivers.map((receiver) => receiver.closed)).then(async (error) => {
       clearInterval(timer);
       await closeAll();
-      // Whoever has the turn now may be further on, and the broker's store went with the connection.
+      // The reader that is active now may be further on, and the broker's store needs the connection that just ended.
       if (!this.options.singleActive && this.options.offsets !== 'broker') await saveAll(held);
       return error;
     });

@@ -11,13 +11,13 @@ export interface Tail {
 }
 
 /**
- * Finds where a stream ends, which no protocol tells: it reads from the last chunk until `enough` holds or `patienceMs`
+ * Finds where a stream ends, which no protocol tells: it reads from the last chunk until `enough` holds or `waitMs`
  * have passed. `undefined` if nothing came.
  */
 export async function readTail(
   connection: DriverConnection,
   queue: string,
-  patienceMs: number,
+  waitMs: number,
   enough: (tail: Tail) => boolean,
 ): Promise<Tail | undefined> {
   const progress = new Monitor();
@@ -34,9 +34,9 @@ export async function readTail(
     ended = error ?? new AmqpError('CLOSED', 'The connection was closed');
     progress.notify();
   });
-  await progress.until(() => ended !== undefined || (tail !== undefined && enough(tail)), patienceMs);
+  await progress.until(() => ended !== undefined || (tail !== undefined && enough(tail)), waitMs);
   if (ended) throw ended;
-  // Stopping is a round trip, so what was only slow still comes, and silence that was the network's shows.
+  // Stopping is a round trip: slow deliveries arrive before it ends, and a dead connection is noticed.
   await receiver.stop();
   await receiver.close();
   // The receiver may have had a connection of its own, to a replica's node.

@@ -1,16 +1,12 @@
-/** Runs a schema, and puts what it finds into words. */
+/** Runs a Standard Schema. */
 import { AmqpError } from '../../../core/errors.js';
 import type { SchemaIssue, SchemaResult, StandardSchema } from '../../../core/standard-schema.js';
-import { isThenable, within } from '../../support/promises.js';
+import { andThen, isThenable, within, type Eventually } from '../../support/promises.js';
 
 const MAX_LISTED_ISSUES = 10;
 const MAX_ISSUE_LENGTH = 200;
-const MAX_UNCHECKED_REPLIES = 10_000;
 
-/** A schema's answer: at once, unless the schema is asynchronous. */
-export type Eventually<T> = T | Promise<T>;
-
-/** A value's way out of a schema, or why it has none. */
+/** A schema's output, or its problems in words. */
 export type Checked =
   { readonly value: unknown; readonly problems?: undefined } | { readonly problems: readonly string[] };
 
@@ -19,25 +15,19 @@ export function check(schema: StandardSchema, value: unknown): Eventually<Checke
   return andThen(schema['~standard'].validate(value), read);
 }
 
-/** `then` for what may be there already, so that a synchronous schema costs no promise. */
-export function andThen<T, U>(value: Eventually<T>, next: (value: T) => Eventually<U>): Eventually<U> {
-  return isThenable(value) ? Promise.resolve(value).then(next) : next(value);
-}
-
-/** Fails with `TIMEOUT` if the answer takes longer than `timeoutMs`, and with the signal's reason if that aborts. */
-export function inTime<T>(answer: Eventually<T>, timeoutMs: number, signal?: AbortSignal): Eventually<T> {
+/** As `check`, but fails with `TIMEOUT` after `timeoutMs`, and with a signal's reason if one of `signals` aborts. */
+export function checkInTime(
+  schema: StandardSchema,
+  value: unknown,
+  timeoutMs: number,
+  signals: readonly (AbortSignal | undefined)[] = [],
+): Eventually<Checked> {
+  const answer = check(schema, value);
   if (!isThenable(answer)) return answer;
   const late = (): Error =>
-    signal?.aborted
-      ? (signal.reason as Error)
-      : new AmqpError('TIMEOUT', `the schema gave no answer within ${timeoutMs} ms`);
-  return within(answer, timeoutMs, signal, late, { keepsProcessAlive: false });
-}
-
-/** A stream of replies can't be slowed down to an asynchronous schema's pace. Throws if too many wait already. */
-export function limitUnchecked(waiting: number): void {
-  if (waiting < MAX_UNCHECKED_REPLIES) return;
-  throw new AmqpError('BUFFER_FULL', `${waiting} replies wait for their schema; slow the stream`);
+    (signals.find((signal) => signal?.aborted)?.reason as Error | undefined) ??
+    new AmqpError('TIMEOUT', `the schema gave no answer within ${timeoutMs} ms`);
+  return within(answer, timeoutMs, signals, late, { keepsProcessAlive: false });
 }
 
 function read(result: SchemaResult): Checked {

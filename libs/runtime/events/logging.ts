@@ -1,0 +1,62 @@
+import { messageOf } from '../../core/errors.js';
+import type { IncomingMessage } from '../message/handler-call.js';
+import { deadQueueName } from '../message/stored-format.js';
+import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
+import type { Log } from '../support/log.js';
+import type { ConnectionRole, Events, FailureAction } from './events.js';
+
+/** Writes a log line for each event that an operator should know of. */
+export function logEvents(events: Events, log: Log): void {
+  const topicOf = (role: ConnectionRole) => `the ${role} connection`;
+  const warn = (role: ConnectionRole, what: string) => log.warn(topicOf(role), `The ${role} connection ${what}`);
+  events.on('connected', (role, broker, again) =>
+    log.info(topicOf(role), `${again ? 'Reconnected' : 'Connected'} to ${broker} for ${role}`),
+  );
+  events.on('connectFailed', (role, error) => warn(role, `can't be opened: ${error.message}`));
+  events.on('disconnected', (role, error) => warn(role, `ended: ${error.message}`));
+  events.on('credentialsFailed', (role, error) => warn(role, `couldn't refresh its credentials: ${messageOf(error)}`));
+  events.on('blocked', (role, reason) => {
+    if (reason === undefined) log.info(topicOf(role), 'The broker takes messages again');
+    else warn(role, `is blocked by the broker: ${reason}. Publishes wait until their deadline`);
+  });
+  events.on('setupFailed', (owner, error) => log.error(owner, error.message));
+  events.on('recovered', (owner) => log.info(owner, `Recovered ${owner}`));
+  events.on('drainTimedOut', (handlers, timeoutMs) => {
+    const problem = `${handlers.join(', ')} didn't finish within shutdownTimeoutMs (${timeoutMs} ms)`;
+    log.warn('the drain', `${problem}; their unfinished messages go back to their queues`);
+  });
+  events.on('unobserved', (what, error) =>
+    log.error(`unobserved ${what} failures`, `A ${what} failed, and nothing awaited it: ${messageOf(error)}`),
+  );
+  events.on('failed', ({ name }, message, error, action) => {
+    const line = `${describeFailure(name, message, error)}. ${describeAction(message, action)}`;
+    if (typeof action === 'number') log.warn(`${name}'s retries`, line);
+    else log.error(`${name}'s failures`, line, error instanceof Unprocessable ? undefined : error);
+  });
+  events.on('copyFailed', ({ name }, queue, error, final) => {
+    const problem = final
+      ? `can't park a message, so it stays unacked and takes up a place in the prefetch`
+      : `can't copy a message to '${queue}', so it stays unacked for now`;
+    log.error(`${name}'s copies`, `${name}: ${problem}: ${error.message}`);
+  });
+}
+
+function describeFailure(handler: string, { context, matched }: IncomingMessage, error: unknown): string {
+  const { messageId } = context.properties;
+  const message = `${messageId === undefined ? 'a message' : `message ${messageId}`} with key '${context.routingKey}'`;
+  const what = error instanceof Unprocessable ? `can't take ${message} (${error.reason})` : `failed on ${message}`;
+  const subject = matched ? handler : `Queue '${context.queue}'`;
+  return `${subject} ${what}, attempt ${context.attempt}: ${describeError(causeOf(error))}`;
+}
+
+function describeAction({ context }: IncomingMessage, action: FailureAction): string {
+  if (typeof action === 'number') return `Retrying in ${action} ms`;
+  return {
+    park: `Parking it in '${deadQueueName(context.queue)}'`,
+    deadLetter: 'Rejecting it to the dead-letter exchange',
+    reject: 'Rejecting it',
+    discard: context.offset === undefined ? 'Discarding it' : 'Skipping it',
+    stop: 'Stopping there',
+    none: 'It was settled before',
+  }[action];
+}

@@ -1,0 +1,110 @@
+import type { AsyncResource } from 'node:async_hooks';
+import type { Delivery } from '../../core/driver.js';
+import type { AmqpContext } from '../options/context.js';
+import { isThenable } from '../support/promises.js';
+
+export type Emit = (value: unknown) => void;
+
+/** The answer to one request. It is sent once: whichever of `finish` and `fail` comes second does nothing. */
+export interface Reply {
+  /** Set if the caller takes a stream of values. Throws once the stream can't go on. */
+  readonly emit: Emit | undefined;
+  /** Whether any reply, even an error, acks the request as handled, whatever the handler's `ack` option. */
+  readonly acks: boolean;
+  /** Sends the handler's result, or ends the stream. Rejects if the result can't be sent as it is. */
+  finish(result: unknown): Promise<void>;
+  /** Sends what the caller may learn of `error`. Never rejects. */
+  fail(error: unknown): Promise<void>;
+}
+
+/** One attempt at handling one message. */
+export interface IncomingMessage {
+  readonly delivery: Delivery;
+  readonly context: AmqpContext;
+  /** False if no handler of its queue takes it. */
+  readonly matched: boolean;
+  /** True once ack, retry or park has been chosen. The broker may not have been told yet. */
+  readonly decided: boolean;
+  /** Set once it has failed, also by `context.retry()` or `context.deadLetter()`. */
+  readonly failure: { readonly error: unknown } | undefined;
+  /** Set on a request. */
+  reply: Reply | undefined;
+  /** Fails this message alone, as if its handler had thrown `error`. */
+  fail(error: unknown): void;
+}
+
+/** One call of a handler on its way through the extensions, which may change it in place. */
+export interface HandlerCall {
+  /** One, unless the handler takes batches. */
+  messages: readonly IncomingMessage[];
+  /** The handler's first argument: an array for a batch. `undefined` until the `decoding` extension has run. */
+  payload: unknown;
+  /** The handler's second argument. */
+  context: AmqpContext | AmqpContext[];
+  /** Set if the values of an Observable that the handler returns go to a caller one by one. */
+  emit: Emit | undefined;
+  /** Set by `AmqpServer`: the message pattern that chose the method. */
+  pattern: string | undefined;
+  /** Set by an extension whose async context should also cover the reply, the ack and the log of a failure. */
+  settleIn: AsyncResource | undefined;
+}
+
+/** Runs a handler, or wraps what does. Returns the handler's result or a promise of it, and fails by throwing or rejecting. */
+export type Invoke = (call: HandlerCall) => unknown;
+
+type Read = (payload: unknown, message: IncomingMessage) => unknown;
+
+/**
+ * Replaces each payload by what `read` gives for it, and then calls `next`. An item of a batch on which `read` fails
+ * fails alone, and the others go on. It makes a promise only if `read` does.
+ */
+export function readPayloads(call: HandlerCall, read: Read, next: Invoke): unknown {
+  if (Array.isArray(call.context)) return readBatch(call, read, next);
+  const payload = read(call.payload, call.messages[0]);
+  return isThenable(payload) ? continueLater(call, payload, next) : continueWith(call, payload, next);
+}
+
+function continueWith(call: HandlerCall, payload: unknown, next: Invoke): unknown {
+  call.payload = payload;
+  return next(call);
+}
+
+async function continueLater(call: HandlerCall, payload: PromiseLike<unknown>, next: Invoke): Promise<unknown> {
+  return continueWith(call, await payload, next);
+}
+
+function readBatch(call: HandlerCall, read: Read, next: Invoke): unknown {
+  const [messages, given] = [call.messages, call.payload as unknown[] | undefined];
+  const valid: IncomingMessage[] = [];
+  const payloads: unknown[] = [];
+  const keep = (message: IncomingMessage, payload: unknown): void => {
+    valid.push(message);
+    payloads.push(payload);
+  };
+
+  function readFrom(start: number): unknown {
+    for (let index = start; index < messages.length; index++) {
+      const message = messages[index];
+      try {
+        const payload = read(given?.[index], message);
+        if (isThenable(payload)) return awaitItem(index, payload);
+        keep(message, payload);
+      } catch (error) {
+        message.fail(error);
+      }
+    }
+    call.messages = valid;
+    call.context = valid.map(({ context }) => context);
+    return valid.length > 0 ? continueWith(call, payloads, next) : undefined;
+  }
+
+  async function awaitItem(index: number, payload: PromiseLike<unknown>): Promise<unknown> {
+    try {
+      keep(messages[index], await payload);
+    } catch (error) {
+      messages[index].fail(error);
+    }
+    return readFrom(index + 1);
+  }
+  return readFrom(0);
+}

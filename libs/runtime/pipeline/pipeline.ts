@@ -1,0 +1,75 @@
+import { AmqpError, asAmqpError, messageOf } from '../../core/errors.js';
+import { refused } from '../message/errors.js';
+import type { Invoke } from '../message/handler-call.js';
+import {
+  destinationOf,
+  type Address,
+  type Done,
+  type OutgoingMessage,
+  type Send,
+} from '../message/outgoing-message.js';
+import type { HandlerPlan, TopologySource } from '../plan/plan.js';
+import { inCleanContext } from '../support/async-context.js';
+import { within } from '../support/promises.js';
+import type { Environment } from './environment.js';
+import type { Extension, FlowControl } from './extension.js';
+
+/** Composes the extensions. A message passes them first to last on its way in, and last to first on its way out. */
+export class Pipeline {
+  readonly #send: Send;
+  readonly #closed = new AbortController();
+
+  constructor(
+    private readonly extensions: readonly Extension[],
+    private readonly env: Environment,
+  ) {
+    const transmit: Send = (message, done) => message.transmit(message, done);
+    this.#send = extensions.reduce((next, extension) => extension.publish?.(next) ?? next, transmit);
+  }
+
+  get topologies(): TopologySource[] {
+    return this.extensions.flatMap(({ topology }) => topology ?? []);
+  }
+
+  /** Never throws: a failure goes to `done`. */
+  send(message: OutgoingMessage, done: Done): void {
+    try {
+      this.#send(message, done);
+    } catch (error) {
+      done(this.refuse(message.kind, message, error));
+    }
+  }
+
+  /** Reports a message that didn't get through the pipeline, and returns the error for its sender. */
+  refuse(kind: OutgoingMessage['kind'], address: Address, thrown: unknown): AmqpError {
+    const cause = asAmqpError(thrown, 'INVALID_MESSAGE');
+    const error = kind === 'reply' || cause.code === 'NOT_SENT' ? cause : refused(destinationOf(address), cause);
+    this.env.events.emit('sendRefused', kind, address, error);
+    return error;
+  }
+
+  /** The handler with every extension around it. */
+  compose(handler: HandlerPlan, flow: FlowControl): Invoke {
+    for (const extension of this.extensions) extension.admit?.(handler, flow);
+    return this.extensions.reduceRight((next, extension) => extension.consume?.(handler, next) ?? next, handler.invoke);
+  }
+
+  start(): void {
+    for (const extension of this.extensions) inCleanContext(() => extension.start?.(this.#closed.signal));
+  }
+
+  /** Never rejects: the shutdown goes on whatever an extension does. */
+  async drain(leftMs: number): Promise<void> {
+    const late = () => new Error('shutdownTimeoutMs has passed');
+    const draining = this.extensions
+      .filter((extension) => extension.drain !== undefined)
+      .map(async (extension) => extension.drain?.(leftMs))
+      .map((work) => within(work, Math.max(0, leftMs), undefined, late));
+    const warn = (error: unknown) => this.env.log.warn('the drain', `The drain is incomplete: ${messageOf(error)}`);
+    await Promise.all(draining.map((work) => work.catch(warn)));
+  }
+
+  close(): void {
+    this.#closed.abort(new AmqpError('CLOSED', 'the connection has closed'));
+  }
+}

@@ -1,0 +1,36 @@
+import { messageOf } from '../../core/errors.js';
+import { causeOf, Unprocessable } from '../message/unprocessable.js';
+import { RPC_HEADER } from './headers.js';
+import type { ReplyFormat } from './reply-writer.js';
+
+const GENERIC_ERROR = { message: 'Internal server error' };
+const MAX_SUMMARY_LENGTH = 500;
+
+/**
+ * Writes replies in the plain format: a bare body, with errors and the end of a stream in headers. `disclose` gives what
+ * a caller may learn of an error, or `undefined` for nothing.
+ */
+export function plainFormat(disclose: (error: unknown) => unknown): ReplyFormat {
+  return {
+    takesStream: (request) => Boolean(request.properties.headers?.[RPC_HEADER.stream]),
+    value: (payload) => ({ payload }),
+    result: (payload) => ({ payload }),
+    count: (count) => ({ payload: undefined, headers: { [RPC_HEADER.end]: count } }),
+    isExpected: (error) => !isUnhandled(error) && disclose(causeOf(error)) !== undefined,
+    error(error) {
+      const payload = (isUnhandled(error) ? { message: error.message } : disclose(causeOf(error))) ?? GENERIC_ERROR;
+      return { payload, headers: { [RPC_HEADER.error]: summaryOf(payload) }, untransformed: true };
+    },
+  };
+}
+
+/** The request never reached the handler or its pipes and guards, so the error is ours and holds nothing of the app's. */
+function isUnhandled(error: unknown): error is Unprocessable {
+  return error instanceof Unprocessable && error.reason !== 'invalid' && error.reason !== 'refused';
+}
+
+function summaryOf(content: unknown): string {
+  const { message } = content as { message?: unknown };
+  const summary = Array.isArray(message) ? message.map(messageOf).join('; ') : messageOf(content);
+  return summary.slice(0, MAX_SUMMARY_LENGTH);
+}
