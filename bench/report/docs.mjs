@@ -1,7 +1,7 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import * as prettier from 'prettier';
 import { ROOT } from '../../scripts/run.mjs';
+import { rewriteBlocks } from '../../test/docs/generated.mjs';
 import { chart } from './chart.mjs';
 import { report } from './tables.mjs';
 
@@ -12,18 +12,11 @@ export async function rewriteDocs(saved) {
   const results = { lanes: Object.assign({}, ...saved.map((run) => run.lanes)) };
   const svg = chart(results);
   if (svg) writeFileSync(join(ROOT, 'docs/performance.svg'), svg);
-  const blocks = {
+  await rewriteBlocks(PAGE, {
     chart: svg ? '![Client CPU per message, beside the peers](performance.svg)' : '',
     environment: [...new Set(saved.map(describe))].join('\n\n'),
     tables: report(results),
-  };
-  let page = readFileSync(PAGE, 'utf8');
-  for (const [name, content] of Object.entries(blocks)) {
-    const block = new RegExp(`(<!-- generated:${name} -->).*?(<!-- /generated -->)`, 's');
-    if (!block.test(page)) throw new Error(`docs/performance.md has no generated block "${name}".`);
-    page = page.replace(block, (_, start, end) => [start, content, end].join('\n\n'));
-  }
-  writeFileSync(PAGE, await prettier.format(page, { ...(await prettier.resolveConfig(PAGE)), filepath: PAGE }));
+  });
 }
 
 function describe({ environment, failures }) {

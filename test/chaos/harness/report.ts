@@ -1,4 +1,5 @@
-/** Times are never asserted. They go into a table that is printed at the end, ready for the docs. */
+/** Times are never asserted. They go into a table that is printed at the end. */
+import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import type { Accounts } from './ledger.js';
 import { seed } from './random.js';
@@ -20,10 +21,13 @@ export function report(fault: string, accounts: Accounts, measured = ''): void {
   rows.push([fault, count(published), failures.join(', ') || '0', ...counts, measured]);
 }
 
+/** Also saves it to `CHAOS_REPORT_FILE`, from which test/docs/measure-faults.mjs takes it into the manual. */
 export function printReport(brokerVersion: string): void {
   const head = ['Fault', 'Published', 'Failed publishes', 'Parked', 'Duplicates', 'Lost', 'Measured'];
   const table = [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`);
   const machine = `${availableParallelism()} cores (${cpus()[0].model}), load average ${loadavg()[1].toFixed(1)}`;
-  const setting = `CHAOS_SEED=${seed}, RabbitMQ ${brokerVersion}, Node ${process.versions.node}, ${machine}.`;
-  process.stdout.write(['', setting, '', ...table, '', ''].join('\n'));
+  const setting = `\`CHAOS_SEED=${seed}\`, RabbitMQ ${brokerVersion}, Node ${process.versions.node}, ${machine}.`;
+  const text = [setting, '', ...table].join('\n');
+  process.stdout.write(`\n${text}\n\n`);
+  if (process.env.CHAOS_REPORT_FILE) writeFileSync(process.env.CHAOS_REPORT_FILE, text);
 }
