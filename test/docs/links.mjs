@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { ROOT } from '../../scripts/run.mjs';
 import { readPage } from './pages.mjs';
@@ -8,23 +8,23 @@ const CODE_SPAN = /(`+).*?\1/g;
 const TARGET = /(?:\]\(<?|^\s*\[[^\]]+\]:\s*<?|\b(?:href|src)=")([^\s)>"]+)/g;
 const ELSEWHERE = /^([a-z][a-z\d+.-]*:|\/\/)/i;
 
-/** Every relative link of a page whose file or heading isn't there, as `{ path, line, message }`. */
-export function checkLinks(page) {
+/** Every relative link of a page whose file or heading isn't there under `root`, as `{ path, line, message }`. */
+export function checkLinks(page, root = ROOT) {
   return page.prose.flatMap((text, index) =>
     [...text.replace(CODE_SPAN, '').matchAll(TARGET)]
-      .map(([, target]) => (ELSEWHERE.test(target) ? undefined : problemWith(target, page)))
+      .map(([, target]) => (ELSEWHERE.test(target) ? undefined : problemWith(target, page, root)))
       .filter((message) => message !== undefined)
       .map((message) => ({ path: page.path, line: index + 1, message })),
   );
 }
 
-function problemWith(target, page) {
+function problemWith(target, page, root) {
   const [file, anchor] = target.split('#').map(decodeURIComponent);
   const path = file === '' ? page.path : posix.join(posix.dirname(page.path), file);
-  if (file !== '' && (path.startsWith('../') || !existsSync(join(ROOT, path))))
+  if (file !== '' && (path.startsWith('../') || !existsSync(join(root, path))))
     return `The link to ${target} leads to no file.`;
   if (anchor === undefined || !path.endsWith('.md')) return undefined;
-  const anchors = anchorsOf(file === '' ? page : readPage(path));
+  const anchors = anchorsOf(file === '' ? page : readPage(path, readFileSync(join(root, path), 'utf8')));
   return anchors.includes(anchor) ? undefined : `The link to ${target} leads to no heading of ${path}.`;
 }
 

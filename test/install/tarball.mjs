@@ -3,9 +3,18 @@ import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import ts from 'typescript';
 import { MANIFEST, ROOT } from '../../scripts/run.mjs';
+import { checkLinks } from '../docs/links.mjs';
+import { readPage } from '../docs/pages.mjs';
 import { Folder, INSTALL_TIMEOUT_MS } from './folder.mjs';
 
-const BESIDE_THE_CODE = ['LICENSE', 'README.md', 'dist/esm/package.json', 'package.json'];
+const BESIDE_THE_CODE = [
+  'CONTRIBUTING.md',
+  'LICENSE',
+  'README.md',
+  'dist/esm/package.json',
+  'package.json',
+  ...filesIn(join(ROOT, 'docs')).map((path) => `docs/${path}`),
+].sort();
 
 /** Builds and packs the checkout, and resolves with the tarball's path. */
 export async function pack(sandbox) {
@@ -18,11 +27,23 @@ export async function checkTarball(sandbox, tarball) {
   const checkout = new Folder(sandbox, ROOT);
   const tool = (name) => join(ROOT, 'node_modules/.bin', name);
   await checkout.step('the tarball unpacks', ['tar', '-xzf', tarball, '-C', sandbox.folder]);
-  checkContents(join(sandbox.folder, 'package'));
+  const unpacked = join(sandbox.folder, 'package');
+  checkPages(unpacked);
+  checkContents(unpacked);
   await checkout.step('publint', [tool('publint'), 'run', tarball, '--strict']);
   await checkout.step('arethetypeswrong', [tool('attw'), tarball, '--no-definitely-typed'], {
     prints: /No problems found/,
   });
+}
+
+/** Someone who reads the manual in node_modules has nothing but the tarball. */
+function checkPages(folder) {
+  const pages = filesIn(folder).filter((path) => path.endsWith('.md'));
+  const problems = pages
+    .flatMap((path) => checkLinks(readPage(path, readFileSync(join(folder, path), 'utf8')), folder))
+    .map(({ path, line, message }) => `${path}:${line}: ${message}`);
+  assert.ok(problems.length === 0, `The tarball has dead links:\n${problems.join('\n')}`);
+  console.log(`ok the links of the tarball's ${pages.length} pages resolve inside it`);
 }
 
 function checkContents(folder) {
@@ -34,11 +55,13 @@ function checkContents(folder) {
 
   const targets = Object.values(MANIFEST.exports).flatMap((to) => (to.import ? [to.import, to.require] : []));
   const needed = modulesReachedFrom([...bins, ...targets], folder);
-  const others = readdirSync(folder, { recursive: true })
-    .filter((path) => statSync(join(folder, path)).isFile())
-    .filter((path) => !needed.has(path.replace(/\.d\.ts$/, '.js')));
+  const others = filesIn(folder).filter((path) => !needed.has(path.replace(/\.d\.ts$/, '.js')));
   assert.deepEqual(others.sort(), BESIDE_THE_CODE, `The tarball holds what nothing imports: ${others.join(', ')}`);
   console.log(`ok the tarball holds the ${needed.size} modules that are imported, and an executable bin`);
+}
+
+function filesIn(folder) {
+  return readdirSync(folder, { recursive: true }).filter((path) => statSync(join(folder, path)).isFile());
 }
 
 /** Follows the imports of each module's code and of its declarations. */
