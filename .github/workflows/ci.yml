@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # test:compat builds the released commits, and with no credentials kept it may be unable to fetch them.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: 20
