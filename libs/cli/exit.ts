@@ -1,20 +1,20 @@
 import { AmqpError, messageOf } from '../core/errors.js';
 
 /** Scripts depend on these. docs/cli.md lists them. */
-export const EXIT = {
-  done: 0,
-  different: 1,
+export const EXIT_CODE = {
+  success: 0,
+  topologyDiffers: 1,
   usage: 2,
-  module: 3,
-  broker: 4,
-  unconfirmed: 5,
+  moduleFailed: 3,
+  brokerFailed: 4,
+  purgeNotConfirmed: 5,
   unexpected: 70,
   SIGINT: 130,
   SIGTERM: 143,
 } as const;
 
-/** Ends the command with a message that says all, so no stack is shown. */
-export class Failure extends Error {
+/** Ends the command with an exit code. The message explains the failure in full, so no stack trace is printed. */
+export class CommandError extends Error {
   constructor(
     readonly exitCode: number,
     message: string,
@@ -23,14 +23,17 @@ export class Failure extends Error {
   }
 }
 
-export function usageError(message: string): Failure {
-  return new Failure(EXIT.usage, message);
+export function usageError(message: string): CommandError {
+  return new CommandError(EXIT_CODE.usage, message);
 }
 
-export function asFailure(error: unknown): Failure {
-  if (error instanceof Failure) return error;
+export function toCommandError(error: unknown): CommandError {
+  if (error instanceof CommandError) return error;
   if (!(error instanceof AmqpError)) {
-    return new Failure(EXIT.unexpected, (error instanceof Error && error.stack) || messageOf(error));
+    return new CommandError(EXIT_CODE.unexpected, (error instanceof Error && error.stack) || messageOf(error));
   }
-  return new Failure(error.code === 'TOPOLOGY_MISMATCH' ? EXIT.different : EXIT.broker, error.message);
+  return new CommandError(
+    error.code === 'TOPOLOGY_MISMATCH' ? EXIT_CODE.topologyDiffers : EXIT_CODE.brokerFailed,
+    error.message,
+  );
 }

@@ -1,16 +1,19 @@
-import { COMMANDS, GROUPS, optionOf, type OptionName } from './options.js';
+import { COMMANDS, COMMAND_GROUPS, optionDefinition, type OptionName } from './options.js';
 
-const EXIT_CODES = [
+const EXIT_CODES_HELP = [
   'Exit codes: 0 done, 1 the topology differs, 2 wrong usage, 3 the module failed to load,',
   '4 the broker failed or refused, 5 not confirmed, 70 unexpected, 130 or 143 interrupted',
 ];
 
-/** For a command, a group of them, or with the empty string for all. */
-export function helpFor(topic: string): string[] {
-  const commands = Object.entries(COMMANDS).filter(([name]) => name.startsWith(topic));
-  const groups = Object.entries(GROUPS).filter(([name]) => topic === '' || topic.startsWith(name));
-  const options = topic === '' ? (['url', 'json', 'version'] as const) : commands.flatMap(([, { options }]) => options);
-  const operandOf = (command: string) => GROUPS[command.split(' ')[0]].operand;
+/** The help for one command, for a group of commands, or for all of them if `commandPrefix` is empty. */
+export function helpFor(commandPrefix: string): string[] {
+  const commands = Object.entries(COMMANDS).filter(([name]) => name.startsWith(commandPrefix));
+  const groups = Object.entries(COMMAND_GROUPS).filter(
+    ([name]) => commandPrefix === '' || commandPrefix.startsWith(name),
+  );
+  const options =
+    commandPrefix === '' ? (['url', 'json', 'version'] as const) : commands.flatMap(([, { options }]) => options);
+  const operandOf = (command: string) => COMMAND_GROUPS[command.split(' ')[0]].operand;
   return [
     'Usage: nestjs-amqp-kit <command> [options]',
     ...section(
@@ -23,12 +26,12 @@ export function helpFor(topic: string): string[] {
     ),
     ...section('Options', [...new Set<OptionName>([...options, 'help'])].map(optionRow)),
     '',
-    ...EXIT_CODES,
+    ...EXIT_CODES_HELP,
   ];
 }
 
 function optionRow(name: OptionName): string[] {
-  const { short, value, help } = optionOf(name);
+  const { short, value, help } = optionDefinition(name);
   return [`${short ? `-${short}, ` : ''}--${name}${value ? ` <${value}>` : ''}`, help];
 }
 

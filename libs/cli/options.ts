@@ -1,7 +1,7 @@
-/** What can be typed: the commands, their options, and the words that `--help` has for them. */
+/** The commands, their options, and their `--help` texts. */
 
-interface Option {
-  /** How help names its value. A switch has none. */
+interface OptionDefinition {
+  /** The placeholder for the option's value in the help. A boolean flag has none. */
   readonly value?: string;
   readonly short?: string;
   readonly help: string;
@@ -29,41 +29,44 @@ export const OPTIONS = {
   limit: { value: 'count', help: `At most this many, oldest first, or 'all'. Default: 100 for list, else all` },
   'dry-run': { help: 'Show what would be done, and change nothing' },
   yes: { short: 'y', help: `Don't ask. Needed without a terminal` },
-} as const satisfies Record<string, Option>;
+} as const satisfies Record<string, OptionDefinition>;
 
 export type OptionName = keyof typeof OPTIONS;
-export type Values = {
+export type OptionValues = {
   readonly [Name in OptionName]?: (typeof OPTIONS)[Name] extends { value: string } ? string : true;
 };
 
-const MODULE = ['export', 'connection', 'load-timeout', 'url', 'json'] as const;
-const FILTERS = ['key', 'reason', 'error', 'handler', 'id', 'older-than', 'newer-than', 'limit'] as const;
+const TOPOLOGY_OPTIONS = ['export', 'connection', 'load-timeout', 'url', 'json'] as const;
+const FILTER_OPTIONS = ['key', 'reason', 'error', 'handler', 'id', 'older-than', 'newer-than', 'limit'] as const;
 
-interface Command {
+interface CommandDefinition {
   readonly help: string;
   readonly options: readonly OptionName[];
 }
 
-export const COMMANDS: Readonly<Record<string, Command>> = {
-  'topology show': { help: 'Print the exchanges, queues, bindings and handlers', options: MODULE },
+export const COMMANDS: Readonly<Record<string, CommandDefinition>> = {
+  'topology show': { help: 'Print the exchanges, queues, bindings and handlers', options: TOPOLOGY_OPTIONS },
   'topology diff': {
     help: 'List what the broker lacks or has otherwise; changes nothing',
-    options: ['management-url', ...MODULE],
+    options: ['management-url', ...TOPOLOGY_OPTIONS],
   },
-  'topology apply': { help: 'Declare what is missing; deletes nothing', options: ['dry-run', ...MODULE] },
+  'topology apply': { help: 'Declare what is missing; deletes nothing', options: ['dry-run', ...TOPOLOGY_OPTIONS] },
   'topology export': {
     help: 'Write RabbitMQ definitions, AsyncAPI or a Mermaid diagram',
-    options: ['format', ...MODULE],
+    options: ['format', ...TOPOLOGY_OPTIONS],
   },
-  'dead list': { help: 'Print parked messages; they stay parked', options: [...FILTERS, 'url', 'json'] },
-  'dead replay': { help: 'Send parked messages back to their queue', options: [...FILTERS, 'dry-run', 'url', 'json'] },
+  'dead list': { help: 'Print parked messages; they stay parked', options: [...FILTER_OPTIONS, 'url', 'json'] },
+  'dead replay': {
+    help: 'Send parked messages back to their queue',
+    options: [...FILTER_OPTIONS, 'dry-run', 'url', 'json'],
+  },
   'dead purge': {
     help: 'Delete parked messages, after asking',
-    options: [...FILTERS, 'dry-run', 'yes', 'url', 'json'],
+    options: [...FILTER_OPTIONS, 'dry-run', 'yes', 'url', 'json'],
   },
 };
 
-export const GROUPS: Readonly<Record<string, { readonly operand: string; readonly help: string }>> = {
+export const COMMAND_GROUPS: Readonly<Record<string, { readonly operand: string; readonly help: string }>> = {
   topology: {
     operand: '[module]',
     help: 'A compiled Nest module. Default: dist/app.module.js or dist/src/app.module.js',
@@ -71,6 +74,6 @@ export const GROUPS: Readonly<Record<string, { readonly operand: string; readonl
   dead: { operand: '<queue>', help: `The work queue's name, without '.dead'` },
 };
 
-export function optionOf(name: OptionName): Option {
+export function optionDefinition(name: OptionName): OptionDefinition {
   return OPTIONS[name];
 }

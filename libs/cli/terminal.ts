@@ -1,111 +1,117 @@
 import { createInterface } from 'node:readline';
-import { EXIT } from './exit.js';
-import { plain, withoutPasswords } from './text.js';
+import { EXIT_CODE } from './exit.js';
+import { escapeUnprintable, maskPasswords } from './text.js';
 
 const PROGRESS_EVERY_MS = { terminal: 200, log: 2_000 };
 const CLEAR_LINE = '\r\x1b[K';
 
-/** The process's streams and signals. Results go to stdout, and all else to stderr. */
+/** The process's standard streams and signals. Results go to stdout, and everything else to stderr. */
 export class Terminal {
-  /** The exit code of the signal that came, if any. */
-  interruption: number | undefined;
-  /** Why stdout takes no more. A reader that has left, as `head` does, is no fault. */
+  /** The exit code for the SIGINT or SIGTERM that was received, if any. */
+  signalExitCode: number | undefined;
+  /** Why writing to stdout failed. Stays unset if the reader just closed the pipe, as `head` does. */
   outputError: Error | undefined;
 
-  readonly #stop = new AbortController();
+  readonly #abortController = new AbortController();
   #outputEnded = false;
-  #progressAt = performance.now();
-  #showsProgress = false;
-  #isLong = false;
-  /** A reader that has stalled, as a pager does, must not hold up a Ctrl-C. */
-  #stopWaiting: (() => void) | undefined;
+  #lastProgressAt = performance.now();
+  #progressVisible = false;
+  #progressStarted = false;
+  /** Ends the wait in `print()`, so that a stalled reader, such as a pager, can't delay Ctrl-C. */
+  #resolvePendingPrint: (() => void) | undefined;
 
   constructor() {
     process.stdout.on('error', (error: NodeJS.ErrnoException) => this.#endOutput(error));
     process.stderr.on('error', () => undefined);
-    for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => this.#interrupt(EXIT[signal]));
+    for (const signal of ['SIGINT', 'SIGTERM'] as const) process.on(signal, () => this.#onSignal(EXIT_CODE[signal]));
   }
 
-  /** Aborts on the first Ctrl-C, and when stdout takes no more. */
-  get signal(): AbortSignal {
-    return this.#stop.signal;
+  /** Aborts on the first Ctrl-C or SIGTERM, or when stdout can no longer be written to. */
+  get abortSignal(): AbortSignal {
+    return this.#abortController.signal;
   }
 
-  get canAsk(): boolean {
+  get isInteractive(): boolean {
     return process.stdin.isTTY && process.stderr.isTTY;
   }
 
-  /** Resolves once the reader has taken it, so that a slow one holds the work up instead of filling memory. */
+  /**
+   * Resolves once stdout has accepted the lines, so that a slow reader slows the command down instead of filling
+   * memory.
+   */
   print(lines: readonly string[]): Promise<void> {
     if (this.#outputEnded || lines.length === 0) return Promise.resolve();
     if (process.stdout.isTTY) this.#clearProgress();
     return new Promise((resolve) => {
-      this.#stopWaiting = resolve;
-      process.stdout.write(`${lines.map(plain).join('\n')}\n`, (error) => {
+      this.#resolvePendingPrint = resolve;
+      process.stdout.write(`${lines.map(escapeUnprintable).join('\n')}\n`, (error) => {
         if (error) this.#endOutput(error);
         resolve();
       });
     });
   }
 
-  /** A line on stderr. */
-  note(line: string): void {
+  /** Writes a line to stderr, with passwords masked. */
+  log(line: string): void {
     this.#clearProgress();
-    process.stderr.write(`${plain(withoutPasswords(line))}\n`);
+    process.stderr.write(`${escapeUnprintable(maskPasswords(line))}\n`);
   }
 
-  /** Call it as often as you like: quick work shows nothing, a terminal gets one changing line, and a log few. */
-  progress(describe: () => string): void {
+  /**
+   * Throttled, so it can be called at any rate. A quick command shows nothing, a terminal gets one line that is updated
+   * in place, and a log gets an occasional line.
+   */
+  showProgress(describe: () => string): void {
     const { isTTY } = process.stderr;
     const now = performance.now();
-    if (now - this.#progressAt < PROGRESS_EVERY_MS[isTTY ? 'terminal' : 'log']) return;
-    this.#progressAt = now;
-    this.#isLong = true;
-    if (!isTTY) return this.note(describe());
-    process.stderr.write(CLEAR_LINE + plain(describe()));
-    this.#showsProgress = true;
+    if (now - this.#lastProgressAt < PROGRESS_EVERY_MS[isTTY ? 'terminal' : 'log']) return;
+    this.#lastProgressAt = now;
+    this.#progressStarted = true;
+    if (!isTTY) return this.log(describe());
+    process.stderr.write(CLEAR_LINE + escapeUnprintable(describe()));
+    this.#progressVisible = true;
   }
 
-  /** Says what goes on now, if the work has been long enough to show progress. */
-  status(line: string): void {
-    if (!this.#isLong) return;
-    this.#progressAt = -Infinity;
-    this.progress(() => line);
+  /** Shows a progress line at once, but only if the command has already run long enough to show progress. */
+  showStatus(line: string): void {
+    if (!this.#progressStarted) return;
+    this.#lastProgressAt = -Infinity;
+    this.showProgress(() => line);
   }
 
-  /** Only a yes is a yes. The terminal stays in line mode, so Ctrl-C is a signal as ever. */
+  /** True only for "y" or "yes". The terminal stays in line mode, so Ctrl-C still raises SIGINT. */
   async confirm(question: string): Promise<boolean> {
     this.#clearProgress();
-    process.stderr.write(`${plain(question)} [y/N] `);
-    for await (const answer of createInterface({ input: process.stdin, signal: this.signal })) {
+    process.stderr.write(`${escapeUnprintable(question)} [y/N] `);
+    for await (const answer of createInterface({ input: process.stdin, signal: this.abortSignal })) {
       return /^y(es)?$/i.test(answer.trim());
     }
     return false;
   }
 
-  /** Leaves once stderr has all that was written, whatever is still open. */
+  /** Exits once stderr is flushed, even if handles are still open. */
   exit(code: number): void {
     this.#clearProgress();
     process.stderr.write('', () => process.exit(code));
   }
 
-  #interrupt(exitCode: number): void {
-    if (this.interruption !== undefined) process.exit(exitCode);
-    this.interruption = exitCode;
-    this.note('Stopping. Interrupt again to quit at once, which loses nothing but may reorder parked messages.');
-    this.#stop.abort();
-    this.#stopWaiting?.();
+  #onSignal(exitCode: number): void {
+    if (this.signalExitCode !== undefined) process.exit(exitCode);
+    this.signalExitCode = exitCode;
+    this.log('Stopping. Interrupt again to quit at once, which loses nothing but may reorder parked messages.');
+    this.#abortController.abort();
+    this.#resolvePendingPrint?.();
   }
 
   #endOutput(error: NodeJS.ErrnoException): void {
     if (this.#outputEnded) return;
     this.#outputEnded = true;
     if (error.code !== 'EPIPE' && error.code !== 'ECONNRESET') this.outputError = error;
-    this.#stop.abort();
+    this.#abortController.abort();
   }
 
   #clearProgress(): void {
-    if (this.#showsProgress) process.stderr.write(CLEAR_LINE);
-    this.#showsProgress = false;
+    if (this.#progressVisible) process.stderr.write(CLEAR_LINE);
+    this.#progressVisible = false;
   }
 }

@@ -1,25 +1,25 @@
-/** Names and messages come from anyone, so what is printed passes through here. */
+/** Makes text safe to print. Names and messages are untrusted, so all output goes through these functions. */
 import { isTypedValue } from '../core/field-value.js';
 
-/** Control characters, invisible ones such as the bidi marks, and halves of a surrogate pair. */
+/** Control characters, invisible characters such as bidi marks, and unpaired surrogates. */
 const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Cs}]/gu;
 
-/** One line that can't steer a terminal. The escapes are JSON's. */
-export function plain(text: string): string {
-  return text.replace(UNPRINTABLE, (char) => (char === '\n' ? '\\n' : char.split('').map(escapeUnit).join('')));
+/** Returns a single line that can't control a terminal. Uses JSON's escape sequences. */
+export function escapeUnprintable(text: string): string {
+  return text.replace(UNPRINTABLE, (char) => (char === '\n' ? '\\n' : char.split('').map(escapeCodeUnit).join('')));
 }
 
-function escapeUnit(unit: string): string {
+function escapeCodeUnit(unit: string): string {
   return `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-/** JSON that is safe to print, and parses to the same text. */
-export function json(value: unknown, indent?: number): string {
-  return JSON.stringify(value, jsonValue, indent).split('\n').map(plain).join('\n');
+/** JSON with unprintable characters escaped. Parsing it gives the original strings back. */
+export function printableJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, jsonReplacer, indent).split('\n').map(escapeUnprintable).join('\n');
 }
 
-function jsonValue(this: Record<string, unknown>, key: string, converted: unknown): unknown {
-  // A Buffer's `toJSON` has run by now, so the original is read from its holder.
+function jsonReplacer(this: Record<string, unknown>, key: string, converted: unknown): unknown {
+  // A Buffer's `toJSON` has already run on `converted`, so read the original from the parent object.
   const original = this[key];
   const value = isTypedValue(original) ? original.value : original;
   if (value instanceof Uint8Array) return { base64: Buffer.from(value).toString('base64') };
@@ -27,14 +27,17 @@ function jsonValue(this: Record<string, unknown>, key: string, converted: unknow
   return isTypedValue(original) ? value : converted;
 }
 
-/** Up to the line's last `@`, since the password in a malformed URL may hold anything. */
-export function withoutPasswords(line: string): string {
+/**
+ * Masks everything from `://` to the line's last `@`, since the password in a malformed URL may contain any character.
+ * Also masks `password=` query parameters.
+ */
+export function maskPasswords(line: string): string {
   const start = line.indexOf('://') + '://'.length;
   const end = line.lastIndexOf('@');
   const masked = line.includes('://') && end > start ? `${line.slice(0, start)}***${line.slice(end)}` : line;
   return masked.replace(/([?&]password=)\S*/g, '$1***');
 }
 
-export function counted(count: number, noun: string): string {
+export function formatCount(count: number, noun: string): string {
   return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }

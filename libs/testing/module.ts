@@ -7,58 +7,60 @@ import { InMemoryBroker, STREAM_DRIVER } from './in-memory-broker.js';
 
 /** Which in-memory broker each connection of the app gets. */
 export interface AmqpTestingOptions {
-  /** Default: a new one for each app, which `app.get(InMemoryBroker)` gives. */
+  /** Default: a new broker for each app, available as `app.get(InMemoryBroker)`. */
   broker?: InMemoryBroker;
-  /** Other brokers by connection name, for connections that lead to different brokers or vhosts. */
+  /** Other brokers by connection name, for an app that connects to several brokers or vhosts. */
   connections?: Readonly<Record<string, InMemoryBroker>>;
 }
 
-const aBroker = convert('an InMemoryBroker', (value) =>
+const brokerSchema = convert('an InMemoryBroker', (value) =>
   typeof value === 'object' && value !== null && STREAM_DRIVER in value ? (value as InMemoryBroker) : undefined,
 );
-const testingOptions = object<AmqpTestingOptions>({
-  broker: optional(aBroker),
-  connections: optional(record(aBroker)),
+const testingOptionsSchema = object<AmqpTestingOptions>({
+  broker: optional(brokerSchema),
+  connections: optional(record(brokerSchema)),
 });
 
-class BrokerStandIn implements OptionsOverride, OnApplicationShutdown {
-  readonly #release: () => void;
+class InMemoryOptionsOverride implements OptionsOverride, OnApplicationShutdown {
+  readonly #restoreTransportDriver: () => void;
 
   constructor(
     private readonly broker: InMemoryBroker,
     private readonly connections: ReadonlyMap<string, InMemoryBroker>,
-    /** Whether `broker` was made for this app, and so starts empty. */
-    private readonly isNew: boolean,
+    /** Whether `broker` was created for this app, and so starts empty. */
+    private readonly brokerIsNew: boolean,
   ) {
-    this.#release = overrideTransportDriver(broker);
+    this.#restoreTransportDriver = overrideTransportDriver(broker);
   }
 
-  /** All that says how to reach a real broker goes. The user's name stays, since a message's `userId` must match it. */
-  optionsFor(connection: string, given: unknown): unknown {
-    if (typeof given !== 'object' || given === null) return given;
-    const { url, tls: _tls, credentials: _credentials, driver, ...kept } = given as Record<string, unknown>;
+  /** Removes every option for reaching a real broker. Keeps the username, since a message's `userId` must match it. */
+  optionsFor(connection: string, configured: unknown): unknown {
+    if (typeof configured !== 'object' || configured === null) return configured;
+    const { url, tls: _tls, credentials: _credentials, driver, ...kept } = configured as Record<string, unknown>;
     const broker = this.connections.get(connection) ?? this.broker;
     return {
       ...kept,
-      ...(this.isNew && broker === this.broker && { topology: declaring(kept.topology) }),
+      ...(this.brokerIsNew && broker === this.broker && { topology: withDeclareMode(kept.topology) }),
       url: 'amqp://in-memory',
-      username: kept.username ?? userIn(url),
+      username: kept.username ?? usernameFromUrl(url),
       driver: (driver as Driver | undefined)?.streamsOnly ? broker[STREAM_DRIVER]() : broker,
     };
   }
 
   onApplicationShutdown(): void {
-    this.#release();
+    this.#restoreTransportDriver();
   }
 }
 
-/** No operator has prepared a new broker, so there an app declares what it would otherwise expect to find. */
-function declaring(topology: unknown): unknown {
+/**
+ * A new broker has no topology, so an app that normally expects it to exist ('check' or 'skip') declares it instead.
+ */
+function withDeclareMode(topology: unknown): unknown {
   const mode = (topology as { mode?: unknown } | null | undefined)?.mode;
   return mode === 'check' || mode === 'skip' ? { ...(topology as object), mode: 'declare' } : topology;
 }
 
-function userIn(url: unknown): string | undefined {
+function usernameFromUrl(url: unknown): string | undefined {
   try {
     return parseUrl(splitUrls(String(url))[0]).username;
   } catch {
@@ -74,8 +76,8 @@ function userIn(url: unknown): string | undefined {
 export class AmqpTestingModule {
   /** Takes the broker to use, or options. Throws `CONFIG_INVALID`. */
   static forRoot(options: InMemoryBroker | AmqpTestingOptions = {}): DynamicModule {
-    const given = options instanceof InMemoryBroker ? { broker: options } : options;
-    const { broker, connections = {} } = parse(testingOptions, given, 'Invalid AmqpTestingModule options');
+    const normalized = options instanceof InMemoryBroker ? { broker: options } : options;
+    const { broker, connections = {} } = parse(testingOptionsSchema, normalized, 'Invalid AmqpTestingModule options');
     return {
       module: AmqpTestingModule,
       global: true,
@@ -84,8 +86,8 @@ export class AmqpTestingModule {
         {
           provide: OPTIONS_OVERRIDE,
           inject: [InMemoryBroker],
-          useFactory: (main: InMemoryBroker) =>
-            new BrokerStandIn(main, new Map(Object.entries(connections)), broker === undefined),
+          useFactory: (defaultBroker: InMemoryBroker) =>
+            new InMemoryOptionsOverride(defaultBroker, new Map(Object.entries(connections)), broker === undefined),
         },
       ],
       exports: [InMemoryBroker, OPTIONS_OVERRIDE],

@@ -1,4 +1,4 @@
-/** Node's own timers, taken before a test can replace the global ones with fakes. */
+/** Node's real timers, captured before a test can replace the global ones with fakes. */
 import { performance } from 'node:perf_hooks';
 import timers from 'node:timers';
 
@@ -6,7 +6,7 @@ const { setTimeout, clearTimeout, setImmediate } = timers;
 
 export const real = { setTimeout, clearTimeout, setImmediate, now: performance.now.bind(performance) };
 
-export function nextTurn(): Promise<void> {
+export function nextEventLoopTurn(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }
 

@@ -5,11 +5,17 @@ import { boolean, convert, integer, object, optional, table, text, timeoutMs } f
 
 /** For `new InMemoryBroker()`. */
 export interface InMemoryBrokerOptions {
-  /** With `false`, the broker's time passes only in `advance()`, so nothing expires or is retried by itself. Default: true. */
+  /**
+   * With `false`, the broker's time passes only in `advance()`, so nothing expires or is retried by itself.
+   * Default: true.
+   */
   realTime?: boolean;
-  /** How many of the latest publishes `published()` keeps, within 64 MiB. Default: 10,000. */
+  /** How many of the latest publishes `published()` keeps, up to a total of 64 MiB. Default: 10,000. */
   maxPublished?: number;
-  /** The memory that one queue may take. Past it a queue nacks, and a stream drops its oldest. Default: 128 MiB. */
+  /**
+   * The memory that one queue may use. Beyond it, a queue nacks publishes and a stream drops its oldest messages.
+   * Default: 128 MiB.
+   */
   maxQueueBytes?: number;
 }
 
@@ -18,20 +24,20 @@ export interface BrokerMessage<T = unknown> {
   /** The empty string for a message sent straight to a queue. */
   readonly exchange: string;
   readonly routingKey: string;
-  /** The body as the apps' codecs decode it, before any transformer. The bytes, if they can't. */
+  /** The body as decoded by the apps' codecs, before any transformer. The raw bytes if it can't be decoded. */
   readonly payload: T;
   readonly body: Buffer;
   readonly headers: FieldTable;
   readonly properties: MessageProperties;
 }
 
-/** What an app published, and what became of it. */
+/** A message that an app published, with its outcome. */
 export interface PublishedMessage<T = unknown> extends BrokerMessage<T> {
   /** `'unroutable'` if it reached no queue, whether or not it was `mandatory`. */
   readonly outcome: 'confirmed' | 'unroutable' | 'nacked';
 }
 
-/** Chooses messages by where they were published. */
+/** Selects messages by the exchange and routing key that they were published with. */
 export interface MessageFilter {
   /** The empty string for messages sent straight to a queue. */
   exchange?: string;
@@ -41,15 +47,18 @@ export interface MessageFilter {
 
 /** For `published()`. */
 export interface PublishedFilter extends MessageFilter {
-  /** Read what is left of a record that has dropped its oldest entries. Without it, reading such a record throws. */
+  /**
+   * Once the record of publishes is full and has dropped its oldest entries, `published()` throws. Set this to read the
+   * remaining entries instead.
+   */
   partial?: boolean;
 }
 
-/** A queue as it was when it was looked at. */
+/** A queue's state at the time of the `queue()` call. */
 export interface QueueSnapshot<T = unknown> {
-  /** Those that wait for a consumer, the next one first. For a stream, all that it holds. */
+  /** The messages that are ready for delivery, the next one first. For a stream, all of its messages. */
   readonly messages: BrokerMessage<T>[];
-  /** How many more are with a consumer, and not settled. */
+  /** How many messages have been delivered to a consumer and not yet settled. */
   readonly unacked: number;
   readonly consumers: number;
 }
@@ -60,7 +69,7 @@ export interface WaitOptions {
   timeoutMs?: number;
 }
 
-export const brokerOptions = object<InMemoryBrokerOptions>({
+export const brokerOptionsSchema = object<InMemoryBrokerOptions>({
   realTime: optional(boolean),
   maxPublished: optional(integer(0)),
   maxQueueBytes: optional(integer(1)),
@@ -68,26 +77,26 @@ export const brokerOptions = object<InMemoryBrokerOptions>({
 
 const filterShape = { exchange: optional(text), routingKey: optional(text) };
 
-export const messageFilter = object<MessageFilter>(filterShape);
-export const publishedFilter = object<PublishedFilter>({ ...filterShape, partial: optional(boolean) });
-export const waitOptions = object<WaitOptions>({ timeoutMs: optional(timeoutMs) });
+export const messageFilterSchema = object<MessageFilter>(filterShape);
+export const publishedFilterSchema = object<PublishedFilter>({ ...filterShape, partial: optional(boolean) });
+export const waitOptionsSchema = object<WaitOptions>({ timeoutMs: optional(timeoutMs) });
 
-const string = optional(text);
-const octet = optional(integer(0, 255));
+const optionalText = optional(text);
+const optionalOctet = optional(integer(0, 255));
 
-export const messageProperties = object<MessageProperties>({
-  contentType: string,
-  contentEncoding: string,
+export const messagePropertiesSchema = object<MessageProperties>({
+  contentType: optionalText,
+  contentEncoding: optionalText,
   headers: optional(table),
-  deliveryMode: octet,
-  priority: octet,
-  correlationId: string,
-  replyTo: string,
-  expiration: string,
-  messageId: string,
+  deliveryMode: optionalOctet,
+  priority: optionalOctet,
+  correlationId: optionalText,
+  replyTo: optionalText,
+  expiration: optionalText,
+  messageId: optionalText,
   timestamp: optional(convert('a Date', (value) => (isDate(value) ? value : undefined))),
-  type: string,
-  userId: string,
-  appId: string,
-  clusterId: string,
+  type: optionalText,
+  userId: optionalText,
+  appId: optionalText,
+  clusterId: optionalText,
 });

@@ -9,37 +9,40 @@ import {
   type SweepWatch,
 } from '../../runtime/index.js';
 import type { Invocation } from '../arguments.js';
-import { brokerAt, connected, type Broker } from '../broker.js';
-import { EXIT, Failure, usageError } from '../exit.js';
-import type { Values } from '../options.js';
+import { brokerFromUrl, withConnection, type BrokerTarget } from '../broker-target.js';
+import { EXIT_CODE, CommandError, usageError } from '../exit.js';
+import type { OptionValues } from '../options.js';
 import type { Terminal } from '../terminal.js';
-import { counted, json } from '../text.js';
-import { describeLetter, letterJson } from './letters.js';
-import { selectionOf } from './selection.js';
+import { formatCount, printableJson } from '../text.js';
+import { describeDeadLetter, deadLetterJson } from './format.js';
+import { parseSelection } from './selection.js';
 
-const DONE = { replay: 'Replayed', purge: 'Purged' };
-type Change = keyof typeof DONE;
+const PAST_TENSE = { replay: 'Replayed', purge: 'Purged' };
+type Action = keyof typeof PAST_TENSE;
 
-export async function runDead({ command, operand, values }: Invocation, terminal: Terminal): Promise<number> {
-  const verb = command.slice('dead '.length) as Change | 'list';
-  const queue = queueOf(operand);
-  const selection = selectionOf(values, verb === 'list' ? DEFAULT_LIST_LIMIT : undefined);
+export async function runDeadCommand({ command, operand, values }: Invocation, terminal: Terminal): Promise<number> {
+  const action = command.slice('dead '.length) as Action | 'list';
+  const queue = parseQueueName(operand);
+  const selection = parseSelection(values, action === 'list' ? DEFAULT_LIST_LIMIT : undefined);
   const broker = brokerFor(values);
-  const asks = verb === 'purge' && !values.yes && !values['dry-run'];
-  if (asks && !terminal.canAsk) {
-    throw new Failure(EXIT.unconfirmed, 'A purge deletes for good, and there is no terminal to ask on; pass --yes');
+  const needsConfirmation = action === 'purge' && !values.yes && !values['dry-run'];
+  if (needsConfirmation && !terminal.isInteractive) {
+    throw new CommandError(
+      EXIT_CODE.purgeNotConfirmed,
+      'A purge deletes for good, and there is no terminal to ask on; pass --yes',
+    );
   }
-  await connected(broker, async ({ deadLetters }) => {
-    const parked = new Parked(deadLetters, queue, terminal, values.json === true);
-    if (verb === 'list') await parked.list(selection);
-    else if (values['dry-run']) await parked.rehearse(verb, selection);
-    else if (asks) await parked.purgeIfConfirmed(selection, broker.first.endpoint.label);
-    else await parked.change(verb, selection);
+  await withConnection(broker, async ({ deadLetters }) => {
+    const commands = new ParkedMessageCommands(deadLetters, queue, terminal, values.json === true);
+    if (action === 'list') await commands.list(selection);
+    else if (values['dry-run']) await commands.dryRun(action, selection);
+    else if (needsConfirmation) await commands.purgeIfConfirmed(selection, broker.connectOptions.endpoint.label);
+    else await commands.execute(action, selection);
   });
-  return EXIT.done;
+  return EXIT_CODE.success;
 }
 
-function queueOf(operand: string | undefined): string {
+function parseQueueName(operand: string | undefined): string {
   if (!operand) throw usageError(`Give the work queue's name`);
   if (operand.includes('://') && operand.includes('@'))
     throw usageError(`Give the work queue's name; the URL goes after --url`);
@@ -49,16 +52,16 @@ function queueOf(operand: string | undefined): string {
   throw usageError(`A queue's name has no line break, and with '.dead' at most ${MAX_NAME_BYTES} bytes`);
 }
 
-function brokerFor(values: Values): Broker {
+function brokerFor(values: OptionValues): BrokerTarget {
   const url = values.url ?? process.env.AMQP_URL;
   if (!url) throw usageError('Name the broker with --url or AMQP_URL');
-  const broker = brokerAt(url, values.url ? '--url' : 'AMQP_URL');
+  const broker = brokerFromUrl(url, values.url ? '--url' : 'AMQP_URL');
   if (broker.driver.streamsOnly) throw usageError('Streams have no parked messages; give an amqp:// or amqps:// URL');
   return broker;
 }
 
-/** One queue's parked messages. Each is printed, moved or dropped as it comes, and none is kept. */
-class Parked {
+/** Lists, replays or purges one queue's parked messages. Each is handled as it arrives, and none is kept in memory. */
+class ParkedMessageCommands {
   constructor(
     private readonly deadLetters: DeadLetters,
     private readonly queue: string,
@@ -67,93 +70,100 @@ class Parked {
   ) {}
 
   async list(selection: DeadLetterSelection): Promise<void> {
-    const count = await (this.asJson ? this.#printArray(selection) : this.#printText(selection));
-    const more = count === selection.limit ? ' That is the limit; --limit all lists every one.' : '';
-    if (!this.terminal.signal.aborted) this.terminal.note(`Listed ${this.#messages(count)}.${more}`);
+    const count = await (this.asJson ? this.#printJsonArray(selection) : this.#printText(selection));
+    const limitHint = count === selection.limit ? ' That is the limit; --limit all lists every one.' : '';
+    if (!this.terminal.abortSignal.aborted) this.terminal.log(`Listed ${this.#describeCount(count)}.${limitHint}`);
   }
 
-  async rehearse(verb: Change, selection: DeadLetterSelection): Promise<void> {
-    await this.#report(verb, await (this.asJson ? this.#count(selection) : this.#printText(selection)), true);
+  async dryRun(action: Action, selection: DeadLetterSelection): Promise<void> {
+    await this.#printSummary(action, await (this.asJson ? this.#count(selection) : this.#printText(selection)), true);
   }
 
-  async purgeIfConfirmed(selection: DeadLetterSelection, where: string): Promise<void> {
+  async purgeIfConfirmed(selection: DeadLetterSelection, brokerLabel: string): Promise<void> {
     const count = await this.#count(selection);
-    if (count === 0 || this.terminal.signal.aborted) return this.#report('purge', 0, false);
-    const confirmed = await this.terminal.confirm(`Delete ${this.#messages(count)} at ${where} for good?`);
-    // What was parked while the question stood lies behind these, and stays.
-    if (confirmed) return this.change('purge', { ...selection, limit: count });
-    throw new Failure(this.terminal.interruption ?? EXIT.unconfirmed, 'Not confirmed; nothing was deleted');
+    if (count === 0 || this.terminal.abortSignal.aborted) return this.#printSummary('purge', 0, false);
+    const confirmed = await this.terminal.confirm(`Delete ${this.#describeCount(count)} at ${brokerLabel} for good?`);
+    // Messages parked while the prompt was open are behind the counted ones, so the limit keeps them from being
+    // deleted.
+    if (confirmed) return this.execute('purge', { ...selection, limit: count });
+    throw new CommandError(
+      this.terminal.signalExitCode ?? EXIT_CODE.purgeNotConfirmed,
+      'Not confirmed; nothing was deleted',
+    );
   }
 
-  async change(verb: Change, selection: DeadLetterSelection): Promise<void> {
-    let begun = false;
-    const watch = this.#watch(() => (begun = true));
-    const count = await this.deadLetters[verb](this.queue, selection, watch).catch((error: unknown) => {
-      if (!begun || !(error instanceof AmqpError)) throw error;
-      throw new Failure(
-        EXIT.broker,
-        `${error.message}\nThe ${verb} stopped partway. What it didn't finish is still parked.`,
+  async execute(action: Action, selection: DeadLetterSelection): Promise<void> {
+    let started = false;
+    const callbacks = this.#sweepCallbacks(() => (started = true));
+    const count = await this.deadLetters[action](this.queue, selection, callbacks).catch((error: unknown) => {
+      if (!started || !(error instanceof AmqpError)) throw error;
+      throw new CommandError(
+        EXIT_CODE.brokerFailed,
+        `${error.message}\nThe ${action} stopped partway. What it didn't finish is still parked.`,
       );
     });
-    await this.#report(verb, count, false);
+    await this.#printSummary(action, count, false);
   }
 
   #printText(selection: DeadLetterSelection): Promise<number> {
     return this.deadLetters.each(
       this.queue,
       selection,
-      (letter) => this.terminal.print(describeLetter(letter)),
-      this.#watch(),
+      (deadLetter) => this.terminal.print(describeDeadLetter(deadLetter)),
+      this.#sweepCallbacks(),
     );
   }
 
-  /** A line is held until the next one shows whether it needs a comma. After a failure the array stays open. */
-  async #printArray(selection: DeadLetterSelection): Promise<number> {
-    let held: string | undefined;
+  /**
+   * Each element is printed only when the next one arrives, since only then is it known to need a comma. After a
+   * failure, the array is left unclosed.
+   */
+  async #printJsonArray(selection: DeadLetterSelection): Promise<number> {
+    let pendingLine: string | undefined;
     const count = await this.deadLetters.each(
       this.queue,
       selection,
-      (letter) => {
-        const line = held === undefined ? '[' : `${held},`;
-        held = letterJson(letter);
+      (deadLetter) => {
+        const line = pendingLine === undefined ? '[' : `${pendingLine},`;
+        pendingLine = deadLetterJson(deadLetter);
         return this.terminal.print([line]);
       },
-      this.#watch(),
+      this.#sweepCallbacks(),
     );
-    await this.terminal.print(held === undefined ? ['[]'] : [held, ']']);
+    await this.terminal.print(pendingLine === undefined ? ['[]'] : [pendingLine, ']']);
     return count;
   }
 
   async #count(selection: DeadLetterSelection): Promise<number> {
-    const all = selection.filter ? Infinity : await this.deadLetters.count(this.queue);
-    if (all < Infinity) return Math.min(all, selection.limit ?? all);
-    return this.deadLetters.each(this.queue, selection, () => undefined, this.#watch());
+    const total = selection.filter ? Infinity : await this.deadLetters.count(this.queue);
+    if (total < Infinity) return Math.min(total, selection.limit ?? total);
+    return this.deadLetters.each(this.queue, selection, () => undefined, this.#sweepCallbacks());
   }
 
-  #report(action: Change, count: number, dryRun: boolean): Promise<void> {
+  #printSummary(action: Action, count: number, dryRun: boolean): Promise<void> {
     const { queue, terminal } = this;
-    const interrupted = terminal.interruption !== undefined;
-    if (this.asJson) return terminal.print([json({ action, queue, count, dryRun, interrupted })]);
-    const done = dryRun ? `Would ${action}` : DONE[action];
-    return terminal.print([`${done} ${this.#messages(count)}${interrupted ? ', and was interrupted' : ''}.`]);
+    const interrupted = terminal.signalExitCode !== undefined;
+    if (this.asJson) return terminal.print([printableJson({ action, queue, count, dryRun, interrupted })]);
+    const verb = dryRun ? `Would ${action}` : PAST_TENSE[action];
+    return terminal.print([`${verb} ${this.#describeCount(count)}${interrupted ? ', and was interrupted' : ''}.`]);
   }
 
-  #messages(count: number): string {
-    return `${counted(count, 'parked message')} of '${this.queue}'`;
+  #describeCount(count: number): string {
+    return `${formatCount(count, 'parked message')} of '${this.queue}'`;
   }
 
-  #watch(onTaken?: () => void): SweepWatch {
+  #sweepCallbacks(onTaken?: () => void): SweepWatch {
     const { terminal } = this;
     return {
-      signal: terminal.signal,
+      signal: terminal.abortSignal,
       onTaken: (taken, total) => {
         onTaken?.();
-        terminal.progress(
+        terminal.showProgress(
           () =>
             `Read ${taken.toLocaleString('en-US')}${total < Infinity ? ` of ${total.toLocaleString('en-US')}` : ''}…`,
         );
       },
-      onHandBack: () => terminal.status('Putting back those that stay, in their order…'),
+      onHandBack: () => terminal.showStatus('Putting back those that stay, in their order…'),
     };
   }
 }

@@ -1,27 +1,28 @@
 /**
- * AMQP can't describe what exists, but refuses to declare it otherwise, and names the first argument that differs. A
- * declare also creates what is missing, so only what was just seen, and won't go by itself, is declared.
+ * The partial diff, over AMQP. AMQP can't describe an existing queue or exchange, but the broker refuses to redeclare
+ * one with other settings, and names the first argument that differs. Declaring also creates what is missing, so this
+ * redeclares an item only if it has just been found and can't be deleted automatically in the meantime.
  */
 import type { TopologyAdmin } from '../../core/driver.js';
 import { hasCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import { ExchangeTypes, type ExchangePlan, type QueueDeclaration } from '../../runtime/index.js';
-import { misfits, type Difference, type Findings, type Subject } from './findings.js';
-import { lasting, takesAsItIs, type Topology } from './model.js';
+import { exchangeTypeConflicts, type Difference, type DiffResult, type TopologyItem } from './diff-result.js';
+import { withoutExclusiveQueues, acceptsAnyExistingQueue, type Topology } from './model.js';
 
-const BLIND_SPOTS =
+const LIMITATIONS_NOTE =
   `Over AMQP, bindings can't be seen, nor more than the first difference of a queue or an exchange. ` +
   'With --management-url the diff is complete.';
 
-/** A difference, a reason why it wasn't compared, or nothing if it matches. */
-type Verdict = Omit<Difference, keyof Subject> | string | undefined;
+/** A difference, or the reason why the item wasn't compared, or `undefined` if it matches. */
+type CheckResult = Omit<Difference, keyof TopologyItem> | string | undefined;
 
 export async function diffOverAmqp(
   topology: Topology,
   admin: TopologyAdmin,
   onProgress: (line: string) => void,
-): Promise<Findings> {
-  const { exchanges, queues } = lasting(topology);
+): Promise<DiffResult> {
+  const { exchanges, queues } = withoutExclusiveQueues(topology);
   const types = new ExchangeTypes(exchanges);
   const checks = [
     ...exchanges.map((plan) => ({ kind: 'exchange' as const, plan, check: () => checkExchange(plan, types, admin) })),
@@ -32,14 +33,14 @@ export async function diffOverAmqp(
   for (const [index, { kind, plan, check }] of checks.entries()) {
     onProgress(`Compared ${index} of ${checks.length}…`);
     const { spec, owner } = plan;
-    const verdict = await check().catch(whyUnseen);
-    if (typeof verdict === 'string') notes.push(`The ${kind} '${spec.name}' wasn't compared: ${verdict}.`);
-    else if (verdict) differences.push({ kind, name: spec.name, owner, ...verdict });
+    const result = await check().catch(resultFromError);
+    if (typeof result === 'string') notes.push(`The ${kind} '${spec.name}' wasn't compared: ${result}.`);
+    else if (result) differences.push({ kind, name: spec.name, owner, ...result });
   }
   return {
     complete: false,
-    differences: [...differences, ...misfits(topology, types)],
-    notes: [...notes, BLIND_SPOTS],
+    differences: [...differences, ...exchangeTypeConflicts(topology, types)],
+    notes: [...notes, LIMITATIONS_NOTE],
   };
 }
 
@@ -47,7 +48,7 @@ async function checkExchange(
   { spec, bare }: ExchangePlan,
   types: ExchangeTypes,
   admin: TopologyAdmin,
-): Promise<Verdict> {
+): Promise<CheckResult> {
   const found = await admin.findExchange(spec.name);
   if (found === undefined) return { problem: 'missing' };
   if (bare && found.type !== undefined) types.learn(spec.name, found.type);
@@ -57,26 +58,30 @@ async function checkExchange(
   if (found.type !== spec.type) return { problem: 'different', field: 'type', wanted: spec.type, actual: found.type };
   if (spec.autoDelete) return `it exists, but may go at any moment`;
   const wanted = { ...spec.arguments, durable: spec.durable, auto_delete: spec.autoDelete, internal: spec.internal };
-  return compare(admin.declareExchange(spec), wanted);
+  return compareByDeclaring(admin.declareExchange(spec), wanted);
 }
 
-async function checkQueue({ spec }: QueueDeclaration, { mode }: Topology, admin: TopologyAdmin): Promise<Verdict> {
+async function checkQueue({ spec }: QueueDeclaration, { mode }: Topology, admin: TopologyAdmin): Promise<CheckResult> {
   if ((await admin.findQueue(spec.name)) === undefined) return { problem: 'missing' };
-  if (takesAsItIs(spec, mode)) return undefined;
+  if (acceptsAnyExistingQueue(spec, mode)) return undefined;
   if (!spec.durable || spec.autoDelete || 'x-expires' in spec.arguments) return `it exists, but may go at any moment`;
-  return compare(admin.declareQueue(spec), { ...spec.arguments, durable: spec.durable, auto_delete: spec.autoDelete });
+  return compareByDeclaring(admin.declareQueue(spec), {
+    ...spec.arguments,
+    durable: spec.durable,
+    auto_delete: spec.autoDelete,
+  });
 }
 
-async function compare(declaring: Promise<unknown>, wanted: FieldTable): Promise<Verdict> {
+async function compareByDeclaring(declaration: Promise<unknown>, wanted: FieldTable): Promise<CheckResult> {
   try {
-    await declaring;
+    await declaration;
     return undefined;
   } catch (error) {
     if (!hasCode(error, 'TOPOLOGY_MISMATCH', 'PRECONDITION_FAILED')) throw error;
     const detail = error.replyText ?? error.message;
     const field = /inequivalent arg '([^']+)'/.exec(detail)?.[1];
     if (field === undefined) return { problem: 'different', detail };
-    const actual = actualIn(detail, wanted[field]);
+    const actual = parseActualValue(detail, wanted[field]);
     return {
       problem: 'different',
       field,
@@ -87,8 +92,10 @@ async function compare(declaring: Promise<unknown>, wanted: FieldTable): Promise
   }
 }
 
-/** `undefined` if the reply doesn't tell: it is cut at 255 bytes. */
-function actualIn(reply: string, wanted: unknown): unknown {
+/**
+ * Reads the current value from the broker's error text. `undefined` if it isn't there: the text is cut at 255 bytes.
+ */
+function parseActualValue(reply: string, wanted: unknown): unknown {
   if (reply.endsWith(' but current is none')) return null;
   const [, text, type] = / but current is (?:the value )?'(.*?)'(?: of type '(\w+)')?$/s.exec(reply) ?? [];
   if (text === undefined) return undefined;
@@ -97,7 +104,7 @@ function actualIn(reply: string, wanted: unknown): unknown {
   return /^-?\d{1,15}$/.test(text) ? Number(text) : text;
 }
 
-function whyUnseen(error: unknown): Verdict {
+function resultFromError(error: unknown): CheckResult {
   if (hasCode(error, 'ACCESS_REFUSED')) return 'the user lacks configure permission on it';
   if (hasCode(error, 'RESOURCE_LOCKED'))
     return { problem: 'different', field: 'exclusive', wanted: false, actual: true };

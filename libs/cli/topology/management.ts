@@ -4,65 +4,68 @@ import type { FieldTable } from '../../core/field-value.js';
 import { MIB } from '../../core/message.js';
 import type { BindingSpec } from '../../core/topology.js';
 import { fetchCredentials } from '../../runtime/index.js';
-import type { Broker } from '../broker.js';
-import { EXIT, Failure, usageError } from '../exit.js';
+import type { BrokerTarget } from '../broker-target.js';
+import { EXIT_CODE, CommandError, usageError } from '../exit.js';
 
 const TIMEOUT_MS = 60_000;
-const MAX_ANSWER_BYTES = 256 * MIB;
-const HINTS: Readonly<Record<number, string>> = {
+const MAX_RESPONSE_BYTES = 256 * MIB;
+const HINTS_BY_STATUS: Readonly<Record<number, string>> = {
   401: 'Check the password, and that the user has the management tag and access to the vhost',
   404: `Check the URL's path, and that the vhost exists`,
 };
 
-/** An exchange or a queue, in the API's own words. */
-export interface Described {
+/** An exchange or a queue, with the management API's field names. */
+export interface ExchangeOrQueueInfo {
   readonly name: string;
   readonly type: string;
   readonly arguments: FieldTable;
   readonly [flag: string]: FieldTable[string];
 }
 
-export interface Snapshot {
-  readonly exchanges: ReadonlyMap<string, Described>;
-  readonly queues: ReadonlyMap<string, Described>;
+export interface VhostSnapshot {
+  readonly exchanges: ReadonlyMap<string, ExchangeOrQueueInfo>;
+  readonly queues: ReadonlyMap<string, ExchangeOrQueueInfo>;
   readonly bindings: readonly BindingSpec[];
-  /** What a queue that names no type becomes. */
+  /** The type of a queue that is declared without one. */
   readonly defaultQueueType: string;
 }
 
 export interface ManagementUrl {
   /** Has no credentials, and ends in a slash. */
-  readonly base: string;
+  readonly baseUrl: string;
   /** `user:password`. */
-  readonly login: string | undefined;
+  readonly basicAuth: string | undefined;
 }
 
-/** An error never quotes the URL. `source` names where it came from. */
+/** Errors never quote the URL. They name `source`, the option or variable that it came from. */
 export function parseManagementUrl(text: string, source: string): ManagementUrl {
   try {
     const { protocol, origin, pathname, search, hash, username, password } = new URL(text);
-    // With a "/", "?" or "#" in a password, its first part would pass for the port and the rest for the path.
+    // If a password has an unencoded "/", "?" or "#", its start is parsed as the port and the rest as the path.
     if (/^https?:$/.test(protocol) && !(pathname + search + hash).includes('@')) {
-      const login = username === '' ? undefined : `${decodeURIComponent(username)}:${decodeURIComponent(password)}`;
-      return { base: `${origin}${pathname.replace(/(\/api)?\/?$/, '/')}`, login };
+      const basicAuth = username === '' ? undefined : `${decodeURIComponent(username)}:${decodeURIComponent(password)}`;
+      return { baseUrl: `${origin}${pathname.replace(/(\/api)?\/?$/, '/')}`, basicAuth };
     }
   } catch {
-    // Node's error holds the URL.
+    // Discard Node's error, since it contains the URL.
   }
   throw usageError(
     `${source} must be a URL such as http://localhost:15672, with any user and password percent-encoded`,
   );
 }
 
-export async function takeSnapshot({ base, login }: ManagementUrl, broker: Broker): Promise<Snapshot> {
-  const { vhost } = broker.first.endpoint;
-  const authorization = `Basic ${Buffer.from(login ?? (await loginOf(broker))).toString('base64')}`;
-  const inVhost = (what: string) => `${what}/${encodeURIComponent(vhost)}`;
-  const list = <T>(path: string) => getList(`${base}api/${path}`, authorization) as Promise<T[]>;
-  const byName = (all: Described[]) => new Map(all.map((entry) => [entry.name, entry]));
+export async function fetchSnapshot(
+  { baseUrl, basicAuth }: ManagementUrl,
+  broker: BrokerTarget,
+): Promise<VhostSnapshot> {
+  const { vhost } = broker.connectOptions.endpoint;
+  const authorization = `Basic ${Buffer.from(basicAuth ?? (await basicAuthOf(broker))).toString('base64')}`;
+  const inVhost = (resource: string) => `${resource}/${encodeURIComponent(vhost)}`;
+  const list = <T>(path: string) => getList(`${baseUrl}api/${path}`, authorization) as Promise<T[]>;
+  const byName = (all: ExchangeOrQueueInfo[]) => new Map(all.map((entry) => [entry.name, entry]));
 
-  const exchanges = await list<Described>(inVhost('exchanges'));
-  const queues = await list<Described>(inVhost('queues'));
+  const exchanges = await list<ExchangeOrQueueInfo>(inVhost('exchanges'));
+  const queues = await list<ExchangeOrQueueInfo>(inVhost('queues'));
   const bindings = await list<BindingSpec & { destination_type: 'queue' | 'exchange'; routing_key: string }>(
     inVhost('bindings'),
   );
@@ -80,36 +83,38 @@ export async function takeSnapshot({ base, login }: ManagementUrl, broker: Broke
   };
 }
 
-async function loginOf({ options, first }: Broker): Promise<string> {
-  const lease =
+async function basicAuthOf({ options, connectOptions }: BrokerTarget): Promise<string> {
+  const credentials =
     options.credentials &&
-    (await fetchCredentials(options.credentials, first.connectTimeoutMs, new AbortController().signal));
-  return `${lease?.username ?? first.username}:${lease?.password ?? first.password}`;
+    (await fetchCredentials(options.credentials, connectOptions.connectTimeoutMs, new AbortController().signal));
+  return `${credentials?.username ?? connectOptions.username}:${credentials?.password ?? connectOptions.password}`;
 }
 
 async function getList(url: string, authorization: string): Promise<unknown[]> {
   try {
-    // Statistics lag and are most of the answer. A redirect is not followed, since the login would go with it.
+    // Statistics are disabled because they lag and make up most of the response. Redirects aren't followed, since the
+    // credentials would be sent along.
     const response = await fetch(`${url}?disable_stats=true`, {
       headers: { authorization },
       redirect: 'manual',
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
     if (!response.ok)
-      throw new Error([`it answered ${response.status}`, HINTS[response.status]].filter(Boolean).join('. '));
-    const list = parseList(await bodyOf(response));
+      throw new Error([`it answered ${response.status}`, HINTS_BY_STATUS[response.status]].filter(Boolean).join('. '));
+    const list = parseList(await readBody(response));
     if (list === undefined) throw new Error(`its answer isn't that of RabbitMQ's management API`);
     return list;
   } catch (error) {
-    throw new Failure(EXIT.broker, `Can't read ${url}: ${messageOf((error as Error).cause ?? error)}`);
+    throw new CommandError(EXIT_CODE.brokerFailed, `Can't read ${url}: ${messageOf((error as Error).cause ?? error)}`);
   }
 }
 
-async function bodyOf({ body }: Response): Promise<string> {
+async function readBody({ body }: Response): Promise<string> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
-    if ((bytes += chunk.length) > MAX_ANSWER_BYTES) throw new Error(`its answer is over ${MAX_ANSWER_BYTES / MIB} MiB`);
+    if ((bytes += chunk.length) > MAX_RESPONSE_BYTES)
+      throw new Error(`its answer is over ${MAX_RESPONSE_BYTES / MIB} MiB`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();

@@ -1,4 +1,4 @@
-/** A connection's plan, flattened into what it wants of the broker. */
+/** A connection's plan, flattened into the exchanges, queues and bindings that it needs on the broker. */
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, QueueSpec } from '../../core/topology.js';
 import type { PlannedConnection } from '../../nest/registry.js';
@@ -12,14 +12,14 @@ import {
   type TopologySlice,
   type TopologyMode,
 } from '../../runtime/index.js';
-import type { Broker } from '../broker.js';
-import { json } from '../text.js';
+import type { BrokerTarget } from '../broker-target.js';
+import { printableJson } from '../text.js';
 
 export interface Topology extends TopologySlice {
   readonly connection: string;
   readonly mode: TopologyMode;
-  readonly broker: Broker;
-  /** The app declares nothing for a disabled one, so only its exchange is in the slice. */
+  readonly broker: BrokerTarget;
+  /** Includes disabled consumers. The app declares nothing for those, so only their exchanges are in this topology. */
   readonly consumers: readonly QueuePlan[];
 }
 
@@ -28,7 +28,7 @@ export interface Binding extends BindingSpec {
   readonly owner: string;
 }
 
-export function topologyOf({ name, options, plan }: PlannedConnection, broker: Broker): Topology {
+export function topologyOf({ name, options, plan }: PlannedConnection, broker: BrokerTarget): Topology {
   const slices = [plan.shared, ...plan.queues.filter(({ enabled }) => enabled).map(({ slice }) => slice)];
   return {
     connection: name,
@@ -44,8 +44,8 @@ export function topologyOf({ name, options, plan }: PlannedConnection, broker: B
   };
 }
 
-/** Without exclusive queues, which live and die with the app's own connection. */
-export function lasting({ exchanges, queues, bindings }: TopologySlice): TopologySlice {
+/** Leaves out exclusive queues and their bindings, since they exist only as long as the app's own connection. */
+export function withoutExclusiveQueues({ exchanges, queues, bindings }: TopologySlice): TopologySlice {
   const exclusive = new Set(queues.filter(({ spec }) => spec.exclusive).map(({ id }) => id));
   return {
     exchanges,
@@ -56,19 +56,22 @@ export function lasting({ exchanges, queues, bindings }: TopologySlice): Topolog
   };
 }
 
-/** As the broker keeps it: a super stream is an exchange, with a stream bound to it for each partition. */
-export function stored(slice: TopologySlice): TopologySlice {
-  const { exchanges, queues, bindings } = lasting(slice);
-  const isSuper = ({ spec }: QueueDeclaration) => 'x-partitions' in spec.arguments;
-  const supers = queues.filter(isSuper).map(superStreamParts);
+/**
+ * The topology as the broker stores it: no exclusive queues, and each super stream as an exchange with one stream bound
+ * to it per partition.
+ */
+export function asStoredOnBroker(slice: TopologySlice): TopologySlice {
+  const { exchanges, queues, bindings } = withoutExclusiveQueues(slice);
+  const isSuperStream = ({ spec }: QueueDeclaration) => 'x-partitions' in spec.arguments;
+  const superStreams = queues.filter(isSuperStream).map(expandSuperStream);
   return {
-    exchanges: [...exchanges, ...supers.flatMap((parts) => parts.exchanges)],
-    queues: [...queues.filter((queue) => !isSuper(queue)), ...supers.flatMap((parts) => parts.queues)],
-    bindings: [...bindings, ...supers.flatMap((parts) => parts.bindings)],
+    exchanges: [...exchanges, ...superStreams.flatMap((parts) => parts.exchanges)],
+    queues: [...queues.filter((queue) => !isSuperStream(queue)), ...superStreams.flatMap((parts) => parts.queues)],
+    bindings: [...bindings, ...superStreams.flatMap((parts) => parts.bindings)],
   };
 }
 
-function superStreamParts({ spec, owner }: QueueDeclaration): TopologySlice {
+function expandSuperStream({ spec, owner }: QueueDeclaration): TopologySlice {
   const { 'x-partitions': count, ...table } = spec.arguments;
   const names = Array.from({ length: Number(count) }, (_, index) => `${spec.name}-${index}`);
   const flags = { durable: true, autoDelete: false, internal: false };
@@ -101,12 +104,12 @@ function superStreamParts({ spec, owner }: QueueDeclaration): TopologySlice {
 
 export function bindingsOf(slice: TopologySlice, types = new ExchangeTypes(slice.exchanges)): Binding[] {
   return uniqueBy(
-    slice.bindings.flatMap((binding) => expand(binding, types)),
-    identityOf,
+    slice.bindings.flatMap((binding) => expandBindingKeys(binding, types)),
+    bindingIdentity,
   );
 }
 
-function expand(binding: BindingPlan, types: ExchangeTypes): Binding[] {
+function expandBindingKeys(binding: BindingPlan, types: ExchangeTypes): Binding[] {
   const { source, destination, destinationType, table, owner } = binding;
   return keysOf(binding, types).map((key) => {
     const routingKey = types.of(source) === 'topic' ? withoutParams(key) : key;
@@ -114,27 +117,30 @@ function expand(binding: BindingPlan, types: ExchangeTypes): Binding[] {
   });
 }
 
-export function identityOf({
+export function bindingIdentity({
   source,
   destinationType,
   destination,
   routingKey,
   arguments: table,
 }: BindingSpec): string {
-  return canonical([source, destinationType, destination, routingKey, table]);
+  return canonicalJson([source, destinationType, destination, routingKey, table]);
 }
 
-/** The same text for values that the broker takes for the same: the order of keys and a number's width don't count. */
-export function canonical(value: unknown): string {
-  const sorted = (_key: string, entry: unknown) =>
+/** Gives the same text for values that the broker treats as equal: key order and number width are ignored. */
+export function canonicalJson(value: unknown): string {
+  const sortKeys = (_key: string, entry: unknown) =>
     typeof entry === 'object' && entry !== null && !Array.isArray(entry)
       ? Object.fromEntries(Object.entries(entry).sort(([a], [b]) => (a < b ? -1 : 1)))
       : entry;
-  return JSON.stringify(JSON.parse(json(value ?? null), sorted));
+  return JSON.stringify(JSON.parse(printableJson(value ?? null), sortKeys));
 }
 
-/** Whether the app gives only its name and declares nothing, so that any queue of that name will do. */
-export function takesAsItIs({ durable, autoDelete, arguments: table }: QueueSpec, mode: TopologyMode): boolean {
+/** Whether the app only names the queue and doesn't declare it, so that any queue with that name will do. */
+export function acceptsAnyExistingQueue(
+  { durable, autoDelete, arguments: table }: QueueSpec,
+  mode: TopologyMode,
+): boolean {
   return mode !== 'declare' && durable && !autoDelete && Object.keys(table).length === 0;
 }
 
@@ -144,11 +150,13 @@ export function describeRoute({ routingKey, arguments: table }: BindingSpec): st
 }
 
 export function describeTable(table: FieldTable): string[] {
-  return Object.entries(table).flatMap(([key, value]) => (value === undefined ? [] : [`${key}=${json(value)}`]));
+  return Object.entries(table).flatMap(([key, value]) =>
+    value === undefined ? [] : [`${key}=${printableJson(value)}`],
+  );
 }
 
 function uniqueBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
-  const firsts = new Map<string, T>();
-  for (const item of items) if (!firsts.has(keyOf(item))) firsts.set(keyOf(item), item);
-  return [...firsts.values()];
+  const firstByKey = new Map<string, T>();
+  for (const item of items) if (!firstByKey.has(keyOf(item))) firstByKey.set(keyOf(item), item);
+  return [...firstByKey.values()];
 }

@@ -1,14 +1,20 @@
 import type { ExchangePlan, HandlerPlan, QueueDeclaration, QueuePlan } from '../../runtime/index.js';
 import { bindingsOf, describeRoute, describeTable, type Binding, type Topology } from './model.js';
 
-const ENDS = { park: 'parks', reject: 'rejects', discard: 'discards', answer: 'answers with the error', stop: 'stops' };
+const FAILURE_ACTION_LABELS = {
+  park: 'parks',
+  reject: 'rejects',
+  discard: 'discards',
+  answer: 'answers with the error',
+  stop: 'stops',
+};
 
 export function topologyJson(topology: Topology): object {
   const { connection, mode, broker, exchanges, queues, consumers } = topology;
   const nameOf = (id: string) => (queues.find((queue) => queue.id === id)?.spec.name === '' ? null : id);
   return {
     connection,
-    broker: broker.first.endpoint.label,
+    broker: broker.connectOptions.endpoint.label,
     mode,
     exchanges: exchanges.map(({ spec, bare, owner }) => ({ ...spec, nameOnly: bare, owner })),
     queues: queues.map(({ spec, role, owner }) => ({ ...spec, name: spec.name || null, role, owner })),
@@ -31,21 +37,24 @@ export function topologyJson(topology: Topology): object {
 export function describeTopology(topology: Topology): string[] {
   const { connection, mode, broker, exchanges, queues, consumers } = topology;
   const bindings = bindingsOf(topology);
-  const into = (type: Binding['destinationType'], id: string) =>
+  const describeBindingsTo = (type: Binding['destinationType'], id: string) =>
     bindings
       .filter(({ destinationType, destination }) => destinationType === type && destination === id)
       .map((binding) => `  from ${binding.source}  ${describeRoute(binding)}`.trimEnd());
   const disabled = consumers.filter(({ enabled }) => !enabled).flatMap(({ handlers }) => handlers);
   return [
-    `Connection '${connection}' to ${broker.first.endpoint.label}, topology mode '${mode}'`,
+    `Connection '${connection}' to ${broker.connectOptions.endpoint.label}, topology mode '${mode}'`,
     '',
-    ...exchanges.flatMap((exchange) => [describeExchange(exchange), ...into('exchange', exchange.spec.name)]),
+    ...exchanges.flatMap((exchange) => [
+      describeExchange(exchange),
+      ...describeBindingsTo('exchange', exchange.spec.name),
+    ]),
     ...queues
       .filter(({ role }) => role === 'work')
       .flatMap((queue) => [
         '',
         describeQueue(queue),
-        ...into('queue', queue.id),
+        ...describeBindingsTo('queue', queue.id),
         ...consumers.filter((plan) => plan.enabled && plan.queue.id === queue.id).flatMap(describeConsumer),
       ]),
     ...(disabled.length > 0 ? ['', `Disabled: ${disabled.map(({ name }) => name).join(', ')}`] : []),
@@ -55,7 +64,7 @@ export function describeTopology(topology: Topology): string[] {
 function describeExchange({ spec, bare }: ExchangePlan): string {
   const { name, type, durable, autoDelete, internal } = spec;
   if (bare) return `exchange ${name}  (the broker's, else ${type})`;
-  return withTraits(`exchange ${name}`, [
+  return withAttributes(`exchange ${name}`, [
     type,
     durable ? 'durable' : 'transient',
     autoDelete && 'auto-delete',
@@ -66,7 +75,7 @@ function describeExchange({ spec, bare }: ExchangePlan): string {
 
 function describeQueue({ spec }: QueueDeclaration): string {
   const { name, durable, exclusive, autoDelete } = spec;
-  return withTraits(`queue ${name || '(temporary)'}`, [
+  return withAttributes(`queue ${name || '(temporary)'}`, [
     durable ? 'durable' : 'transient',
     exclusive && 'exclusive',
     autoDelete && 'auto-delete',
@@ -75,15 +84,15 @@ function describeQueue({ spec }: QueueDeclaration): string {
 }
 
 function describeConsumer({ handlers, slice }: QueuePlan): string[] {
-  const sideQueues = slice.queues.filter(({ role }) => role === 'side');
-  return [...handlers.map(describeHandler), ...sideQueues.map(({ spec }) => `  side queue ${spec.name}`)];
+  const retryAndDeadQueues = slice.queues.filter(({ role }) => role === 'side');
+  return [...handlers.map(describeHandler), ...retryAndDeadQueues.map(({ spec }) => `  side queue ${spec.name}`)];
 }
 
 function describeHandler({ name, failure: { delaysMs, inPlace, end } }: HandlerPlan): string {
   const retries = `retries ${inPlace ? 'in place ' : ''}after ${delaysMs.join(', ')} ms, then `;
-  return `  handler ${name}  (on failure ${delaysMs.length > 0 ? retries : ''}${ENDS[end]})`;
+  return `  handler ${name}  (on failure ${delaysMs.length > 0 ? retries : ''}${FAILURE_ACTION_LABELS[end]})`;
 }
 
-function withTraits(subject: string, traits: readonly (string | false)[]): string {
-  return `${subject}  (${traits.filter(Boolean).join(', ')})`;
+function withAttributes(subject: string, attributes: readonly (string | false)[]): string {
+  return `${subject}  (${attributes.filter(Boolean).join(', ')})`;
 }

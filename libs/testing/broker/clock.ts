@@ -2,45 +2,45 @@ import type { Clock } from '../../core/driver.js';
 import { MAX_TIMER_MS } from '../../core/schema.js';
 import { real } from '../real-time.js';
 
-interface Alarm {
+interface Timer {
   readonly dueAt: number;
   readonly action: () => void;
 }
 
-/** The broker's time, in whole milliseconds. While it runs it follows the real time; it can stand still, and jump. */
+/** The broker's time, in whole milliseconds. It follows real time while running, and can be paused or moved forward. */
 export class BrokerClock implements Clock {
-  /** The earliest first, and equals in the order in which they were set. */
-  readonly #alarms: Alarm[] = [];
-  #base = 0;
-  /** The real time at which it read `#base`, unless it stands still. */
+  /** Sorted by due time. Timers that are due at the same time stay in the order in which they were set. */
+  readonly #timers: Timer[] = [];
+  #baseMs = 0;
+  /** The real time at which this clock read `#baseMs`. `undefined` while it is paused. */
   #runningSince: number | undefined;
   #jumpedMs = 0;
-  #timer: NodeJS.Timeout | undefined;
-  #keepsAlive = false;
+  #realTimer: NodeJS.Timeout | undefined;
+  #keepsProcessAlive = false;
 
   get now(): number {
-    return this.#base + (this.#runningSince === undefined ? 0 : Math.floor(real.now() - this.#runningSince));
+    return this.#baseMs + (this.#runningSince === undefined ? 0 : Math.floor(real.now() - this.#runningSince));
   }
 
-  /** The time of day, for what messages are stamped with. */
+  /** Wall-clock time plus all jumps so far, for timestamps on messages. */
   get epochMs(): number {
     return Date.now() + this.#jumpedMs;
   }
 
   get nextDueAt(): number {
-    return this.#alarms[0]?.dueAt ?? Infinity;
+    return this.#timers[0]?.dueAt ?? Infinity;
   }
 
-  /** Whether its alarms keep the process from exiting. */
-  set keepsAlive(keeps: boolean) {
-    this.#keepsAlive = keeps;
-    this.#arm();
+  /** Whether pending timers keep the process from exiting. */
+  set keepsProcessAlive(keepAlive: boolean) {
+    this.#keepsProcessAlive = keepAlive;
+    this.#resetRealTimer();
   }
 
-  set running(runs: boolean) {
-    this.#base = this.now;
-    this.#runningSince = runs ? real.now() : undefined;
-    this.#arm();
+  set running(running: boolean) {
+    this.#baseMs = this.now;
+    this.#runningSince = running ? real.now() : undefined;
+    this.#resetRealTimer();
   }
 
   after(delayMs: number, action: () => void): () => void {
@@ -48,38 +48,41 @@ export class BrokerClock implements Clock {
   }
 
   at(dueAt: number, action: () => void): () => void {
-    const alarm = { dueAt, action };
-    const index = this.#alarms.findLastIndex((other) => other.dueAt <= dueAt) + 1;
-    this.#alarms.splice(index, 0, alarm);
-    if (index === 0) this.#arm();
+    const timer = { dueAt, action };
+    const index = this.#timers.findLastIndex((other) => other.dueAt <= dueAt) + 1;
+    this.#timers.splice(index, 0, timer);
+    if (index === 0) this.#resetRealTimer();
     return () => {
-      const found = this.#alarms.indexOf(alarm);
-      if (found >= 0) this.#alarms.splice(found, 1);
-      if (found === 0) this.#arm();
+      const currentIndex = this.#timers.indexOf(timer);
+      if (currentIndex >= 0) this.#timers.splice(currentIndex, 1);
+      if (currentIndex === 0) this.#resetRealTimer();
     };
   }
 
   jumpTo(time: number): void {
     const stepMs = Math.max(0, time - this.now);
-    this.#base += stepMs;
+    this.#baseMs += stepMs;
     this.#jumpedMs += stepMs;
-    this.ringDue();
+    this.fireDueTimers();
   }
 
-  /** False if nothing was due. */
-  ringDue(): boolean {
+  /** Returns false if no timer was due. */
+  fireDueTimers(): boolean {
     const { now } = this;
     if (this.nextDueAt > now) return false;
-    while (this.nextDueAt <= now) this.#alarms.shift()?.action();
-    this.#arm();
+    while (this.nextDueAt <= now) this.#timers.shift()?.action();
+    this.#resetRealTimer();
     return true;
   }
 
-  #arm(): void {
-    real.clearTimeout(this.#timer);
+  #resetRealTimer(): void {
+    real.clearTimeout(this.#realTimer);
     const waitMs = this.nextDueAt - this.now;
     if (waitMs === Infinity || (this.#runningSince === undefined && waitMs > 0)) return;
-    this.#timer = real.setTimeout(() => this.ringDue() || this.#arm(), Math.min(MAX_TIMER_MS, Math.max(1, waitMs)));
-    if (!this.#keepsAlive) this.#timer.unref();
+    this.#realTimer = real.setTimeout(
+      () => this.fireDueTimers() || this.#resetRealTimer(),
+      Math.min(MAX_TIMER_MS, Math.max(1, waitMs)),
+    );
+    if (!this.#keepsProcessAlive) this.#realTimer.unref();
   }
 }

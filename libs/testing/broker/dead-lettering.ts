@@ -1,59 +1,68 @@
 import { typed } from '../../core/field-value.js';
-import { rewritten, type Death, type Message } from './message.js';
+import { rewriteProperties, type Death, type Message } from './message.js';
 
 export interface DeadLetterRoute {
   readonly exchange: string;
-  /** Without it, the message keeps its keys. */
+  /** If `undefined`, the message keeps its routing keys. */
   readonly routingKey: string | undefined;
 }
 
-/** The message as it goes to the dead-letter exchange, with this death in its history. */
-export function deadLettered(
+/** The message to publish to the dead-letter exchange, with this dead-lettering added to its `x-death` history. */
+export function toDeadLetter(
   message: Message,
   { queue, reason }: Pick<Death, 'queue' | 'reason'>,
   { exchange, routingKey }: DeadLetterRoute,
   time: Date,
 ): Message {
-  const earlier = message.deaths.find((death) => death.queue === queue && death.reason === reason);
-  const details = earlier?.details ?? {
+  const previous = message.deaths.find((death) => death.queue === queue && death.reason === reason);
+  const details = previous?.details ?? {
     time,
     exchange: message.exchange,
-    'routing-keys': visibleKeysOf(message),
+    'routing-keys': keysWithoutBcc(message),
     'original-expiration': message.ttlMs?.toString(),
   };
-  const latest = { queue, reason, count: (earlier?.count ?? 0) + 1, details };
-  const deaths = [latest, ...message.deaths.filter((death) => death !== earlier)];
-  const summary = (which: 'first' | 'last') => ({
+  const latest = { queue, reason, count: (previous?.count ?? 0) + 1, details };
+  const deaths = [latest, ...message.deaths.filter((death) => death !== previous)];
+  const summaryHeaders = (which: 'first' | 'last') => ({
     [`x-${which}-death-queue`]: queue,
     [`x-${which}-death-reason`]: reason,
     [`x-${which}-death-exchange`]: message.exchange,
   });
-  const header = rewritten(message.header, ({ expiration: _expiration, headers, ...kept }) => ({
-    ...kept,
-    headers: {
-      ...headers,
-      ...(message.deaths.length === 0 && summary('first')),
-      ...summary('last'),
-      'x-death': deaths.map(({ count, details: rest, ...death }) => ({
-        count: typed('int64', count),
-        ...death,
-        ...rest,
-      })),
-    },
-  }));
-  const rekeyed = routingKey !== undefined && { keys: [routingKey], blindKeys: [] };
-  return { ...message, ...rekeyed, exchange, header, deaths, ttlMs: undefined };
+  const encodedProperties = rewriteProperties(
+    message.encodedProperties,
+    ({ expiration: _expiration, headers, ...otherProperties }) => ({
+      ...otherProperties,
+      headers: {
+        ...headers,
+        ...(message.deaths.length === 0 && summaryHeaders('first')),
+        ...summaryHeaders('last'),
+        'x-death': deaths.map(({ count, details: rest, ...death }) => ({
+          count: typed('int64', count),
+          ...death,
+          ...rest,
+        })),
+      },
+    }),
+  );
+  const replacedKeys = routingKey !== undefined && { routingKeys: [routingKey], bccKeys: [] };
+  return { ...message, ...replacedKeys, exchange, encodedProperties, deaths, ttlMs: undefined };
 }
 
-/** RabbitMQ strikes each blind key out where it first stands, which may be among the others. */
-function visibleKeysOf({ keys, blindKeys }: Message): string[] {
-  const visible = [...keys, ...blindKeys];
-  for (const key of blindKeys) visible.splice(visible.indexOf(key), 1);
-  return visible;
+/**
+ * Like RabbitMQ, removes the first occurrence of each BCC key from the list of all keys. That occurrence may be the
+ * routing key or a CC key with the same value.
+ */
+function keysWithoutBcc({ routingKeys, bccKeys }: Message): string[] {
+  const keys = [...routingKeys, ...bccKeys];
+  for (const key of bccKeys) keys.splice(keys.indexOf(key), 1);
+  return keys;
 }
 
-/** Whether going to `queue` would close a circle in which no consumer had a say. The broker drops such a message. */
-export function goesInCircles({ deaths }: Message, queue: string): boolean {
-  const last = deaths.findIndex((death) => death.queue === queue);
-  return last >= 0 && deaths.slice(0, last + 1).every(({ reason }) => reason !== 'rejected');
+/**
+ * Whether routing the message to `queue` would complete a dead-letter cycle in which no consumer rejected it. The
+ * broker drops such a message.
+ */
+export function isDeadLetterCycle({ deaths }: Message, queue: string): boolean {
+  const lastDeathInQueue = deaths.findIndex((death) => death.queue === queue);
+  return lastDeathInQueue >= 0 && deaths.slice(0, lastDeathInQueue + 1).every(({ reason }) => reason !== 'rejected');
 }

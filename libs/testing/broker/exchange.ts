@@ -3,16 +3,16 @@ import { isUint8Array } from 'node:util/types';
 import type { FieldTable, FieldValue } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec } from '../../core/topology.js';
 import { align, MANY, ONE, wordsOf } from '../../runtime/index.js';
-import { checkEquivalent, labelOf, refused } from './refusals.js';
-import { integerOf, plain } from './values.js';
+import { checkEquivalent, labelOf, brokerError } from './errors.js';
+import { integerOf, withoutWireType } from './field-values.js';
 
-/** What an exchange may go by. */
-export interface Routable {
+/** The parts of a message that an exchange routes by. */
+export interface RoutingInput {
   readonly keys: readonly string[];
   readonly headers: () => FieldTable;
 }
 
-type Matcher = (message: Routable) => boolean;
+type Matcher = (message: RoutingInput) => boolean;
 
 export function topicMatcher(bindingKey: string): (routingKey: string) => boolean {
   const pattern = wordsOf(bindingKey).map((word) => (word === '*' ? ONE : word === '#' ? MANY : word));
@@ -21,24 +21,27 @@ export function topicMatcher(bindingKey: string): (routingKey: string) => boolea
 
 const MATCH_MODES: readonly unknown[] = ['all', 'any', 'all-with-x', 'any-with-x'];
 
-/** Integers are equal whatever their width, and so are a string and its bytes. No integer equals a float. */
+/** Integers compare by value, whatever their width. A string equals its bytes. An integer never equals a float. */
 function sameValue(one: FieldValue | undefined, other: FieldValue | undefined): boolean {
   const comparable = (value: unknown) =>
     typeof value === 'string' || isUint8Array(value) ? Buffer.from(value) : value;
-  return integerOf(one) === integerOf(other) && isDeepStrictEqual(comparable(plain(one)), comparable(plain(other)));
+  return (
+    integerOf(one) === integerOf(other) &&
+    isDeepStrictEqual(comparable(withoutWireType(one)), comparable(withoutWireType(other)))
+  );
 }
 
-function headersMatcher({ 'x-match': mode = 'all', ...wanted }: FieldTable): Matcher {
+function headersMatcher({ 'x-match': mode = 'all', ...expected }: FieldTable): Matcher {
   if (typeof mode !== 'string' || !MATCH_MODES.includes(mode)) {
-    throw refused('PRECONDITION_FAILED', `Invalid x-match field value; expected one of ${MATCH_MODES.join(', ')}`);
+    throw brokerError('PRECONDITION_FAILED', `Invalid x-match field value; expected one of ${MATCH_MODES.join(', ')}`);
   }
-  const names = Object.keys(wanted).filter((name) => mode.endsWith('-with-x') || !name.startsWith('x-'));
+  const names = Object.keys(expected).filter((name) => mode.endsWith('-with-x') || !name.startsWith('x-'));
   return (message) => {
     const headers = message.headers();
-    // A binding's void asks only that the header be there.
-    const holds = (name: string) =>
-      Object.hasOwn(headers, name) && (wanted[name] === null || sameValue(wanted[name], headers[name]));
-    return mode.startsWith('all') ? names.every(holds) : names.some(holds);
+    // A void (`null`) value in the binding only requires that the header is present.
+    const headerMatches = (name: string) =>
+      Object.hasOwn(headers, name) && (expected[name] === null || sameValue(expected[name], headers[name]));
+    return mode.startsWith('all') ? names.every(headerMatches) : names.some(headerMatches);
   };
 }
 
@@ -55,47 +58,47 @@ const MATCHERS: Readonly<Record<string, (binding: BindingSpec) => Matcher>> = {
 };
 
 export class Exchange {
-  readonly alternate: string | undefined;
+  readonly alternateExchange: string | undefined;
   #bindings: { readonly spec: BindingSpec; readonly matches: Matcher }[] = [];
 
   /** Throws `PRECONDITION_FAILED`. */
   constructor(readonly spec: ExchangeSpec) {
     if (!Object.hasOwn(MATCHERS, spec.type)) {
-      throw refused('PRECONDITION_FAILED', `unknown exchange type '${spec.type}'`);
+      throw brokerError('PRECONDITION_FAILED', `unknown exchange type '${spec.type}'`);
     }
-    const alternate = spec.arguments['alternate-exchange'];
-    if (alternate !== undefined && typeof alternate !== 'string') {
-      throw refused('PRECONDITION_FAILED', `invalid arg 'alternate-exchange' for ${this.label}: expected a string`);
+    const alternateExchange = spec.arguments['alternate-exchange'];
+    if (alternateExchange !== undefined && typeof alternateExchange !== 'string') {
+      throw brokerError('PRECONDITION_FAILED', `invalid arg 'alternate-exchange' for ${this.label}: expected a string`);
     }
-    this.alternate = alternate;
+    this.alternateExchange = alternateExchange;
   }
 
   get label(): string {
     return labelOf('exchange', this.spec.name);
   }
 
-  checkSame({ spec: received, alternate }: Exchange): void {
+  checkEquivalentTo({ spec: received, alternateExchange }: Exchange): void {
     const { label, spec } = this;
     checkEquivalent(label, 'type', received.type, spec.type);
     checkEquivalent(label, 'durable', received.durable, spec.durable);
     checkEquivalent(label, 'auto_delete', received.autoDelete, spec.autoDelete);
     checkEquivalent(label, 'internal', received.internal, spec.internal);
-    checkEquivalent(label, 'alternate-exchange', alternate, this.alternate);
+    checkEquivalent(label, 'alternate-exchange', alternateExchange, this.alternateExchange);
   }
 
   bind(spec: BindingSpec): void {
-    if (this.#bindings.some((known) => isDeepStrictEqual(known.spec, spec))) return;
+    if (this.#bindings.some((existing) => isDeepStrictEqual(existing.spec, spec))) return;
     this.#bindings.push({ spec, matches: MATCHERS[this.spec.type](spec) });
   }
 
-  /** Forgets a destination that was deleted. True if the exchange now deletes itself. */
-  unbindAll(type: BindingSpec['destinationType'], name: string): boolean {
-    const before = this.#bindings.length;
+  /** Removes the bindings to a deleted queue or exchange. Returns true if this exchange must now be auto-deleted. */
+  unbindDestination(type: BindingSpec['destinationType'], name: string): boolean {
+    const countBefore = this.#bindings.length;
     this.#bindings = this.#bindings.filter(({ spec }) => spec.destinationType !== type || spec.destination !== name);
-    return this.spec.autoDelete && before > 0 && this.#bindings.length === 0;
+    return this.spec.autoDelete && countBefore > 0 && this.#bindings.length === 0;
   }
 
-  matching(message: Routable): BindingSpec[] {
+  matchingBindings(message: RoutingInput): BindingSpec[] {
     return this.#bindings.filter(({ matches }) => matches(message)).map(({ spec }) => spec);
   }
 }

@@ -1,4 +1,4 @@
-/** Messages as the broker keeps them: encoded, as they would be on the wire, so that no one shares an object with it. */
+/** The broker stores messages encoded, as on the wire, so that it never shares a mutable object with a client. */
 import { isUint8Array } from 'node:util/types';
 import { readTable } from '../../amqp091/codec/field-reader.js';
 import { writeShortString, writeTable } from '../../amqp091/codec/field-writer.js';
@@ -12,101 +12,124 @@ import { refusal, Unencodable } from '../../wire/unencodable.js';
 export const TEN_YEARS_MS = 315_360_000_000;
 
 const FRAME_MAX = 131_072;
-/** A frame's head, the class, the weight and the body's size. */
+/** In a content header frame: the frame header, and the class, weight and body size fields. */
 const BYTES_BEFORE_PROPERTIES = 19;
-/** Above what `limits.maxNesting` may be, with room for the broker's own headers. */
-const ANY_NESTING = 1_010;
-/** Roughly what the objects around a message's bytes take. */
+/** Higher than the largest allowed `limits.maxNesting`, with room for the headers that the broker adds. */
+const BROKER_MAX_NESTING = 1_010;
+/** An estimate of the memory that a message's objects use, on top of its bytes. */
 const OVERHEAD_BYTES = 768;
 
 export interface Death {
   readonly queue: string;
   readonly reason: 'rejected' | 'expired' | 'maxlen' | 'delivery_limit';
   readonly count: number;
-  /** The rest of its entry in `x-death`. */
+  /** The other fields of its entry in the `x-death` header. */
   readonly details: FieldTable;
 }
 
-/** Never changed, since several queues may hold it. */
+/** Immutable, since several queues may hold the same message. */
 export interface Message {
   readonly exchange: string;
-  /** Its routing key, then those in its `CC` header. */
-  readonly keys: readonly string[];
-  /** Those that were in its `BCC` header. */
-  readonly blindKeys: readonly string[];
+  /** The routing key, then the keys in the `CC` header. */
+  readonly routingKeys: readonly string[];
+  /** The keys from the `BCC` header, which is removed on publishing. */
+  readonly bccKeys: readonly string[];
   readonly body: Buffer;
-  /** Its properties and headers. */
-  readonly header: Buffer;
+  /** The properties and headers, in AMQP 0-9-1 encoding. */
+  readonly encodedProperties: Buffer;
   readonly priority: number | undefined;
   readonly ttlMs: number | undefined;
   /** The latest first. */
   readonly deaths: readonly Death[];
 }
 
-export function weightOf({ body, header }: Message): number {
-  return body.length + header.length + OVERHEAD_BYTES;
+export function memoryBytesOf({ body, encodedProperties }: Message): number {
+  return body.length + encodedProperties.length + OVERHEAD_BYTES;
 }
 
-/** With their wire types. */
-export function headersOf({ header }: Message): FieldTable {
-  return readExactProperties(header, ANY_NESTING).headers ?? {};
+/** Decodes the message's headers. Values keep their wire types. */
+export function headersOf({ encodedProperties }: Message): FieldTable {
+  return readExactProperties(encodedProperties, BROKER_MAX_NESTING).headers ?? {};
 }
 
-/** Its `header` after a change to the properties. Header values keep their wire types. */
-export function rewritten(header: Buffer, change: (properties: OutboundProperties) => OutboundProperties): Buffer {
-  return encode(change(readExactProperties(header, ANY_NESTING)), ANY_NESTING);
+/** Decodes the properties, applies `change`, and encodes them again. Header values keep their wire types. */
+export function rewriteProperties(
+  encodedProperties: Buffer,
+  change: (properties: OutboundProperties) => OutboundProperties,
+): Buffer {
+  return encodeProperties(change(readExactProperties(encodedProperties, BROKER_MAX_NESTING)), BROKER_MAX_NESTING);
 }
 
-export function withHeaders(header: Buffer, added: FieldTable): Buffer {
-  return rewritten(header, (properties) => ({ ...properties, headers: { ...properties.headers, ...added } }));
+export function withHeaders(encodedProperties: Buffer, added: FieldTable): Buffer {
+  return rewriteProperties(encodedProperties, (properties) => ({
+    ...properties,
+    headers: { ...properties.headers, ...added },
+  }));
 }
 
-/** Throws `INVALID_MESSAGE` where the AMQP 0-9-1 driver would. */
-export function messageFrom(exchange: string, routingKey: string, outbound: OutboundMessage, limits: Limits): Message {
+/** Throws `INVALID_MESSAGE` in the same cases as the AMQP 0-9-1 driver. */
+export function encodeMessage(
+  exchange: string,
+  routingKey: string,
+  outbound: OutboundMessage,
+  limits: Limits,
+): Message {
   try {
     const { properties } = outbound;
     const body = copyOfBody(outbound.body, limits.maxOutboundBodyBytes);
-    checkNames({ exchange, routingKey });
-    let header = encode(properties, limits.maxNesting);
-    const size = BYTES_BEFORE_PROPERTIES + header.length + 1;
+    checkShortStrings({ exchange, routingKey });
+    let encodedProperties = encodeProperties(properties, limits.maxNesting);
+    const size = BYTES_BEFORE_PROPERTIES + encodedProperties.length + 1;
     if (size > FRAME_MAX) {
       throw new Unencodable(`and properties take ${size} bytes, and must fit one frame of ${FRAME_MAX}`, 'headers');
     }
-    const keys = [routingKey, ...keysIn(properties.headers, 'CC')];
-    const blindKeys = keysIn(properties.headers, 'BCC');
-    if (properties.headers?.BCC !== undefined) header = withHeaders(header, { BCC: undefined });
+    const routingKeys = [routingKey, ...routingKeysInHeader(properties.headers, 'CC')];
+    const bccKeys = routingKeysInHeader(properties.headers, 'BCC');
+    if (properties.headers?.BCC !== undefined) encodedProperties = withHeaders(encodedProperties, { BCC: undefined });
     const ttlMs = ttlOf(properties.expiration);
-    return { exchange, keys, blindKeys, body, header, priority: properties.priority, ttlMs, deaths: [] };
+    return {
+      exchange,
+      routingKeys,
+      bccKeys,
+      body,
+      encodedProperties,
+      priority: properties.priority,
+      ttlMs,
+      deaths: [],
+    };
   } catch (error) {
     throw refusal('INVALID_MESSAGE', 'Cannot publish the message', error);
   }
 }
 
-/** A declaration's arguments as they would arrive, with their wire types. Throws `PRECONDITION_FAILED`. */
-export function argumentsFrom(names: Record<string, string>, args: FieldTable = {}): FieldTable {
+/**
+ * Returns a request's arguments as the broker would receive them, with their wire types. Throws `PRECONDITION_FAILED`
+ * if they, or any of `names`, can't be encoded.
+ */
+export function toWireArguments(names: Record<string, string>, args: FieldTable = {}): FieldTable {
   try {
-    checkNames(names);
+    checkShortStrings(names);
     const writer = new ByteWriter();
     writeTable(writer, args, DEFAULT_LIMITS.maxNesting);
-    return readTable(new ByteReader(writer.written()), ANY_NESTING, true);
+    return readTable(new ByteReader(writer.written()), BROKER_MAX_NESTING, true);
   } catch (error) {
     if (error instanceof Unencodable && !Object.hasOwn(names, error.path)) error.path = `arguments.${error.path}`;
     throw refusal('PRECONDITION_FAILED', 'Cannot send the request', error);
   }
 }
 
-/** Encoding is synchronous and calls no one, so one writer serves all. */
-const scratch = new ByteWriter();
+/** One writer is enough, since encoding is synchronous and runs no callbacks. */
+const sharedWriter = new ByteWriter();
 
-function encode(properties: OutboundProperties, nesting: number): Buffer {
-  scratch.length = 0;
-  writeContentHeader(scratch, 0, 0, properties, nesting);
-  return Buffer.from(scratch.buffer.subarray(BYTES_BEFORE_PROPERTIES, scratch.length - 1));
+function encodeProperties(properties: OutboundProperties, maxNesting: number): Buffer {
+  sharedWriter.length = 0;
+  writeContentHeader(sharedWriter, 0, 0, properties, maxNesting);
+  return Buffer.from(sharedWriter.buffer.subarray(BYTES_BEFORE_PROPERTIES, sharedWriter.length - 1));
 }
 
-function checkNames(names: Record<string, string>): void {
-  scratch.length = 0;
-  for (const path in names) writeShortString(scratch, names[path], path);
+function checkShortStrings(names: Record<string, string>): void {
+  sharedWriter.length = 0;
+  for (const path in names) writeShortString(sharedWriter, names[path], path);
 }
 
 function copyOfBody(body: unknown, limit: number): Buffer {
@@ -116,8 +139,8 @@ function copyOfBody(body: unknown, limit: number): Buffer {
   throw new Unencodable(`is ${bytes.length} bytes, and limits.maxOutboundBodyBytes is ${limit}`, 'body');
 }
 
-/** RabbitMQ passes over entries that aren't strings. */
-function keysIn(headers: FieldTable | undefined, name: 'CC' | 'BCC'): string[] {
+/** RabbitMQ ignores entries that aren't strings. */
+function routingKeysInHeader(headers: FieldTable | undefined, name: 'CC' | 'BCC'): string[] {
   const keys = headers?.[name];
   if (keys === undefined) return [];
   if (!Array.isArray(keys)) throw new Unencodable('must be an array of routing keys', `headers.${name}`);

@@ -3,34 +3,34 @@ import type { Outcome } from '../../core/driver.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import { BUILT_IN_EXCHANGE_TYPES } from '../../wire/rabbitmq.js';
-import { Agenda } from './agenda.js';
+import { TaskScheduler } from './task-scheduler.js';
 import { BrokerClock } from './clock.js';
-import { goesInCircles } from './dead-lettering.js';
+import { isDeadLetterCycle } from './dead-lettering.js';
 import { Exchange } from './exchange.js';
 import { headersOf, type Message } from './message.js';
-import { checkedTypeOf, checkFlags, checkSameQueue } from './queue-arguments.js';
+import { validateArgumentsAndGetType, checkQueueFlags, checkEquivalentQueue } from './queue-arguments.js';
 import { Queue } from './queue.js';
-import { labelOf, refused } from './refusals.js';
-import type { Store } from './store.js';
+import { labelOf, brokerError } from './errors.js';
+import type { MessageStore } from './message-store.js';
 import { Stream } from './stream.js';
 
-export type Routed = Exclude<Outcome, 'unknown'>;
+export type RoutingOutcome = Exclude<Outcome, 'unknown'>;
 
-/** Only a plugin makes these. */
+/** These exist only when a plugin creates them. */
 const PLUGIN_EXCHANGES = ['amq.rabbitmq.event', 'amq.rabbitmq.log'];
 
-/** The exchanges and queues, and the way of a message through them. What is refused throws RabbitMQ's error. */
+/** Holds the exchanges and queues, and routes messages through them. A refused operation throws RabbitMQ's error. */
 export class VirtualHost {
   readonly clock = new BrokerClock();
-  readonly agenda = new Agenda();
+  readonly scheduler = new TaskScheduler();
   readonly exchanges = new Map<string, Exchange>();
-  readonly queues = new Map<string, Store>();
-  /** The names of each one's partitions. */
+  readonly queues = new Map<string, MessageStore>();
+  /** The partition names of each super stream. */
   readonly superStreams = new Map<string, readonly string[]>();
-  /** The addresses for direct reply-to. */
-  readonly replyAddresses = new Map<string, (reply: Message) => void>();
-  /** How many questions to clients are open. */
-  questions = 0;
+  /** For direct reply-to: the function that delivers a reply, by reply address. */
+  readonly directReplyHandlers = new Map<string, (reply: Message) => void>();
+  /** How many responses the broker is waiting for from clients, such as a stream reader's start position. */
+  pendingClientResponses = 0;
 
   constructor(readonly maxQueueBytes: number) {
     for (const [name, type] of BUILT_IN_EXCHANGE_TYPES) {
@@ -39,113 +39,118 @@ export class VirtualHost {
     }
   }
 
-  awaitsClient(answer: Promise<unknown>): void {
-    this.questions++;
-    void answer.finally(() => this.questions--);
+  trackClientResponse(response: Promise<unknown>): void {
+    this.pendingClientResponses++;
+    void response.finally(() => this.pendingClientResponses--);
   }
 
-  exchange(name: string): Exchange {
+  getExchange(name: string): Exchange {
     const exchange = this.exchanges.get(name);
-    if (exchange === undefined) throw refused('NOT_FOUND', `no ${labelOf('exchange', name)}`);
+    if (exchange === undefined) throw brokerError('NOT_FOUND', `no ${labelOf('exchange', name)}`);
     return exchange;
   }
 
-  /** For `client`, which may not touch another connection's exclusive queue. */
-  queue(name: string, client: object): Store {
+  /** Throws if the queue is missing, or is exclusive to a connection other than `connection`. */
+  getQueue(name: string, connection: object): MessageStore {
     const queue = this.queues.get(name);
-    if (queue === undefined) throw refused('NOT_FOUND', `no ${labelOf('queue', name)}`);
-    if (queue.owner !== undefined && queue.owner !== client) throw locked(name);
+    if (queue === undefined) throw brokerError('NOT_FOUND', `no ${labelOf('queue', name)}`);
+    if (queue.owner !== undefined && queue.owner !== connection) throw resourceLockedError(name);
     return queue;
   }
 
   declareExchange(spec: ExchangeSpec): void {
     const name = withoutNewlines(spec.name);
-    const wanted = new Exchange({ ...spec, name });
+    const requested = new Exchange({ ...spec, name });
     refuseDefaultExchange(name);
-    const known = this.exchanges.get(name);
-    if (known) return known.checkSame(wanted);
-    refuseReserved('exchange', name);
-    this.exchanges.set(name, wanted);
+    const existing = this.exchanges.get(name);
+    if (existing) return existing.checkEquivalentTo(requested);
+    refuseReservedName('exchange', name);
+    this.exchanges.set(name, requested);
   }
 
-  declareQueue(given: QueueSpec, client: object): string {
-    const asked = withoutNewlines(given.name);
-    const spec = { ...given, name: asked || `amq.gen-${randomBytes(16).toString('base64url')}` };
+  declareQueue(requested: QueueSpec, connection: object): string {
+    const requestedName = withoutNewlines(requested.name);
+    const spec = { ...requested, name: requestedName || `amq.gen-${randomBytes(16).toString('base64url')}` };
     const { name } = spec;
-    const owner = spec.exclusive ? client : undefined;
-    refuseReserved('queue', asked);
-    const known = this.queues.get(name);
-    if (known) {
-      if (known.owner !== owner) throw locked(name);
-      checkSameQueue(spec, known.spec, known.type);
-      known.touch();
+    const owner = spec.exclusive ? connection : undefined;
+    refuseReservedName('queue', requestedName);
+    const existing = this.queues.get(name);
+    if (existing) {
+      if (existing.owner !== owner) throw resourceLockedError(name);
+      checkEquivalentQueue(spec, existing.spec, existing.type);
+      existing.resetExpiry();
       return name;
     }
-    const type = checkedTypeOf(spec);
-    if (asked === '' && type !== 'classic') {
-      throw refused('PRECONDITION_FAILED', `Cannot declare a queue of type ${type} with a server-generated name`);
+    const type = validateArgumentsAndGetType(spec);
+    if (requestedName === '' && type !== 'classic') {
+      throw brokerError('PRECONDITION_FAILED', `Cannot declare a queue of type ${type} with a server-generated name`);
     }
-    checkFlags(spec, type);
+    checkQueueFlags(spec, type);
     this.queues.set(name, type === 'stream' ? new Stream(spec, this) : new Queue(spec, type, owner, this));
     return name;
   }
 
-  bind(given: BindingSpec, client: object): void {
-    const spec = { ...given, source: withoutNewlines(given.source), destination: withoutNewlines(given.destination) };
+  bind(requested: BindingSpec, connection: object): void {
+    const spec = {
+      ...requested,
+      source: withoutNewlines(requested.source),
+      destination: withoutNewlines(requested.destination),
+    };
     refuseDefaultExchange(spec.source);
     if (spec.destinationType === 'exchange') refuseDefaultExchange(spec.destination);
-    const source = this.exchange(spec.source);
-    if (spec.destinationType === 'queue') this.queue(spec.destination, client);
-    else this.exchange(spec.destination);
+    const source = this.getExchange(spec.source);
+    if (spec.destinationType === 'queue') this.getQueue(spec.destination, connection);
+    else this.getExchange(spec.destination);
     source.bind(spec);
   }
 
-  remove(queue: Store): void {
+  deleteQueue(queue: MessageStore): void {
     const { name } = queue.spec;
     if (this.queues.get(name) !== queue) return;
     this.queues.delete(name);
-    this.#unbindAll('queue', name);
-    queue.dispose(refused('NOT_FOUND', `${labelOf('queue', name)} was deleted`));
+    this.#unbindDestination('queue', name);
+    queue.dispose(brokerError('NOT_FOUND', `${labelOf('queue', name)} was deleted`));
   }
 
-  /** A refusal by one queue doesn't keep the message from the others. */
-  route(message: Message): Routed {
-    let outcome: Routed = 'unroutable';
+  /** If one queue refuses the message, the others still get it. */
+  route(message: Message): RoutingOutcome {
+    let outcome: RoutingOutcome = 'unroutable';
     for (const name of this.#destinationsOf(message)) {
-      const reply = this.replyAddresses.get(name);
+      const deliverReply = this.directReplyHandlers.get(name);
       const queue = this.queues.get(name);
-      if (!reply && !queue) continue;
+      if (!deliverReply && !queue) continue;
       if (outcome === 'unroutable') outcome = 'confirmed';
-      if (reply) reply(message);
-      else if (!goesInCircles(message, name) && !queue?.enqueue(message)) outcome = 'rejected';
+      if (deliverReply) deliverReply(message);
+      else if (!isDeadLetterCycle(message, name) && !queue?.enqueue(message)) outcome = 'rejected';
     }
     return outcome;
   }
 
-  /** Each exchange is passed once and each queue reached once, however the bindings run. */
+  /** Visits each exchange once and lists each queue once, even if bindings overlap or form a cycle. */
   #destinationsOf(message: Message): Set<string> {
     let headers: FieldTable | undefined;
-    const keys = [...message.keys, ...message.blindKeys];
-    const routable = { keys, headers: () => (headers ??= headersOf(message)) };
+    const keys = [...message.routingKeys, ...message.bccKeys];
+    const routingInput = { keys, headers: () => (headers ??= headersOf(message)) };
     const queues = new Set<string>();
-    const passed = new Set([message.exchange]);
-    for (const name of passed) {
+    const visitedExchanges = new Set([message.exchange]);
+    for (const name of visitedExchanges) {
       if (name === '') for (const key of keys) queues.add(key);
       const exchange = this.exchanges.get(name);
-      const bindings = exchange?.matching(routable) ?? [];
+      const bindings = exchange?.matchingBindings(routingInput) ?? [];
       for (const { destinationType, destination } of bindings) {
-        (destinationType === 'queue' ? queues : passed).add(destination);
+        (destinationType === 'queue' ? queues : visitedExchanges).add(destination);
       }
-      if (bindings.length === 0 && exchange?.alternate !== undefined) passed.add(exchange.alternate);
+      if (bindings.length === 0 && exchange?.alternateExchange !== undefined)
+        visitedExchanges.add(exchange.alternateExchange);
     }
     return queues;
   }
 
-  #unbindAll(type: BindingSpec['destinationType'], destination: string): void {
+  #unbindDestination(type: BindingSpec['destinationType'], destination: string): void {
     for (const [name, exchange] of this.exchanges) {
-      if (!exchange.unbindAll(type, destination)) continue;
+      if (!exchange.unbindDestination(type, destination)) continue;
       this.exchanges.delete(name);
-      this.#unbindAll('exchange', name);
+      this.#unbindDestination('exchange', name);
     }
   }
 }
@@ -154,16 +159,19 @@ export function withoutNewlines(name: string): string {
   return name.replace(/[\r\n]/g, '');
 }
 
-function locked(name: string) {
-  const why = 'It belongs to another connection, or was declared with another value for exclusive';
-  return refused('RESOURCE_LOCKED', `cannot obtain exclusive access to locked ${labelOf('queue', name)}. ${why}`);
+function resourceLockedError(name: string) {
+  const reason = 'It belongs to another connection, or was declared with another value for exclusive';
+  return brokerError(
+    'RESOURCE_LOCKED',
+    `cannot obtain exclusive access to locked ${labelOf('queue', name)}. ${reason}`,
+  );
 }
 
 function refuseDefaultExchange(name: string): void {
-  if (name === '') throw refused('ACCESS_REFUSED', 'operation not permitted on the default exchange');
+  if (name === '') throw brokerError('ACCESS_REFUSED', 'operation not permitted on the default exchange');
 }
 
-function refuseReserved(kind: string, name: string): void {
+function refuseReservedName(kind: string, name: string): void {
   if (!name.startsWith('amq.')) return;
-  throw refused('ACCESS_REFUSED', `${kind} name '${name}' contains reserved prefix 'amq.*'`);
+  throw brokerError('ACCESS_REFUSED', `${kind} name '${name}' contains reserved prefix 'amq.*'`);
 }

@@ -8,64 +8,64 @@ import type {
   TopologyAdmin,
 } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
-import { argumentsFrom } from '../broker/message.js';
+import { toWireArguments } from '../broker/message.js';
 import { Queue } from '../broker/queue.js';
-import { notImplemented } from '../broker/refusals.js';
-import type { Line } from './line.js';
+import { notImplemented } from '../broker/errors.js';
+import type { VirtualSocket } from './virtual-socket.js';
 import { QueueBrowser, QueueReceiver } from './receivers.js';
 import { ExchangeSender } from './sender.js';
-import { Topology } from './topology.js';
+import { InMemoryTopologyAdmin } from './topology-admin.js';
 
-/** Does what a connection of the AMQP 0-9-1 driver does. */
-export class Connection implements DriverConnection {
+/** Behaves like a connection of the AMQP 0-9-1 driver. */
+export class InMemoryConnection implements DriverConnection {
   readonly closed: Promise<AmqpError | undefined>;
 
   constructor(
-    protected readonly line: Line,
-    readonly topology: TopologyAdmin = new Topology(line),
+    protected readonly socket: VirtualSocket,
+    readonly topology: TopologyAdmin = new InMemoryTopologyAdmin(socket),
   ) {
-    this.closed = line.closed;
+    this.closed = socket.closed;
   }
 
   get open(): boolean {
-    return this.line.open;
+    return this.socket.open;
   }
 
   async openSender(options: SenderOptions): Promise<Sender> {
-    const sender = await this.line.call(() => this.startSender(options));
-    this.line.notePublishing();
+    const sender = await this.socket.request(() => this.createSender(options));
+    this.socket.markAsPublisher();
     return sender;
   }
 
   async openReceiver(options: ReceiverOptions): Promise<Receiver> {
-    argumentsFrom({ queue: options.queue, consumerTag: options.consumerTag ?? '' });
-    return this.line.call(() => QueueReceiver.start(this.line, options));
+    toWireArguments({ queue: options.queue, consumerTag: options.consumerTag ?? '' });
+    return this.socket.request(() => QueueReceiver.start(this.socket, options));
   }
 
   openBrowser(name: string): Promise<Browser> {
-    const { line } = this;
-    return line.call(() => {
-      const queue = line.host.queue(name, line);
-      if (queue instanceof Queue) return new QueueBrowser(line, queue);
+    const { socket } = this;
+    return socket.request(() => {
+      const queue = socket.vhost.getQueue(name, socket);
+      if (queue instanceof Queue) return new QueueBrowser(socket, queue);
       throw notImplemented('basic.get not supported by stream queues');
     });
   }
 
   refreshCredentials(): Promise<void> {
-    return this.line.call(() => undefined);
+    return this.socket.request(() => undefined);
   }
 
   close(): Promise<void> {
-    return this.line.close();
+    return this.socket.close();
   }
 
   destroy(): void {
-    this.line.end();
+    this.socket.end();
   }
 
-  protected startSender(options: SenderOptions): Sender {
-    argumentsFrom({ exchange: options.exchange });
-    this.line.host.exchange(options.exchange);
-    return new ExchangeSender(this.line, options);
+  protected createSender(options: SenderOptions): Sender {
+    toWireArguments({ exchange: options.exchange });
+    this.socket.vhost.getExchange(options.exchange);
+    return new ExchangeSender(this.socket, options);
   }
 }

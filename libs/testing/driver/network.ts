@@ -2,22 +2,22 @@ import type { ConnectOptions } from '../../core/connect-options.js';
 import type { ConnectionEvents } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { Message } from '../broker/message.js';
-import type { Routed, VirtualHost } from '../broker/virtual-host.js';
-import { Line } from './line.js';
+import type { RoutingOutcome, VirtualHost } from '../broker/virtual-host.js';
+import { VirtualSocket } from './virtual-socket.js';
 
-/** Sees each message that an app itself publishes. `route` hands it to the broker. */
-export type Tap = (message: Message, route: () => Routed) => Routed;
+/** Called for each message that an app's own code publishes. Calling `route` passes the message on to the broker. */
+export type PublishInterceptor = (message: Message, route: () => RoutingOutcome) => RoutingOutcome;
 
-/** The connections to one broker, and the faults on them. */
+/** The connections to one broker, and the faults that a test injects into them. */
 export class Network {
-  readonly lines = new Set<Line>();
+  readonly sockets = new Set<VirtualSocket>();
   refusing = false;
 
   #alarm: string | undefined;
 
   constructor(
-    readonly host: VirtualHost,
-    readonly tap: Tap,
+    readonly vhost: VirtualHost,
+    readonly interceptPublish: PublishInterceptor,
   ) {}
 
   get alarm(): string | undefined {
@@ -26,32 +26,35 @@ export class Network {
 
   set alarm(reason: string | undefined) {
     this.#alarm = reason;
-    for (const line of this.lines) line.followAlarm();
+    for (const socket of this.sockets) socket.syncWithAlarm();
   }
 
-  async dial(options: ConnectOptions, events: ConnectionEvents): Promise<Line> {
-    await new Promise<void>((resolve) => this.host.agenda.add(resolve));
+  async connect(options: ConnectOptions, events: ConnectionEvents): Promise<VirtualSocket> {
+    await new Promise<void>((resolve) => this.vhost.scheduler.schedule(resolve));
     if (options.signal?.aborted || this.refusing) {
-      const why = this.refusing ? 'it refuses connections until acceptConnections()' : 'the attempt was aborted';
-      throw new AmqpError('CONNECT_FAILED', `Can't connect to the in-memory broker: ${why}`);
+      const reason = this.refusing ? 'it refuses connections until acceptConnections()' : 'the attempt was aborted';
+      throw new AmqpError('CONNECT_FAILED', `Can't connect to the in-memory broker: ${reason}`);
     }
-    const line = new Line(this, options, events);
-    this.lines.add(line);
-    this.host.clock.keepsAlive = true;
-    return line;
+    const socket = new VirtualSocket(this, options, events);
+    this.sockets.add(socket);
+    this.vhost.clock.keepsProcessAlive = true;
+    return socket;
   }
 
-  forget(line: Line): void {
-    this.lines.delete(line);
-    this.host.clock.keepsAlive = this.lines.size > 0;
+  removeSocket(socket: VirtualSocket): void {
+    this.sockets.delete(socket);
+    this.vhost.clock.keepsProcessAlive = this.sockets.size > 0;
   }
 
-  /** The runtime puts each connection's purpose in brackets behind the name that it was given. */
-  cut(connectionName: string | undefined): void {
-    for (const line of [...this.lines]) {
-      const name = line.options.connectionName;
+  /**
+   * Drops all connections, or those with this name. The runtime appends each connection's purpose in parentheses to the
+   * configured name, so `name (purpose)` matches too.
+   */
+  disconnect(connectionName: string | undefined): void {
+    for (const socket of [...this.sockets]) {
+      const name = socket.options.connectionName;
       if (connectionName !== undefined && name !== connectionName && !name.startsWith(`${connectionName} (`)) continue;
-      line.end(new AmqpError('CONNECTION_LOST', 'The in-memory broker dropped the connection'));
+      socket.end(new AmqpError('CONNECTION_LOST', 'The in-memory broker dropped the connection'));
     }
   }
 }

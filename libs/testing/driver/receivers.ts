@@ -2,39 +2,39 @@ import type { Browser, Delivery, Receiver, ReceiverOptions } from '../../core/dr
 import type { AmqpError } from '../../core/errors.js';
 import type { StreamOptions } from '../../core/stream.js';
 import type { Queue } from '../broker/queue.js';
-import type { Consumer, Entry, Store } from '../broker/store.js';
-import { QueueDelivery } from './inbound.js';
-import { Channel, type Line } from './line.js';
+import type { Consumer, QueueEntry, MessageStore } from '../broker/message-store.js';
+import { QueueDelivery } from './delivery.js';
+import { Channel, type VirtualSocket } from './virtual-socket.js';
 
-/** Holds messages of one queue, and gives the unsettled ones back when it ends. */
-abstract class Holder<S extends Store> extends Channel implements Consumer {
-  readonly held = new Set<Entry>();
+/** A channel that receives messages from one queue. Its unacked messages are requeued when it ends. */
+abstract class ConsumerChannel<S extends MessageStore> extends Channel implements Consumer {
+  readonly unacked = new Set<QueueEntry>();
   readonly prefetch: number;
   readonly priority: number | undefined;
   readonly exclusive: boolean;
-  readonly stream: StreamOptions | undefined;
+  readonly streamOptions: StreamOptions | undefined;
 
   #closing = false;
 
   constructor(
-    line: Line,
+    socket: VirtualSocket,
     protected readonly store: S,
     private readonly options: Partial<ReceiverOptions>,
   ) {
-    super(line);
+    super(socket);
     this.prefetch = options.prefetch ?? 0;
     this.priority = options.priority;
     this.exclusive = options.exclusive ?? false;
-    this.stream = options.stream;
+    this.streamOptions = options.stream;
   }
 
-  deliver(entry: Entry): void {
-    const delivery = this.deliveryOf(entry);
-    this.line.toClient(() => this.#usable && this.options.onDelivery?.(delivery));
+  deliver(entry: QueueEntry): void {
+    const delivery = this.createDelivery(entry);
+    this.socket.sendToClient(() => this.#usable && this.options.onDelivery?.(delivery));
   }
 
   cancel(error: AmqpError): void {
-    this.line.toClient(() => this.end(error));
+    this.socket.sendToClient(() => this.end(error));
   }
 
   override close(): Promise<void> {
@@ -42,30 +42,30 @@ abstract class Holder<S extends Store> extends Channel implements Consumer {
     return super.close();
   }
 
-  protected deliveryOf(entry: Entry): Delivery {
-    const { line, store } = this;
-    return new QueueDelivery(entry, store, line.options.limits.maxNesting, line.host.clock, (verdict) => {
-      if (this.#usable) line.toBroker(() => store.settle(this, entry, verdict));
+  protected createDelivery(entry: QueueEntry): Delivery {
+    const { socket, store } = this;
+    return new QueueDelivery(entry, store, socket.options.limits.maxNesting, socket.vhost.clock, (verdict) => {
+      if (this.#usable) socket.sendToBroker(() => store.settle(this, entry, verdict));
       return this.#usable;
     });
   }
 
-  protected leave(): void {
-    this.store.detach(this);
+  protected closeOnBroker(): void {
+    this.store.removeConsumer(this);
   }
 
   get #usable(): boolean {
-    return this.open && !this.#closing && !this.line.closing;
+    return this.open && !this.#closing && !this.socket.closing;
   }
 }
 
-export class QueueReceiver extends Holder<Store> implements Receiver {
+export class QueueReceiver extends ConsumerChannel<MessageStore> implements Receiver {
   /** Runs on the broker's side. */
-  static start(line: Line, options: ReceiverOptions): Receiver {
-    const store = line.host.queue(options.queue, line);
-    const receiver = new QueueReceiver(line, store, options);
+  static start(socket: VirtualSocket, options: ReceiverOptions): Receiver {
+    const store = socket.vhost.getQueue(options.queue, socket);
+    const receiver = new QueueReceiver(socket, store, options);
     try {
-      store.attach(receiver);
+      store.addConsumer(receiver);
     } catch (error) {
       receiver.end();
       throw error;
@@ -74,24 +74,24 @@ export class QueueReceiver extends Holder<Store> implements Receiver {
   }
 
   stop(): Promise<void> {
-    return this.line.call(() => this.store.stop(this)).catch(() => undefined);
+    return this.socket.request(() => this.store.stopDelivering(this)).catch(() => undefined);
   }
 }
 
-export class QueueBrowser extends Holder<Queue> implements Browser {
-  constructor(line: Line, queue: Queue) {
-    super(line, queue, {});
+export class QueueBrowser extends ConsumerChannel<Queue> implements Browser {
+  constructor(socket: VirtualSocket, queue: Queue) {
+    super(socket, queue, {});
     queue.browsers.add(this);
   }
 
   next(): Promise<Delivery | undefined> {
-    const { line, store } = this;
-    return line.call(() => {
-      if (!this.open || !store.browsers.has(this)) throw this.failure;
-      // Throws if it has been deleted.
-      line.host.queue(store.spec.name, line);
-      const entry = store.take(this);
-      return entry && this.deliveryOf(entry);
+    const { socket, store } = this;
+    return socket.request(() => {
+      if (!this.open || !store.browsers.has(this)) throw this.closedError;
+      // Throws if the queue has been deleted.
+      socket.vhost.getQueue(store.spec.name, socket);
+      const entry = store.takeNext(this);
+      return entry && this.createDelivery(entry);
     });
   }
 }

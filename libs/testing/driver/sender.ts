@@ -4,30 +4,30 @@ import type { OutcomeSink, Sender, SenderOptions } from '../../core/driver.js';
 import { AmqpError, asAmqpError } from '../../core/errors.js';
 import { MIB, type OutboundMessage } from '../../core/message.js';
 import { HEADER } from '../../runtime/index.js';
-import { messageFrom, textOf, weightOf, type Message } from '../broker/message.js';
+import { encodeMessage, textOf, memoryBytesOf, type Message } from '../broker/message.js';
 import { Queue } from '../broker/queue.js';
-import { refused } from '../broker/refusals.js';
-import type { Routed, VirtualHost } from '../broker/virtual-host.js';
-import { Inbound } from './inbound.js';
-import { Channel, type Line } from './line.js';
+import { brokerError } from '../broker/errors.js';
+import type { RoutingOutcome, VirtualHost } from '../broker/virtual-host.js';
+import { ReceivedMessage } from './delivery.js';
+import { Channel, type VirtualSocket } from './virtual-socket.js';
 
 /** RabbitMQ 4's default. */
 const MAX_BODY_BYTES = 16 * MIB;
-/** With this much unconfirmed, a sender isn't writable. */
-const WINDOW_BYTES = 8 * MIB;
-const SIDE_QUEUE = /^(.+)\.(dead|retry\.\d+)$/s;
+/** A sender stops being writable once this many bytes are unconfirmed. */
+const MAX_UNCONFIRMED_BYTES = 8 * MIB;
+const RETRY_OR_DEAD_QUEUE = /^(.+)\.(dead|retry\.\d+)$/s;
 
-/** Throws what makes RabbitMQ close a publisher's channel. */
-export function checkPublishable(host: VirtualHost, { exchange: name, body }: Message): void {
+/** Throws the errors for which RabbitMQ closes a publisher's channel. */
+export function checkPublishable(vhost: VirtualHost, { exchange: name, body }: Message): void {
   if (body.length > MAX_BODY_BYTES) {
     const problem = `message size ${body.length} is larger than configured max size ${MAX_BODY_BYTES}`;
-    throw refused('PRECONDITION_FAILED', problem);
+    throw brokerError('PRECONDITION_FAILED', problem);
   }
-  const exchange = host.exchange(name);
-  if (exchange.spec.internal) throw refused('ACCESS_REFUSED', `cannot publish to internal ${exchange.label}`);
+  const exchange = vhost.getExchange(name);
+  if (exchange.spec.internal) throw brokerError('ACCESS_REFUSED', `cannot publish to internal ${exchange.label}`);
 }
 
-function causeOf(outcome: Routed): AmqpError | undefined {
+function errorForOutcome(outcome: RoutingOutcome): AmqpError | undefined {
   if (outcome === 'confirmed') return undefined;
   return outcome === 'rejected'
     ? new AmqpError('NACKED', 'The broker refused the message')
@@ -37,54 +37,64 @@ function causeOf(outcome: Routed): AmqpError | undefined {
 export class ExchangeSender extends Channel implements Sender {
   readonly replyTo: string | undefined;
 
-  /** What the broker puts in the place of `replyTo`. */
+  /** The broker replaces the direct reply-to pseudo-queue in a request's `replyTo` with this address. */
   readonly #replyAddress = `${DIRECT_REPLY_TO}.${randomBytes(16).toString('base64url')}`;
-  readonly #pending = new Set<{ readonly sink: OutcomeSink }>();
-  #pendingBytes = 0;
-  /** The broker has closed its side, and ignores what still comes. */
-  #left = false;
+  readonly #unconfirmed = new Set<{ readonly sink: OutcomeSink }>();
+  #unconfirmedBytes = 0;
+  /** True once the broker has closed its side of the channel. It ignores publishes that arrive after that. */
+  #closedOnBroker = false;
 
   /** Runs on the broker's side. */
   constructor(
-    line: Line,
+    socket: VirtualSocket,
     private readonly options: SenderOptions,
   ) {
-    super(line);
+    super(socket);
     const { onReply } = options;
     if (onReply === undefined) return;
     this.replyTo = DIRECT_REPLY_TO;
-    line.host.replyAddresses.set(this.#replyAddress, (reply) =>
-      line.toClient(() => this.open && onReply(new Inbound(reply, line.options.limits.maxNesting))),
+    socket.vhost.directReplyHandlers.set(this.#replyAddress, (reply) =>
+      socket.sendToClient(() => this.open && onReply(new ReceivedMessage(reply, socket.options.limits.maxNesting))),
     );
   }
 
   get writable(): boolean {
-    return this.open && this.line.open && this.line.blocked === undefined && this.#pendingBytes < WINDOW_BYTES;
+    return (
+      this.open &&
+      this.socket.open &&
+      this.socket.blockedReason === undefined &&
+      this.#unconfirmedBytes < MAX_UNCONFIRMED_BYTES
+    );
   }
 
   send(routingKey: string, outbound: OutboundMessage, sink: OutcomeSink): void {
-    const { line } = this;
-    if (!this.open || !line.open) throw new AmqpError('CLOSED', 'The sender is closed', { cause: this.failure });
-    const message = messageFrom(this.options.exchange, routingKey, this.#addressed(outbound), line.options.limits);
-    const route = this.routerOf(message, outbound);
-    const isApps = !this.options.replies && !isRuntimes(line.host, message, outbound);
+    const { socket } = this;
+    if (!this.open || !socket.open) throw new AmqpError('CLOSED', 'The sender is closed', { cause: this.closedError });
+    const message = encodeMessage(
+      this.options.exchange,
+      routingKey,
+      this.#withReplyAddress(outbound),
+      socket.options.limits,
+    );
+    const route = this.prepareRouting(message, outbound);
+    const isAppPublish = !this.options.replies && !isInternalPublish(socket.vhost, message, outbound);
     const { mandatory } = outbound;
     const userId = textOf(outbound.properties.userId);
-    const pending = { sink };
-    this.#pending.add(pending);
-    this.#pendingBytes += weightOf(message);
+    const publish = { sink };
+    this.#unconfirmed.add(publish);
+    this.#unconfirmedBytes += memoryBytesOf(message);
 
-    line.toBroker(() => {
-      if (this.#left) return;
+    socket.sendToBroker(() => {
+      if (this.#closedOnBroker) return;
       try {
-        this.#checkUser(userId);
-        checkPublishable(line.host, message);
-        const routed = isApps ? line.network.tap(message, route) : route();
-        const outcome = routed === 'unroutable' && !mandatory ? 'confirmed' : routed;
-        line.toClient(() => this.#pending.delete(pending) && this.#report(message, outcome, sink));
+        this.#checkUserId(userId);
+        checkPublishable(socket.vhost, message);
+        const routingOutcome = isAppPublish ? socket.network.interceptPublish(message, route) : route();
+        const outcome = routingOutcome === 'unroutable' && !mandatory ? 'confirmed' : routingOutcome;
+        socket.sendToClient(() => this.#unconfirmed.delete(publish) && this.#reportOutcome(message, outcome, sink));
       } catch (error) {
-        this.leave();
-        line.toClient(() => this.end(asAmqpError(error, 'PROTOCOL_ERROR')));
+        this.closeOnBroker();
+        socket.sendToClient(() => this.end(asAmqpError(error, 'PROTOCOL_ERROR')));
       }
     });
   }
@@ -93,24 +103,24 @@ export class ExchangeSender extends Channel implements Sender {
     if (this.writable) this.options.onWritable();
   }
 
-  /** What the broker will do with the message. Throws `INVALID_MESSAGE`. */
-  protected routerOf(message: Message, _outbound: OutboundMessage): () => Routed {
-    return () => this.line.host.route(message);
+  /** Returns the function that routes the message once it reaches the broker. Throws `INVALID_MESSAGE`. */
+  protected prepareRouting(message: Message, _outbound: OutboundMessage): () => RoutingOutcome {
+    return () => this.socket.vhost.route(message);
   }
 
-  protected override letGo(): void {
-    super.letGo();
-    const pending = [...this.#pending];
-    this.#pending.clear();
-    for (const { sink } of pending) sink.onOutcome('unknown', this.failure);
+  protected override cleanUp(): void {
+    super.cleanUp();
+    const unconfirmed = [...this.#unconfirmed];
+    this.#unconfirmed.clear();
+    for (const { sink } of unconfirmed) sink.onOutcome('unknown', this.closedError);
   }
 
-  protected leave(): void {
-    this.#left = true;
-    this.line.host.replyAddresses.delete(this.#replyAddress);
+  protected closeOnBroker(): void {
+    this.#closedOnBroker = true;
+    this.socket.vhost.directReplyHandlers.delete(this.#replyAddress);
   }
 
-  #addressed(outbound: OutboundMessage): OutboundMessage {
+  #withReplyAddress(outbound: OutboundMessage): OutboundMessage {
     const { body, properties, mandatory } = outbound;
     if (properties.replyTo !== DIRECT_REPLY_TO) return outbound;
     if (this.replyTo) return { body, mandatory, properties: { ...properties, replyTo: this.#replyAddress } };
@@ -118,31 +128,38 @@ export class ExchangeSender extends Channel implements Sender {
     throw new AmqpError('INVALID_MESSAGE', `Cannot publish the message: ${problem}`);
   }
 
-  #checkUser(userId: string | undefined): void {
-    const { username } = this.line.options;
+  #checkUserId(userId: string | undefined): void {
+    const { username } = this.socket.options;
     if (userId === undefined || userId === username) return;
-    throw refused(
+    throw brokerError(
       'PRECONDITION_FAILED',
       `user_id property set to '${userId}' but authenticated user was '${username}'`,
     );
   }
 
-  #report(message: Message, outcome: Routed, sink: OutcomeSink): void {
+  #reportOutcome(message: Message, outcome: RoutingOutcome, sink: OutcomeSink): void {
     const wasWritable = this.writable;
-    this.#pendingBytes -= weightOf(message);
-    const freed = !wasWritable && this.writable;
-    sink.onOutcome(outcome, causeOf(outcome));
-    if (freed && this.writable) this.options.onWritable();
+    this.#unconfirmedBytes -= memoryBytesOf(message);
+    const becameWritable = !wasWritable && this.writable;
+    sink.onOutcome(outcome, errorForOutcome(outcome));
+    if (becameWritable && this.writable) this.options.onWritable();
   }
 }
 
-/** The boot's permission probe, a copy for a retry or dead queue, or a parked message that is being replayed. */
-function isRuntimes(host: VirtualHost, { exchange, keys: [key], body }: Message, outbound: OutboundMessage): boolean {
+/**
+ * Whether the runtime published this for its own purposes: the permission probe at startup, a copy for a retry or dead
+ * queue, or the replay of a parked message.
+ */
+function isInternalPublish(
+  vhost: VirtualHost,
+  { exchange, routingKeys: [key], body }: Message,
+  outbound: OutboundMessage,
+): boolean {
   if (exchange !== '') return false;
   if (key === '') return body.length === 0;
-  const workQueue = SIDE_QUEUE.exec(key)?.[1];
-  if (workQueue !== undefined && host.queues.has(workQueue)) return true;
-  const dead = host.queues.get(`${key}.dead`);
-  const replaying = dead instanceof Queue && dead.browsers.size > 0;
+  const workQueue = RETRY_OR_DEAD_QUEUE.exec(key)?.[1];
+  if (workQueue !== undefined && vhost.queues.has(workQueue)) return true;
+  const deadQueue = vhost.queues.get(`${key}.dead`);
+  const replaying = deadQueue instanceof Queue && deadQueue.browsers.size > 0;
   return replaying && outbound.properties.headers?.[HEADER.exchange] !== undefined;
 }

@@ -1,4 +1,4 @@
-/** What the stream protocol adds and lacks, for a connection that was configured with `rabbitStream()`. */
+/** For connections configured with `rabbitStream()`: adds the stream protocol's features, and refuses what it lacks. */
 import type { Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { OutboundMessage } from '../../core/message.js';
@@ -8,28 +8,28 @@ import { partitionIndex } from '../../stream/codec/partitioning.js';
 import { unsupported } from '../../stream/driver/topology.js';
 import type { Message } from '../broker/message.js';
 import { Stream } from '../broker/stream.js';
-import type { Routed, VirtualHost } from '../broker/virtual-host.js';
-import { Connection } from './connection.js';
-import type { Line } from './line.js';
+import type { RoutingOutcome, VirtualHost } from '../broker/virtual-host.js';
+import { InMemoryConnection } from './connection.js';
+import type { VirtualSocket } from './virtual-socket.js';
 import { ExchangeSender } from './sender.js';
-import { Topology } from './topology.js';
+import { InMemoryTopologyAdmin } from './topology-admin.js';
 
-function streamOf(host: VirtualHost, name: string): Stream {
-  const stream = host.queues.get(name);
+function getStream(vhost: VirtualHost, name: string): Stream {
+  const stream = vhost.queues.get(name);
   if (stream instanceof Stream) return stream;
   throw new AmqpError('NOT_FOUND', `There is no stream '${name}'`);
 }
 
-function partitionsOf(host: VirtualHost, name: string): Stream[] {
-  return (host.superStreams.get(name) ?? [name]).map((partition) => streamOf(host, partition));
+function getPartitions(vhost: VirtualHost, name: string): Stream[] {
+  return (vhost.superStreams.get(name) ?? [name]).map((partition) => getStream(vhost, partition));
 }
 
-/** Lowest first. */
-function publishingIdsOf(partitions: readonly Stream[], producer: string): bigint[] {
-  return partitions.map(({ publishingIds }) => publishingIds.get(producer) ?? 0n).sort((a, b) => Number(a - b));
+/** The producer's last publishing id in each partition, lowest first. */
+function lastPublishingIdsOf(partitions: readonly Stream[], producer: string): bigint[] {
+  return partitions.map(({ lastPublishingIds }) => lastPublishingIds.get(producer) ?? 0n).sort((a, b) => Number(a - b));
 }
 
-class StreamTopology extends Topology {
+class StreamTopologyAdmin extends InMemoryTopologyAdmin {
   override declareExchange = () => Promise.reject(unsupported('exchanges'));
   override findExchange = this.declareExchange;
   override bind = () => Promise.reject(unsupported('bindings'));
@@ -39,7 +39,7 @@ class StreamTopology extends Topology {
     if (args['x-queue-type'] !== 'stream') throw unsupported(`queues but durable ones of type: 'stream'`);
     if (count === undefined) return super.declareQueue(queue);
 
-    const { superStreams, queues } = this.line.host;
+    const { superStreams, queues } = this.socket.vhost;
     const names = Array.from({ length: Number(count) }, (_, index) => `${queue.name}-${index}`);
     if (queues.has(queue.name) || (superStreams.get(queue.name) ?? names).length !== names.length) {
       throw new AmqpError('TOPOLOGY_MISMATCH', `'${queue.name}' exists, and hasn't ${names.length} partitions`);
@@ -50,7 +50,7 @@ class StreamTopology extends Topology {
   }
 
   override findQueue(name: string) {
-    return super.findQueue(this.line.host.superStreams.get(name)?.[0] ?? name);
+    return super.findQueue(this.socket.vhost.superStreams.get(name)?.[0] ?? name);
   }
 }
 
@@ -59,24 +59,24 @@ class StreamSender extends ExchangeSender {
   readonly #producer: string | undefined;
 
   constructor(
-    line: Line,
+    socket: VirtualSocket,
     options: SenderOptions,
     private readonly partitions: readonly Stream[],
   ) {
-    super(line, options);
+    super(socket, options);
     this.#producer = options.producer;
-    if (this.#producer !== undefined) this.highestStoredId = publishingIdsOf(partitions, this.#producer).at(-1);
+    if (this.#producer !== undefined) this.highestStoredId = lastPublishingIdsOf(partitions, this.#producer).at(-1);
   }
 
-  protected override routerOf(message: Message, outbound: OutboundMessage): () => Routed {
+  protected override prepareRouting(message: Message, outbound: OutboundMessage): () => RoutingOutcome {
     const { partitionKey = outbound.properties.messageId ?? '', publishingId = 0n } = outbound;
     const { name } = this.partitions[partitionIndex(partitionKey, this.partitions.length)].spec;
     const producer = this.#producer;
     return () => {
-      const stream = streamOf(this.line.host, name);
+      const stream = getStream(this.socket.vhost, name);
       if (producer !== undefined) {
-        if (publishingId <= (stream.publishingIds.get(producer) ?? 0n)) return 'confirmed';
-        stream.publishingIds.set(producer, publishingId);
+        if (publishingId <= (stream.lastPublishingIds.get(producer) ?? 0n)) return 'confirmed';
+        stream.lastPublishingIds.set(producer, publishingId);
       }
       stream.enqueue(message);
       return 'confirmed';
@@ -84,16 +84,17 @@ class StreamSender extends ExchangeSender {
   }
 }
 
-export class StreamConnection extends Connection {
+export class InMemoryStreamConnection extends InMemoryConnection {
   readonly takesTurns = true;
   readonly offsets: OffsetStore = {
-    load: (stream, consumer) => this.line.call(() => streamOf(this.line.host, stream).storedOffsets.get(consumer)),
+    load: (stream, consumer) =>
+      this.socket.request(() => getStream(this.socket.vhost, stream).storedOffsets.get(consumer)),
     save: (stream, consumer, offset) =>
-      this.line.call(() => void streamOf(this.line.host, stream).storedOffsets.set(consumer, offset)),
+      this.socket.request(() => void getStream(this.socket.vhost, stream).storedOffsets.set(consumer, offset)),
   };
 
-  constructor(line: Line) {
-    super(line, new StreamTopology(line));
+  constructor(socket: VirtualSocket) {
+    super(socket, new StreamTopologyAdmin(socket));
   }
 
   override async openReceiver(options: ReceiverOptions): Promise<Receiver> {
@@ -102,15 +103,15 @@ export class StreamConnection extends Connection {
   }
 
   partitionsOf(stream: string): Promise<readonly string[]> {
-    return this.line.call(() => partitionsOf(this.line.host, stream).map(({ spec }) => spec.name));
+    return this.socket.request(() => getPartitions(this.socket.vhost, stream).map(({ spec }) => spec.name));
   }
 
   lastPublishingId(stream: string, producer: string): Promise<bigint> {
-    return this.line.call(() => publishingIdsOf(partitionsOf(this.line.host, stream), producer)[0]);
+    return this.socket.request(() => lastPublishingIdsOf(getPartitions(this.socket.vhost, stream), producer)[0]);
   }
 
-  protected override startSender(options: SenderOptions): Sender {
+  protected override createSender(options: SenderOptions): Sender {
     if (options.stream === undefined) throw unsupported('exchanges and no RPC, only sendToQueue(stream)');
-    return new StreamSender(this.line, options, partitionsOf(this.line.host, options.stream));
+    return new StreamSender(this.socket, options, getPartitions(this.socket.vhost, options.stream));
   }
 }

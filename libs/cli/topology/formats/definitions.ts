@@ -1,13 +1,13 @@
-/** The JSON that `rabbitmqctl import_definitions` and the management plugin take. */
+/** The definitions JSON that `rabbitmqctl import_definitions` and the management plugin import. */
 import { isTypedValue, type FieldTable } from '../../../core/field-value.js';
-import { EXIT, Failure } from '../../exit.js';
-import { bindingsOf, stored, type Topology } from '../model.js';
+import { EXIT_CODE, CommandError } from '../../exit.js';
+import { bindingsOf, asStoredOnBroker, type Topology } from '../model.js';
 
-export function definitionsOf(topology: Topology): object {
-  const slice = stored(topology);
-  const { vhost } = topology.broker.first.endpoint;
+export function toDefinitions(topology: Topology): object {
+  const slice = asStoredOnBroker(topology);
+  const { vhost } = topology.broker.connectOptions.endpoint;
   return {
-    // Importing a vhost that exists overwrites its settings, and every broker starts with this one.
+    // Leave out '/': every broker starts with it, and importing an existing vhost overwrites its settings.
     ...(vhost !== '/' && { vhosts: [{ name: vhost }] }),
     exchanges: slice.exchanges
       .filter(({ spec }) => !spec.name.startsWith('amq.'))
@@ -18,14 +18,14 @@ export function definitionsOf(topology: Topology): object {
         durable,
         auto_delete: autoDelete,
         internal,
-        arguments: checked(table, owner),
+        arguments: requireJsonArguments(table, owner),
       })),
     queues: slice.queues.map(({ spec: { name, durable, autoDelete, arguments: table }, owner }) => ({
       name,
       vhost,
       durable,
       auto_delete: autoDelete,
-      arguments: checked(table, owner),
+      arguments: requireJsonArguments(table, owner),
     })),
     bindings: bindingsOf(slice).map(
       ({ source, destination, destinationType, routingKey, arguments: table, owner }) => ({
@@ -34,22 +34,25 @@ export function definitionsOf(topology: Topology): object {
         destination,
         destination_type: destinationType,
         routing_key: routingKey,
-        arguments: checked(table, owner),
+        arguments: requireJsonArguments(table, owner),
       }),
     ),
   };
 }
 
-function checked(table: FieldTable, owner: string): FieldTable {
-  const unfit = Object.keys(table).find((key) => !fitsJson(table[key]));
-  if (unfit === undefined) return table;
-  throw new Failure(EXIT.module, `${owner}: JSON definitions can't hold the value of '${unfit}'; use topology apply`);
+function requireJsonArguments(table: FieldTable, owner: string): FieldTable {
+  const unsupportedKey = Object.keys(table).find((key) => !isJsonRepresentable(table[key]));
+  if (unsupportedKey === undefined) return table;
+  throw new CommandError(
+    EXIT_CODE.moduleFailed,
+    `${owner}: JSON definitions can't hold the value of '${unsupportedKey}'; use topology apply`,
+  );
 }
 
-function fitsJson(value: unknown): boolean {
-  if (isTypedValue(value)) return !['decimal', 'timestamp'].includes(value.type) && fitsJson(value.value);
+function isJsonRepresentable(value: unknown): boolean {
+  if (isTypedValue(value)) return !['decimal', 'timestamp'].includes(value.type) && isJsonRepresentable(value.value);
   if (typeof value === 'bigint') return Number.isSafeInteger(Number(value));
   if (typeof value === 'number') return Number.isFinite(value);
   if (value instanceof Date || value instanceof Uint8Array) return false;
-  return typeof value !== 'object' || value === null || Object.values(value).every(fitsJson);
+  return typeof value !== 'object' || value === null || Object.values(value).every(isJsonRepresentable);
 }

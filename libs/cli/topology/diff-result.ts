@@ -1,37 +1,37 @@
 import type { BindingSpec } from '../../core/topology.js';
 import { checkBinding, type ExchangeTypes, type TopologySlice } from '../../runtime/index.js';
-import { counted, json } from '../text.js';
+import { formatCount, printableJson } from '../text.js';
 import { describeRoute, type Topology } from './model.js';
 
-export interface Subject {
+export interface TopologyItem {
   readonly kind: 'exchange' | 'queue' | 'binding';
   readonly name: string;
-  /** The handler or the option that asks for it. */
+  /** The handler or the option that requires it. */
   readonly owner: string;
   readonly binding?: BindingSpec;
 }
 
-export interface Difference extends Subject {
+export interface Difference extends TopologyItem {
   readonly problem: 'missing' | 'different' | 'stale';
-  /** With `different`: the flag or argument, and its two values. `null` is unset. */
+  /** For `different`: the flag or argument that differs, followed by its two values. `null` means unset. */
   readonly field?: string;
   readonly wanted?: unknown;
   readonly actual?: unknown;
-  /** The broker's words, where they don't tell the actual value. */
+  /** The broker's error text, if the actual value can't be read from it. */
   readonly detail?: string;
 }
 
-export interface Findings {
+export interface DiffResult {
   /** Whether bindings and every argument were compared. */
   readonly complete: boolean;
   readonly differences: readonly Difference[];
-  /** What wasn't compared, and what is worth a look but no difference. */
+  /** What wasn't compared, and anything else that deserves attention but isn't a difference. */
   readonly notes: readonly string[];
 }
 
-export function bindingSubject(given: BindingSpec, owner: string): Subject {
-  const { source, destination, destinationType, routingKey, arguments: table } = given;
-  const route = describeRoute(given);
+export function bindingItem(binding: BindingSpec, owner: string): TopologyItem {
+  const { source, destination, destinationType, routingKey, arguments: table } = binding;
+  const route = describeRoute(binding);
   const name = `${source} -> ${destinationType} ${destination}${route && ` [${route}]`}`;
   return {
     kind: 'binding',
@@ -41,8 +41,11 @@ export function bindingSubject(given: BindingSpec, owner: string): Subject {
   };
 }
 
-/** An exchange that is used by its bare name may have a type that its bindings don't suit, which fails the boot. */
-export function misfits({ bindings }: TopologySlice, types: ExchangeTypes): Difference[] {
+/**
+ * If the app refers to an exchange only by name, its type on the broker may not suit the app's bindings. That makes the
+ * app's startup fail.
+ */
+export function exchangeTypeConflicts({ bindings }: TopologySlice, types: ExchangeTypes): Difference[] {
   return bindings.flatMap((binding) => {
     const { source: name, owner } = binding;
     const problems: string[] = [];
@@ -58,11 +61,11 @@ export function misfits({ bindings }: TopologySlice, types: ExchangeTypes): Diff
 }
 
 export function headingOf({ connection, broker }: Topology): string {
-  return `Connection '${connection}' at ${broker.first.endpoint.label}`;
+  return `Connection '${connection}' at ${broker.connectOptions.endpoint.label}`;
 }
 
-export function describeFindings(topology: Topology, { differences, notes }: Findings): string[] {
-  const summary = differences.length === 0 ? 'no differences' : counted(differences.length, 'difference');
+export function describeDiffResult(topology: Topology, { differences, notes }: DiffResult): string[] {
+  const summary = differences.length === 0 ? 'no differences' : formatCount(differences.length, 'difference');
   return [
     `${headingOf(topology)}: ${summary}`,
     ...differences.map(describeDifference),
@@ -71,7 +74,7 @@ export function describeFindings(topology: Topology, { differences, notes }: Fin
 }
 
 export function describeDifference({ problem, kind, name, owner, field, wanted, actual, detail }: Difference): string {
-  const show = (value: unknown) => (value === null ? 'unset' : value === undefined ? 'unknown' : json(value));
+  const show = (value: unknown) => (value === null ? 'unset' : value === undefined ? 'unknown' : printableJson(value));
   const values = field && `${field}: wanted ${show(wanted)}, actual ${show(actual)}`;
   return [`  ${problem.padEnd(9)}`, `${kind} ${name}`, `(${owner})`, values, detail].filter(Boolean).join('  ');
 }

@@ -1,0 +1,64 @@
+import { amqp091 } from '../amqp091/driver/index.js';
+import type { ConnectOptions } from '../core/connect-options.js';
+import { connectionSettingsShape, resolveConnectOptions } from '../core/connection-settings.js';
+import type { Driver } from '../core/driver.js';
+import { messageOf } from '../core/errors.js';
+import { parseUrl, splitUrls } from '../core/url.js';
+import { Runtime, type RuntimeOptions } from '../runtime/index.js';
+import { rabbitStream } from '../stream/index.js';
+import { usageError } from './exit.js';
+
+const EMPTY_PLAN = { shared: { exchanges: [], queues: [], bindings: [] }, queues: [] };
+const SILENT_LOGGER = { log: () => undefined, warn: () => undefined, error: () => undefined };
+const CONNECTION_OPTION_KEYS = ['url', 'credentials', ...Object.keys(connectionSettingsShape)];
+
+/** The broker that a command connects to. It contains secrets, so print only `connectOptions.endpoint.label`. */
+export interface BrokerTarget {
+  readonly options: RuntimeOptions;
+  readonly driver: Driver;
+  /** Resolved for the first of its URLs. */
+  readonly connectOptions: ConnectOptions;
+}
+
+/** `source` is the option or variable that the URL came from, for error messages. */
+export function brokerFromUrl(url: string, source: string): BrokerTarget {
+  try {
+    for (const entry of splitUrls(url)) parseUrl(entry, source);
+    return brokerFromOptions({ url });
+  } catch (error) {
+    throw usageError(messageOf(error));
+  }
+}
+
+/**
+ * Keeps only the options needed to connect. An app that uses AMQP 1.0 is checked over AMQP 0-9-1: RabbitMQ serves 0-9-1
+ * wherever it serves 1.0, and gives more detail over it.
+ */
+export function brokerFromOptions(appOptions: RuntimeOptions): BrokerTarget {
+  const settings = Object.fromEntries(
+    Object.entries(appOptions).filter(([key]) => CONNECTION_OPTION_KEYS.includes(key)),
+  );
+  const options = {
+    ...settings,
+    url: appOptions.url,
+    connectionName: 'nestjs-amqp-kit command line',
+    reconnect: false,
+  };
+  const isStream = /^\s*rabbitmq-stream/i.test([appOptions.url].flat()[0]);
+  const driver = isStream ? (appOptions.driver ?? rabbitStream()) : amqp091();
+  return { options, driver, connectOptions: resolveConnectOptions(options.url, options, driver.schemes)[0] };
+}
+
+/** Tries each of the broker's URLs once and never reconnects, so that the user sees a failure at once. */
+export async function withConnection<T>(
+  { options, driver }: BrokerTarget,
+  work: (runtime: Runtime) => Promise<T>,
+): Promise<T> {
+  const runtime = new Runtime(options, driver, SILENT_LOGGER);
+  try {
+    await runtime.start(EMPTY_PLAN);
+    return await work(runtime);
+  } finally {
+    await runtime.close();
+  }
+}
