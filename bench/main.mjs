@@ -5,7 +5,7 @@ import { parseArgs } from 'node:util';
 import { ROOT } from '../scripts/run.mjs';
 import { install } from './install.mjs';
 import { lanes } from './lanes/index.mjs';
-import { comparison, report } from './report/tables.mjs';
+import { comparison, comparisonWithEarlier, report } from './report/tables.mjs';
 import { contendersOf, measure, runsOf } from './runner.mjs';
 
 const OUTPUT = join(ROOT, '.cache/bench');
@@ -13,6 +13,7 @@ const OUTPUT = join(ROOT, '.cache/bench');
 const OPTIONS = {
   lanes: { type: 'string' },
   contenders: { type: 'string' },
+  against: { type: 'string' },
   runs: { type: 'string', default: '5' },
   scale: { type: 'string', default: '1' },
   out: { type: 'string' },
@@ -27,6 +28,7 @@ const USAGE = `Usage: npm run bench -- [options]
 
   --lanes a,b              Lanes or groups. Default: all. "headline" is client,nest, and "rest" is the others.
   --contenders a,b         Default: all
+  --against commit         Measures this library beside that commit of it, in turns, and no peer
   --runs n                 Runs of each contender in each lane. Default: 5
   --scale x                Multiplies every message count; 0.05 checks that the lanes work
   --out file.json          Default: a new file in .cache/bench
@@ -76,10 +78,18 @@ async function bench(values) {
 
   const file = values.out ?? join(OUTPUT, `${new Date().toISOString().replaceAll(':', '-')}.json`);
   for (const folder of [OUTPUT, dirname(file)]) mkdirSync(folder, { recursive: true });
-  if (!values['skip-build']) await install();
-  const options = { contenders, runs, scale, profileFolder: values.profile ? OUTPUT : undefined };
+  if (!values['skip-build']) await install(values.against);
+  const options = {
+    contenders,
+    against: values.against,
+    runs,
+    scale,
+    profileFolder: values.profile ? OUTPUT : undefined,
+  };
   const results = await measure(chosen, options, (soFar) => writeFileSync(file, `${JSON.stringify(soFar, null, 2)}\n`));
-  console.log(`\n${report(results)}\n\nSaved as ${relative('.', file)}`);
+  console.log(
+    `\n${values.against ? comparisonWithEarlier(results) : report(results)}\n\nSaved as ${relative('.', file)}`,
+  );
   for (const { lane, contender } of results.failures) console.error(`FAILED: ${contender} in ${lane}`);
   if (results.failures.length > 0) process.exitCode = 1;
 }

@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { startBroker } from '../scripts/broker/index.mjs';
 import { describeEnvironment } from './environment.mjs';
+import { EARLIER } from './install.mjs';
 import { jobOf, suites } from './lanes/index.mjs';
 import { printProfile } from './report/profile.mjs';
 
@@ -36,7 +37,7 @@ export const contendersOf = (lane, chosen) =>
 
 async function measureLane(lane, job, broker, options, failures) {
   const [ours] = Object.keys(lane.contenders);
-  const names = contendersOf(lane, options.contenders);
+  const names = options.against ? [ours, EARLIER] : contendersOf(lane, options.contenders);
   const runs = Object.fromEntries(names.map((name) => [name, []]));
   const profileFile = options.profileFolder && join(options.profileFolder, `${lane.name}.cpuprofile`);
   if (profileFile) rmSync(profileFile, { force: true });
@@ -59,10 +60,11 @@ async function measureLane(lane, job, broker, options, failures) {
   return runs;
 }
 
-async function runOnce(lane, contender, job, broker) {
+async function runOnce(lane, name, job, broker) {
+  const contender = name === EARLIER ? Object.keys(lane.contenders)[0] : name;
   const fixture = await lane.fixture(broker.url, job, lane.contenders[contender]);
   try {
-    const figures = await inFreshProcess(lane, contender, job);
+    const figures = await inFreshProcess(lane, contender, job, name === EARLIER ? ['--conditions', EARLIER] : []);
     await fixture.verify();
     return figures;
   } finally {
@@ -70,10 +72,10 @@ async function runOnce(lane, contender, job, broker) {
   }
 }
 
-async function inFreshProcess(lane, contender, job) {
+async function inFreshProcess(lane, contender, job, flags) {
   const timeout = Math.ceil(30 + 10 * lane.seconds * Math.max(1, job.count / lane.job.count)) * 1000;
   const child = fork(join(import.meta.dirname, 'worker.mjs'), [JSON.stringify({ lane: lane.name, contender, job })], {
-    execArgv: ['--expose-gc'],
+    execArgv: ['--expose-gc', ...flags],
     timeout,
     killSignal: 'SIGKILL',
   });

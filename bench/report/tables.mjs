@@ -1,4 +1,5 @@
 /** Results as Markdown, padded so that it reads in a terminal too. */
+import { EARLIER } from '../install.mjs';
 import { lanes } from '../lanes/index.mjs';
 import { format, METRICS, overlap, summarize } from './statistics.mjs';
 
@@ -46,6 +47,15 @@ export function comparison(before, after) {
     ),
   );
   return table(['Lane', 'Contender', 'Figure', 'Before', 'After', 'Change', 'Runs'], rows) || 'No lane is in both.';
+}
+
+/** For `--against`. */
+export function comparisonWithEarlier(after) {
+  const lanesBefore = Object.entries(after.lanes).map(([lane, { [EARLIER]: runs, ...ours }]) => [
+    lane,
+    { [Object.keys(ours)[0]]: runs },
+  ]);
+  return comparison({ lanes: Object.fromEntries(lanesBefore) }, after);
 }
 
 function figures(members, all) {

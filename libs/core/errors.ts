@@ -78,6 +78,14 @@ brand(AmqpError, 'AmqpError', AMQP_ERROR);
 export class NonRetryableError extends Error {}
 brand(NonRetryableError, 'NonRetryableError', NON_RETRYABLE_ERROR);
 
+export function invalidConfig(problem: string): AmqpError {
+  return new AmqpError('CONFIG_INVALID', problem);
+}
+
+export function unsupported(problem: string): AmqpError {
+  return new AmqpError('UNSUPPORTED', problem);
+}
+
 /** A new error on top of `cause` that keeps the broker's reply within reach. */
 export function wrapError(code: AmqpErrorCode, message: string, cause: unknown): AmqpError {
   if (!(cause instanceof AmqpError)) return new AmqpError(code, message, { cause });

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { AmqpError } from '../core/errors.js';
+import { invalidConfig } from '../core/errors.js';
 import { callback, refuse } from '../core/schema.js';
 import {
   subscribeOptions,
@@ -95,10 +95,7 @@ export class AmqpConnection {
     const method = callback<(...args: unknown[]) => unknown>()(args[handlerAt], 'the handler', problems);
     refuse(subject, problems);
     if ((options.connection ?? this.name) !== this.name) {
-      throw new AmqpError(
-        'CONFIG_INVALID',
-        `${subject}: connection is '${options.connection}', but this one is '${this.name}'`,
-      );
+      throw invalidConfig(`${subject}: connection is '${options.connection}', but this one is '${this.name}'`);
     }
     const name = options.name ?? `subscription#${++this.#unnamed}`;
     const invoke: Invoke = (call) => awaitResult(method(call.payload, call.context), call);

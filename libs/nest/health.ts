@@ -1,5 +1,5 @@
 import { suggest } from '../core/schema.js';
-import type { ConnectionStatus, HealthState } from '../runtime/index.js';
+import type { ConnectionStatus } from '../runtime/index.js';
 import type { Registry } from './registry.js';
 
 /** What a health check covers. */
@@ -30,37 +30,25 @@ export class AmqpHealthIndicator {
 
   /** Readiness: down while a connection is lost or blocked, an unpaused subscription isn't consuming, or the app drains. */
   check<const Key extends string>(key: Key, options?: AmqpHealthOptions): AmqpHealthResult<Key> {
-    return this.#report(key, options?.connection, (health) => health.problems);
+    return this.#report(key, options?.connection, 'problems');
   }
 
   /** Liveness: down only for what a restart could cure, so that a broker's trouble doesn't restart every pod. */
   live<const Key extends string>(key: Key, options?: AmqpHealthOptions): AmqpHealthResult<Key> {
-    return this.#report(key, options?.connection, (health) => health.fatalProblems);
+    return this.#report(key, options?.connection, 'fatalProblems');
   }
 
-  #report<Key extends string>(
-    key: Key,
-    only: string | undefined,
-    problemsOf: (health: HealthState) => string[],
-  ): AmqpHealthResult<Key> {
+  #report<Key extends string>(key: Key, only: string | undefined, kind: 'problems' | 'fatalProblems') {
     const all = this.#registry.health;
     const chosen = all.filter(([name]) => only === undefined || name === only);
     const problems = chosen.flatMap(([name, health]) =>
-      problemsOf(health).map((problem) => (all.length > 1 ? `${name}: ${problem}` : problem)),
+      health[kind].map((problem) => (all.length > 1 ? `${name}: ${problem}` : problem)),
     );
-    if (only !== undefined && chosen.length === 0) {
-      problems.push(
-        `no connection is named '${only}'; ${suggest(
-          only,
-          all.map(([name]) => name),
-        )}`,
-      );
-    }
+    const names = all.map(([name]) => name);
+    if (only !== undefined && !chosen.length)
+      problems.push(`no connection is named '${only}'; ${suggest(only, names)}`);
     const connections = Object.fromEntries(chosen.map(([name, health]) => [name, health.status]));
-    const result =
-      problems.length === 0
-        ? { status: 'up', connections }
-        : { status: 'down', message: problems.join('; '), connections };
-    return { [key]: result } as AmqpHealthResult<Key>;
+    const verdict = problems.length === 0 ? { status: 'up' } : { status: 'down', message: problems.join('; ') };
+    return { [key]: { ...verdict, connections } } as AmqpHealthResult<Key>;
   }
 }

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Logger, Module, type DynamicModule, type Provider } from '@nestjs/common';
 import { amqp091 } from '../amqp091/driver/index.js';
-import { AmqpError } from '../core/errors.js';
+import { invalidConfig } from '../core/errors.js';
 import { parse } from '../core/schema.js';
 import { Runtime } from '../runtime/index.js';
 import { notifyDriver, OPTIONS_OVERRIDE, type OptionsOverride } from './driver-override.js';
@@ -59,10 +59,8 @@ export class AmqpModule {
     const useFactory = (registry: Registry) =>
       registry.addFeature(parse(featureOptions, options, 'Invalid forFeature() options'));
     // The token tells features apart where Nest identifies modules by their content.
-    return {
-      module: AmqpModule,
-      providers: [{ provide: tokenOf('feature', randomUUID()), inject: [REGISTRY], useFactory }],
-    };
+    const provide = tokenOf('feature', randomUUID());
+    return { module: AmqpModule, providers: [{ provide, inject: [REGISTRY], useFactory }] };
   }
 }
 
@@ -70,14 +68,11 @@ function optionsProviders(options: AmqpModuleAsyncOptions, provide: string): Pro
   const { useFactory, useClass, useExisting, inject } = options;
   const factoryClass = useClass ?? useExisting;
   if ([useFactory, useClass, useExisting].filter(Boolean).length !== 1) {
-    throw new AmqpError('CONFIG_INVALID', 'forRootAsync() needs exactly one of useFactory, useClass and useExisting');
+    throw invalidConfig('forRootAsync() needs exactly one of useFactory, useClass and useExisting');
   }
   if (factoryClass === undefined) return [{ provide, inject, useFactory: useFactory as () => AmqpModuleOptions }];
-  const provider = {
-    provide,
-    inject: [factoryClass],
-    useFactory: (factory: AmqpOptionsFactory) => factory.createAmqpOptions(),
-  };
+  const create = (factory: AmqpOptionsFactory) => factory.createAmqpOptions();
+  const provider = { provide, inject: [factoryClass], useFactory: create };
   return useClass ? [useClass, provider] : [provider];
 }
 
@@ -86,10 +81,7 @@ function createRuntime(name: string, given: unknown, registry: Registry): Runtim
   const subject = `Invalid AmqpModule options${isDefault ? '' : ` for '${name}'`}`;
   const options = parse(moduleOptions, given, subject);
   if ((options.name ?? name) !== name) {
-    throw new AmqpError(
-      'CONFIG_INVALID',
-      `${subject}: name goes beside the factory in forRootAsync(), not into its result`,
-    );
+    throw invalidConfig(`${subject}: name goes beside the factory in forRootAsync(), not into its result`);
   }
   const logger = new Logger(isDefault ? 'Amqp' : `Amqp:${name}`);
   const driver = options.driver ?? amqp091();

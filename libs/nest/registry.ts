@@ -1,5 +1,5 @@
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
-import { AmqpError } from '../core/errors.js';
+import { invalidConfig } from '../core/errors.js';
 import { refuse } from '../core/schema.js';
 import { INVALID_SETUP, type HealthState, type Plan, type Runtime, type RuntimeOptions } from '../runtime/index.js';
 import { findHandlerMethods } from './discovery/explorer.js';
@@ -38,13 +38,9 @@ export class Registry implements TransportHost {
   }
 
   addConnection(name: string, runtime: Runtime): void {
-    if (this.#starting)
-      throw new AmqpError('CONFIG_INVALID', `Connection '${name}' comes too late: forRoot() can't be loaded lazily`);
+    if (this.#starting) throw invalidConfig(`Connection '${name}' comes too late: forRoot() can't be loaded lazily`);
     if (this.#runtimes.has(name)) {
-      throw new AmqpError(
-        'CONFIG_INVALID',
-        `Two AmqpModule.forRoot() calls make a connection named '${name}'; give each its own name`,
-      );
+      throw invalidConfig(`Two AmqpModule.forRoot() calls make a connection named '${name}'; give each its own name`);
     }
     this.#runtimes.set(name, runtime);
   }
@@ -75,11 +71,7 @@ export class Registry implements TransportHost {
   /** For the command line, in place of `start`: finds the handlers and checks the plan, but opens nothing. */
   inspect(): PlannedConnection[] {
     const plans = this.#compile();
-    return [...this.#runtimes].map(([name, runtime]) => ({
-      name,
-      options: runtime.env.options,
-      plan: plans.get(runtime) as Plan,
-    }));
+    return [...plans].map(([{ env }, plan]) => ({ name: env.options.name as string, options: env.options, plan }));
   }
 
   consume(): Promise<void> {
@@ -99,11 +91,11 @@ export class Registry implements TransportHost {
     const problems: string[] = [];
     this.#handOverFeatures(problems);
     new Registrar(this.#runtimes, this.moduleRef, problems).register(findHandlerMethods(this.modules));
-    const plans = new Map(
-      [...this.#runtimes.values()].map((runtime) => [runtime, runtime.consumers.compile(problems)]),
+    const plans = [...this.#runtimes.values()].map(
+      (runtime) => [runtime, runtime.consumers.compile(problems)] as const,
     );
     refuse(INVALID_SETUP, problems);
-    return plans;
+    return new Map(plans);
   }
 
   #handOverFeatures(problems: string[]): void {

@@ -34,12 +34,8 @@ export class AmqpRpcClient {
   ): AwaitableObservable<ReplyOf<C>>;
   request(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
     const reply = new SingleResult<unknown>(this.#report);
-    const observer = {
-      next: (value: unknown) => reply.resolve(value),
-      error: (error: Error) => reply.reject(error),
-      complete: noop,
-    };
-    this.#send(to, second, third, options, false, observer);
+    const [next, error] = [(value: unknown) => reply.resolve(value), (failure: Error) => reply.reject(failure)];
+    this.#send([to, second, third, options], false, { next, error, complete: () => undefined });
     return reply.public;
   }
 
@@ -57,18 +53,11 @@ export class AmqpRpcClient {
     ...options: OptionsArgument<C, RequestOptions>
   ): Observable<ReplyOf<C>>;
   requestStream(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
-    return new Observable<unknown>((subscriber) => this.#send(to, second, third, options, true, subscriber));
+    return new Observable<unknown>((subscriber) => this.#send([to, second, third, options], true, subscriber));
   }
 
   /** Takes the arguments of either overload. Returns a function that stops waiting. */
-  #send(
-    to: string | RpcContract,
-    second: unknown,
-    third: unknown,
-    fourth: unknown,
-    stream: boolean,
-    observer: ReplyObserver,
-  ) {
+  #send([to, second, third, fourth]: [string | RpcContract, ...unknown[]], stream: boolean, observer: ReplyObserver) {
     const { rpcClient, env } = this.#runtime;
     const reader = new PlainReader(env.bodies, stream);
     return typeof to === 'string'
@@ -76,5 +65,3 @@ export class AmqpRpcClient {
       : rpcClient.request(to, '', second, third as RequestOptions, reader, observer);
   }
 }
-
-function noop(): void {}

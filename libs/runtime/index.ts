@@ -15,6 +15,7 @@ export type { QueueConsumer, SubscriptionState } from './consuming/queue-consume
 export type { ConnectionStatus, HealthState, SubscriptionStats } from './health.js';
 export { Bodies } from './message/bodies.js';
 export { CONTRACT, exchangeNameOf, isContract, type Contract } from './message/contract.js';
+export { invalidMessage } from './message/errors.js';
 export { readPayloads, type HandlerCall, type IncomingMessage, type Invoke } from './message/handler-call.js';
 export type { ReplyContent } from './message/message-factory.js';
 export { destinationOf, type ReplyObserver } from './message/outgoing-message.js';
@@ -68,6 +69,7 @@ export {
   type PublishFailure,
   type PublishOutcome,
   type PublishRequest,
+  type PublishSource,
 } from './publishing/bulk.js';
 export type { PublishConfirm, Publisher } from './publishing/publisher.js';
 export { PatternTrie } from './routing/pattern-trie.js';
@@ -78,7 +80,7 @@ export { plainFormat } from './rpc/plain-format.js';
 export { PlainReader, type RequestOptions } from './rpc/plain-reader.js';
 export type { ReplyFormat } from './rpc/reply-writer.js';
 export { Runtime, type ConnectionStats } from './runtime.js';
-export { DEFAULT_STARTUP_TIMEOUT_MS, waitUntilReady } from './startup.js';
+export { waitUntilReady } from './startup.js';
 export { currentContext } from './support/async-context.js';
 export { epochMsOf } from './support/clock.js';
 export { Fifo } from './support/fifo.js';

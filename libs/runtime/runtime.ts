@@ -1,6 +1,6 @@
 import { resolveConnectOptions } from '../core/connection-settings.js';
 import type { Driver } from '../core/driver.js';
-import { AmqpError, messageOf } from '../core/errors.js';
+import { AmqpError, invalidConfig, messageOf } from '../core/errors.js';
 import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
 import { DeadLetters } from './admin/dead-letters.js';
@@ -20,7 +20,7 @@ import { Publisher } from './publishing/publisher.js';
 import { RpcClient } from './rpc/rpc-client.js';
 import { RpcServer } from './rpc/rpc-server.js';
 import { Shutdown } from './shutdown.js';
-import { conditionOf, DEFAULT_STARTUP_TIMEOUT_MS, waitUntilReady, type StartupCondition } from './startup.js';
+import { conditionOf, waitUntilReady, type StartupCondition } from './startup.js';
 import type { LogSink } from './support/log.js';
 import { Supervisor } from './topology/supervisor.js';
 
@@ -62,7 +62,6 @@ export class Runtime {
   readonly #pipeline: Pipeline;
   readonly #copier: Copier;
   readonly #shutdown: Shutdown;
-  readonly #startupTimeoutMs: number;
   readonly #waits: boolean;
   #startupLeftMs: number;
   #mayCopy = false;
@@ -86,11 +85,8 @@ export class Runtime {
       maxHeaderBytes: Math.max(limits.maxHeaderBytes, DEFAULT_LIMITS.maxHeaderBytes),
       maxOutboundBodyBytes: Infinity,
     };
-    const supervisor = (this.supervisor = new Supervisor(
-      driver,
-      targets.map((target) => ({ ...target, limits: lenient })),
-      env,
-    ));
+    const lenientTargets = targets.map((target) => ({ ...target, limits: lenient }));
+    const supervisor = (this.supervisor = new Supervisor(driver, lenientTargets, env));
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
     this.publisher = new Publisher(new PublishBuffer(supervisor, changes, this.#buffer), pipeline, env, driver);
@@ -106,7 +102,7 @@ export class Runtime {
     const buffers = [this.publisher.buffer, this.rpcServer.buffer, this.#copier.buffer];
     this.#shutdown = new Shutdown({ supervisor, consumers, buffers, rpcClient, pipeline }, env);
     this.#waits = options.startup?.wait ?? true;
-    this.#startupLeftMs = this.#startupTimeoutMs = options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS;
+    this.#startupLeftMs = env.startupTimeoutMs;
   }
 
   /** What must hold for a publish to be sent. */
@@ -152,7 +148,7 @@ export class Runtime {
   consumerOf(name: string): QueueConsumer {
     const found = this.consumers.find(name);
     if (found) return found.consumer;
-    throw new AmqpError('CONFIG_INVALID', `No subscription is named '${name}'; ${suggest(name, this.consumers.names)}`);
+    throw invalidConfig(`No subscription is named '${name}'; ${suggest(name, this.consumers.names)}`);
   }
 
   async resume(name: string): Promise<void> {
@@ -202,19 +198,17 @@ export class Runtime {
   async #boot(conditions: readonly StartupCondition[]): Promise<void> {
     const started = performance.now();
     const consumers = this.consumers.all.map((consumer) => conditionOf(consumer, this.supervisor.consuming));
-    await waitUntilReady([...conditions, ...consumers], this.#startupLeftMs, this.env);
+    await waitUntilReady([...conditions, ...consumers], this.env, this.#startupLeftMs);
     this.#startupLeftMs -= performance.now() - started;
   }
 
   async #awaitConsumer(consumer: QueueConsumer): Promise<void> {
     if (!this.#waits && this.supervisor.connection === undefined) return;
-    await waitUntilReady([conditionOf(consumer, this.supervisor.consuming)], this.#startupTimeoutMs, this.env);
+    await waitUntilReady([conditionOf(consumer, this.supervisor.consuming)], this.env);
   }
 
   async #checkCopying(consumers: readonly QueueConsumer[]): Promise<void> {
-    const copying = consumers.filter(
-      ({ active, plan }) => active && plan.slice.queues.some(({ role }) => role === 'side'),
-    );
+    const copying = consumers.filter(({ active, plan }) => active && plan.slice.queues.length > 1);
     if (this.#mayCopy || copying.length === 0 || this.supervisor.connection?.topology === undefined) return;
     await this.#copier.checkPermission(copying.map((consumer) => consumer.label).join(', '));
     this.#mayCopy = true;
@@ -223,8 +217,6 @@ export class Runtime {
   async #checkCopyingLater(): Promise<void> {
     const { supervisor, env } = this;
     await env.changes.until(() => supervisor.connection !== undefined || supervisor.publishing.ended);
-    await this.#checkCopying(this.consumers.all).catch((error: unknown) =>
-      env.log.error('permissions', messageOf(error)),
-    );
+    await this.#checkCopying(this.consumers.all).catch((error) => env.log.error('permissions', messageOf(error)));
   }
 }

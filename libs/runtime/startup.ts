@@ -5,8 +5,6 @@ import type { Environment } from './pipeline/environment.js';
 import { combine } from './topology/explain.js';
 import type { TopologyReconciler } from './topology/reconciler.js';
 
-export const DEFAULT_STARTUP_TIMEOUT_MS = 30_000;
-
 /** One thing that a start waits for. */
 export interface StartupCondition {
   readonly label: string;
@@ -24,21 +22,18 @@ export function conditionOf(consumer: QueueConsumer, managed: ManagedConnection)
  * once for a refused connection, and for a refused declaration as soon as every one has been tried.
  */
 export async function waitUntilReady(
-  conditions: readonly StartupCondition[],
-  timeoutMs: number,
+  conditions: StartupCondition[],
   env: Environment,
-): Promise<void> {
+  timeoutMs = env.startupTimeoutMs,
+) {
   const open = () => conditions.filter((condition) => !condition.holds());
   const isRefused = ({ reconciler }: StartupCondition) => reconciler.error?.retryable === false;
   const isUnreachable = ({ managed }: StartupCondition) =>
     managed.ended || (managed.error?.retryable === false && !managed.everConnected);
   const settled = (): boolean => {
     const left = open();
-    return (
-      left.length === 0 ||
-      left.some(isUnreachable) ||
-      (left.some(isRefused) && left.every(({ reconciler }) => reconciler.error))
-    );
+    const allTried = left.every(({ reconciler }) => reconciler.error);
+    return left.length === 0 || left.some(isUnreachable) || (allTried && left.some(isRefused));
   };
   const connectError = () =>
     open().find(({ managed }) => !managed.everConnected && managed.failedRounds > 0 && managed.error?.retryable)
@@ -60,13 +55,9 @@ export async function waitUntilReady(
 
   const cause = left.map(({ managed, reconciler }) => managed.error ?? reconciler.error).find(Boolean);
   const labels = left.map(({ label }) => label);
-  const waitingFor =
-    labels.length > 5 ? `${labels.slice(0, 5).join(', ')} and ${labels.length - 5} more` : labels.join(', ');
-  const message = `Not ready within startup.timeoutMs (${env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS} ms)`;
+  const waitingFor = labels.slice(0, 5).join(', ') + (labels.length > 5 ? ` and ${labels.length - 5} more` : '');
+  const message = `Not ready within startup.timeoutMs (${env.startupTimeoutMs} ms)`;
   if (cause === undefined) throw new AmqpError('TIMEOUT', `${message}; still waiting for ${waitingFor}`);
-  throw wrapError(
-    cause.code === 'CONNECTION_LOST' ? 'CONNECT_FAILED' : cause.code,
-    `${message}: ${cause.message}`,
-    cause,
-  );
+  const code = cause.code === 'CONNECTION_LOST' ? 'CONNECT_FAILED' : cause.code;
+  throw wrapError(code, `${message}: ${cause.message}`, cause);
 }

@@ -63,10 +63,8 @@ class EnhancedInvoker {
     private readonly view: ContainerView,
     private readonly log: Log,
   ) {
-    this.#payloadParameter = Object.entries(parameters).find(([key]) => typeOf(key) === PAYLOAD)?.[1] ?? {
-      index: 0,
-      pipes: [],
-    };
+    const decorated = Object.entries(parameters).find(([key]) => typeOf(key) === PAYLOAD);
+    this.#payloadParameter = decorated?.[1] ?? { index: 0, pipes: [] };
     const { batch, contract } = usage;
     this.#enhancers = new Enhancers(view, handler, parameters, {
       pipesPayload: batch === undefined,
@@ -88,14 +86,8 @@ class EnhancedInvoker {
     const { payload, context } = call;
     // The shape of Nest's `RequestContext`, which its own transports inject as `REQUEST`.
     const pattern = (Array.isArray(context) ? context[0] : context).routingKey;
-    const request = {
-      pattern,
-      data: payload,
-      context,
-      getPattern: () => pattern,
-      getData: () => payload,
-      getContext: () => context,
-    };
+    const getters = { getPattern: () => pattern, getData: () => payload, getContext: () => context };
+    const request = { pattern, data: payload, context, ...getters };
     const { contextId, instance } = await this.view.enter(this.handler.wrapper, request);
     return this.#enter(this.#enhancers.chainFor(instance, contextId), call);
   }

@@ -159,8 +159,6 @@ function noteLeftOut(runtime: Runtime, view: ContainerView): void {
     .filter((kind) => view.globalNames(kind).length > 0)
     .map((kind) => `${kind} (${view.globalNames(kind).join(', ')})`);
   if (leftOut.length === 0) return;
-  runtime.env.log.info(
-    'enhancers',
-    `These global enhancers don't run on AMQP handlers: ${leftOut.join(', ')}. See globalEnhancers`,
-  );
+  const note = `These global enhancers don't run on AMQP handlers: ${leftOut.join(', ')}. See globalEnhancers`;
+  runtime.env.log.info('enhancers', note);
 }

@@ -12,13 +12,7 @@ const GETTERS = {
 interface ModuleRefInternals {
   container: { applicationConfig: ApplicationConfig };
   injector: {
-    loadPerContext(
-      instance: unknown,
-      module: unknown,
-      collection: unknown,
-      id: ContextId,
-      wrapper: Wrapper,
-    ): Promise<object>;
+    loadPerContext(instance: unknown, module: unknown, among: unknown, id: ContextId, of: Wrapper): Promise<object>;
   };
 }
 
@@ -37,17 +31,12 @@ export class ContainerView {
     this.#internals = withMembers<ModuleRefInternals>(moduleRef, 'ModuleRef', ['container', 'injector']);
     const { container, injector } = this.#internals;
     withMembers<typeof injector>(injector, 'Injector', ['loadPerContext']);
-    this.#config = withMembers<ApplicationConfig>(
-      container.applicationConfig,
-      'ApplicationConfig',
-      Object.values(GETTERS).flat(),
-    );
+    const getters = Object.values(GETTERS).flat();
+    this.#config = withMembers<ApplicationConfig>(container.applicationConfig, 'ApplicationConfig', getters);
 
     const hidden = ENHANCER_KINDS.filter((kind) => !kinds.includes(kind)).flatMap((kind) => GETTERS[kind]);
-    const config: unknown = Object.assign(
-      Object.create(this.#config),
-      Object.fromEntries(hidden.map((getter) => [getter, () => []])),
-    );
+    const empty = Object.fromEntries(hidden.map((getter) => [getter, () => []]));
+    const config: unknown = Object.assign(Object.create(this.#config), empty);
     this.container = Object.create(container, { applicationConfig: { value: config } }) as object;
   }
 
@@ -78,11 +67,8 @@ export class ContainerView {
   /** Makes a context in which `request` is the `REQUEST`, and in it the handler's host and enhancers. */
   async enter(wrapper: Wrapper, request: object): Promise<{ contextId: ContextId; instance: object }> {
     const contextId = ContextIdFactory.getByRequest(request);
-    const durable = wrapper.isDependencyTreeDurable();
-    this.moduleRef.registerRequestByContextId(
-      durable ? contextId.payload : Object.assign(request, contextId.payload),
-      contextId,
-    );
+    const value = wrapper.isDependencyTreeDurable() ? contextId.payload : Object.assign(request, contextId.payload);
+    this.moduleRef.registerRequestByContextId(value, contextId);
 
     const { injector } = this.#internals;
     // Nest ties request-scoped global enhancers to controllers only.
@@ -93,10 +79,8 @@ export class ContainerView {
       return { contextId, instance: wrapper.instance as object };
     const module = wrapper.host;
     const collection = module?.controllers.get(wrapper.token) === wrapper ? module.controllers : module?.providers;
-    return {
-      contextId,
-      instance: await injector.loadPerContext(wrapper.instance, module, collection, contextId, wrapper),
-    };
+    const instance = await injector.loadPerContext(wrapper.instance, module, collection, contextId, wrapper);
+    return { contextId, instance };
   }
 
   get #scopedGlobals(): Wrapper[] {

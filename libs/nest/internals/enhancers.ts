@@ -9,6 +9,9 @@ import { withMembers } from './types.js';
 const OWN_PARAMETERS = 'nestjs-amqp-kit:parameters';
 const CONTEXT_TYPE = 'rpc';
 
+const USED_METHODS = ['getContextModuleKey', 'transformToResult', 'getParamValue', 'createGuardsFn'] as const;
+const USED_FIELDS = ['contextUtils', 'filtersContextCreator', 'pipesContextCreator'] as const;
+
 type Lookup<T> = { create(instance: object, method: Method, module: string, id?: ContextId, inquirer?: string): T };
 
 interface Creator extends Pick<ExternalContextCreator, 'create'> {
@@ -60,19 +63,8 @@ export class Enhancers {
     hooks: EnhancerHooks,
   ) {
     Reflect.defineMetadata(OWN_PARAMETERS, parameters, handler.host.constructor, handler.methodName);
-    const creator = withMembers<Creator>(
-      ExternalContextCreator.fromContainer(view.container as never),
-      'ExternalContextCreator',
-      [
-        'getContextModuleKey',
-        'transformToResult',
-        'getParamValue',
-        'createGuardsFn',
-        'contextUtils',
-        'filtersContextCreator',
-        'pipesContextCreator',
-      ],
-    );
+    const made = ExternalContextCreator.fromContainer(view.container as never);
+    const creator = withMembers<Creator>(made, 'ExternalContextCreator', [...USED_METHODS, ...USED_FIELDS]);
     this.#creator = creator;
     this.#module = withMembers<{ token: string }>(handler.wrapper.host, 'Module', ['token']).token;
 
@@ -120,17 +112,9 @@ export class Enhancers {
     const scope = [contextId, wrapper.id] as const;
     // Filters are left to the caller: Nest's own step logs every error, and takes a filter's empty promise for success.
     const flags = { guards: true, interceptors: true, filters: false };
+    const target = [instance, method, methodName] as const;
     return {
-      call: creator.create(
-        instance,
-        method,
-        methodName,
-        OWN_PARAMETERS,
-        parameterValues,
-        ...scope,
-        flags,
-        CONTEXT_TYPE,
-      ),
+      call: creator.create(...target, OWN_PARAMETERS, parameterValues, ...scope, flags, CONTEXT_TYPE),
       filter: (error, payload, context) => {
         const host = creator.contextUtils.getContextFactory(CONTEXT_TYPE, instance, method)([payload, context]);
         return creator.filtersContextCreator

@@ -5,7 +5,7 @@ import {
   type PublishAllResult,
   type Publisher,
   type PublishOutcome,
-  type PublishRequest,
+  type PublishSource,
 } from '../../runtime/index.js';
 import { Awaitable } from './awaitable.js';
 
@@ -15,11 +15,7 @@ export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult
   readonly #result: Promise<PublishAllResult>;
   #observed = false;
 
-  constructor(
-    publisher: Publisher,
-    source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>,
-    options: PublishAllOptions | undefined,
-  ) {
+  constructor(publisher: Publisher, source: PublishSource, options: PublishAllOptions | undefined) {
     super(publisher.reportUnobserved);
     const bulk = new BulkPublish(publisher, (outcome) => this.#outcomes.next(outcome));
     this.#result = bulk.run(source, options);

@@ -129,11 +129,8 @@ const connectionOptions: Schema<BuiltInSocketOptions['connectionOptions']> = (va
 };
 
 function only<T>(allowed: T, instead: string): Schema<T | undefined> {
-  return optional(
-    convert(`${String(allowed)} or unset (${instead})`, (value) =>
-      String(value) === String(allowed) ? allowed : undefined,
-    ),
-  );
+  const read = (value: unknown) => (String(value) === String(allowed) ? allowed : undefined);
+  return optional(convert(`${String(allowed)} or unset (${instead})`, read));
 }
 
 export const builtInShape: Shape<BuiltInOptions> = {
@@ -215,16 +212,8 @@ export function mergeQueue(
 
 function urlOf(url: string | BuiltInUrl): string {
   if (typeof url === 'string') return url;
-  const {
-    protocol = 'amqp',
-    hostname = 'localhost',
-    port,
-    username = 'guest',
-    password = 'guest',
-    vhost,
-    heartbeat,
-    frameMax,
-  } = url;
+  const { protocol = 'amqp', hostname = 'localhost', port, username = 'guest', password = 'guest' } = url;
+  const { vhost, heartbeat, frameMax } = url;
   const host = hostname.includes(':') && !hostname.startsWith('[') ? `[${hostname}]` : hostname;
   const query = Object.entries(withoutUnset({ heartbeat, frame_max: frameMax })).map((entry) => entry.join('='));
   // amqplib percent-decodes the vhost of such an object, but not its credentials.

@@ -1,13 +1,7 @@
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
 import { Observable } from 'rxjs';
-import { AmqpError, asAmqpError } from '../../core/errors.js';
-import {
-  DEFAULT_STARTUP_TIMEOUT_MS,
-  waitUntilReady,
-  type Plan,
-  type Runtime,
-  type TopologyOptions,
-} from '../../runtime/index.js';
+import { asAmqpError, invalidConfig, type AmqpError } from '../../core/errors.js';
+import { waitUntilReady, type Plan, type Runtime } from '../../runtime/index.js';
 import { AmqpConnection } from '../connection.js';
 import { SingleResult } from '../results/single-result.js';
 import { EnvelopeReader } from './envelope-reader.js';
@@ -41,8 +35,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     const { queue, exchange, wildcards } = this.#settings;
     const byPattern = wildcards || typeOf(exchange) === 'fanout' || nameOf(queue) === undefined;
     this.#exchange = (byPattern && nameOf(exchange)) || '';
-    if (byPattern && !this.#exchange)
-      throw new AmqpError('CONFIG_INVALID', `Invalid ${OWNER} options: queue needs a name`);
+    if (byPattern && !this.#exchange) throw invalidConfig(`Invalid ${OWNER} options: queue needs a name`);
     this.#state = this.#prepare();
   }
 
@@ -62,11 +55,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
       void runtime.consume();
     }
     try {
-      await waitUntilReady(
-        [runtime.publishingCondition],
-        env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS,
-        env,
-      );
+      await waitUntilReady([runtime.publishingCondition], env);
     } catch (error) {
       // It keeps trying to connect while messages wait, unless the broker has refused it.
       const isWanted =
@@ -115,14 +104,9 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     data: TInput,
   ): Observable<TResult> & Promise<undefined> {
     const result = new SingleResult<TResult>(this.#state.runtime.publisher.reportUnobserved);
-    if (isNil(pattern) || isNil(data))
-      super.emit(pattern, data).subscribe({ error: (error: Error) => result.reject(error) });
-    else
-      this.#emit(
-        this.#packetOf(pattern, data),
-        () => result.resolve(undefined as TResult),
-        (error) => result.reject(error),
-      );
+    const [resolve, reject] = [() => result.resolve(undefined as TResult), (error: Error) => result.reject(error)];
+    if (isNil(pattern) || isNil(data)) super.emit(pattern, data).subscribe({ error: reject });
+    else this.#emit(this.#packetOf(pattern, data), resolve, reject);
     return result as Observable<TResult> as Observable<TResult> & Promise<undefined>;
   }
 
@@ -183,15 +167,12 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     const name = options.name ?? `${OWNER}(${this.#exchange || nameOf(queue)})`;
     const runtime = createRuntime({ ...options, name, startup: { ...options.startup, wait: false } }, OWNER);
     // As the built-in client does, so that a message sent before the server's first start is kept.
-    const topology: TopologyOptions = {
+    const [source, { routingKey }] = [nameOf(exchange), consuming];
+    const topology = {
       exchanges: exchange ? [exchange] : [],
       queues: queue && !this.#exchange ? [queue] : [],
+      bindings: !this.#exchange && source && routingKey ? [{ exchange: source, queue: nameOf(queue), routingKey }] : [],
     };
-    if (!this.#exchange && exchange && consuming.routingKey) {
-      topology.bindings = [
-        { exchange: nameOf(exchange) ?? '', queue: nameOf(queue), routingKey: consuming.routingKey },
-      ];
-    }
     runtime.consumers.add([{ owner: OWNER, options: topology }], []);
     this.#events.follow(runtime);
     return { runtime, plan: compile(runtime, OWNER), connection: new AmqpConnection(runtime), started: false };

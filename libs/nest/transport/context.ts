@@ -1,7 +1,7 @@
 /** What a handler written for the built-in transport expects of its context: amqplib's message and channel. */
 import { RmqContext } from '@nestjs/microservices';
-import { AmqpError } from '../../core/errors.js';
-import type { AmqpContext, IncomingMessage } from '../../runtime/index.js';
+import { unsupported } from '../../core/errors.js';
+import { invalidMessage, type AmqpContext, type IncomingMessage } from '../../runtime/index.js';
 import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
 
 /** An `RmqContext` that also gives access to the attempt, the abort signal and the rest of the message's `AmqpContext`. */
@@ -33,33 +33,27 @@ export class RmqMessage {
 
   constructor(incoming: IncomingMessage, deliveryTag: number) {
     const { context } = incoming;
-    const { body, exchange, routingKey, redelivered, properties, attempt } = context;
+    const { body, exchange, routingKey, properties, attempt } = context;
     this.#incoming = incoming;
     this.content = body;
     // Code that nacks once and gives up when it sees `redelivered` must see it on a retry.
-    this.fields = {
-      consumerTag: context.queue,
-      deliveryTag,
-      redelivered: redelivered || attempt > 1,
-      exchange,
-      routingKey,
-    };
+    const redelivered = context.redelivered || attempt > 1;
+    this.fields = { consumerTag: context.queue, deliveryTag, redelivered, exchange, routingKey };
     const timestamp = properties.timestamp && Math.floor(properties.timestamp.getTime() / 1000);
     this.properties = { ...properties, headers: properties.headers ?? {}, timestamp };
   }
 
   static incomingOf(message: unknown): IncomingMessage {
     if (typeof message === 'object' && message !== null && #incoming in message) return message.#incoming;
-    throw new AmqpError('INVALID_MESSAGE', `Only the object from getMessage() can be acked, nacked or rejected`);
+    throw invalidMessage(`Only the object from getMessage() can be acked, nacked or rejected`);
   }
 }
 
+const DECLARING = ['assertQueue', 'assertExchange', 'bindQueue'];
 const NO_RAW_CHANNEL = [
+  ...DECLARING,
   'publish',
   'sendToQueue',
-  'assertQueue',
-  'assertExchange',
-  'bindQueue',
   'prefetch',
   'consume',
   'cancel',
@@ -136,10 +130,7 @@ function isSettled(message: RmqMessage): boolean {
 for (const method of NO_RAW_CHANNEL) {
   const value = (): never => {
     const instead = 'use AmqpClientProxy or AmqpPublisher to publish, and the options to declare';
-    throw new AmqpError(
-      'UNSUPPORTED',
-      `getChannelRef().${method}() is not available: the channel only settles messages; ${instead}`,
-    );
+    throw unsupported(`getChannelRef().${method}() is not available: the channel only settles messages; ${instead}`);
   };
   Object.defineProperty(ChannelShim.prototype, method, { value, writable: true, configurable: true });
 }

@@ -68,13 +68,8 @@ export class InboundReader {
     const { routingKey } = context;
     const { pattern, data, id } = (value ?? {}) as Envelope;
     const byKey = () => this.patterns.find(routingKey);
-    const bare = () => ({
-      pattern: routingKey,
-      data: this.deserializer ? data : value,
-      id: undefined,
-      enveloped: false,
-      handler: byKey(),
-    });
+    const payload = this.deserializer ? data : value;
+    const bare = () => ({ pattern: routingKey, data: payload, id: undefined, enveloped: false, handler: byKey() });
     if (pattern === undefined || pattern === null) return bare();
 
     const text = typeof pattern === 'string' ? pattern : JSON.stringify(pattern);

@@ -15,18 +15,8 @@ import {
 } from '../../runtime/index.js';
 import { BUILT_IN_HINTS, builtInShape, mergeConnection, mergeQueue, type BuiltInOptions } from './built-in-options.js';
 
-const CONSUMING_KEYS = [
-  'routingKey',
-  'prefetch',
-  'concurrency',
-  'priority',
-  'exclusive',
-  'orderBy',
-  'ack',
-  'retry',
-  'deadLetter',
-  'maxRedeliveries',
-] as const;
+const FLOW_KEYS = ['routingKey', 'prefetch', 'concurrency', 'priority', 'exclusive', 'orderBy'] as const;
+const CONSUMING_KEYS = [...FLOW_KEYS, 'ack', 'retry', 'deadLetter', 'maxRedeliveries'] as const;
 
 type Connecting = Partial<Omit<RuntimeOptions, 'subscriptions' | 'transformers'>>;
 type Consuming = Pick<SubscribeOptions, (typeof CONSUMING_KEYS)[number]>;
@@ -85,16 +75,12 @@ export function resolveTransport(given: unknown, owner: 'AmqpServer' | 'AmqpClie
   const options = parse(transportOptions, given, subject);
   const problems: string[] = [];
 
-  const { url, ...connection } = mergeConnection(
-    pick(options, Object.keys(connectingShape) as (keyof Connecting)[]),
-    options,
-  );
+  const own = pick(options, Object.keys(connectingShape) as (keyof Connecting)[]);
+  const { url, ...connection } = mergeConnection(own, options);
   if (url === undefined) problems.push('url is required');
   if (options.timeoutMs !== undefined) {
-    connection.defaults = {
-      ...connection.defaults,
-      publish: { ...connection.defaults?.publish, timeoutMs: options.timeoutMs },
-    };
+    const publish = { ...connection.defaults?.publish, timeoutMs: options.timeoutMs };
+    connection.defaults = { ...connection.defaults, publish };
   }
 
   const merged = options.queue === undefined ? undefined : mergeQueue(options.queue, options.queueOptions);

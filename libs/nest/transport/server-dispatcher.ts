@@ -1,4 +1,4 @@
-import type { MessageHandler, Serializer } from '@nestjs/microservices';
+import type { MessageHandler } from '@nestjs/microservices';
 import { isObservable } from 'rxjs';
 import {
   plainFormat,
@@ -15,6 +15,7 @@ import { withParkReason } from '../parking-rules.js';
 import { AmqpServerContext, ChannelShim, RmqMessage } from './context.js';
 import { EnvelopeFormat } from './envelope-format.js';
 import type { Inbound, InboundReader } from './inbound.js';
+import type { TransportSettings } from './options.js';
 
 /** Runs `work` inside Nest's processing hooks, which tracing libraries use. */
 export type WithHooks = (context: AmqpServerContext, work: () => Promise<unknown>) => Promise<unknown>;
@@ -44,8 +45,7 @@ export class ServerDispatcher {
     private readonly runtime: Runtime,
     private readonly reader: InboundReader,
     private readonly withHooks: WithHooks,
-    private readonly manualAck: boolean,
-    private readonly serializer: Serializer | undefined,
+    private readonly settings: TransportSettings,
   ) {}
 
   /** Finds the method, and opens a reply if the message is a request. */
@@ -59,13 +59,13 @@ export class ServerDispatcher {
       inbound = await this.reader.read(incoming.context, message.properties);
     } catch (error) {
       // It may be a request or an event, so it is both answered and parked.
-      if (replyTo) await openReply(new EnvelopeFormat(this.serializer)).fail(error);
+      if (replyTo) await openReply(new EnvelopeFormat(this.settings.serializer)).fail(error);
       throw error;
     }
 
     const { handler, pattern, data, id, enveloped } = inbound;
     const isRequest = Boolean(replyTo) && (enveloped ? id !== undefined : handler?.isEventHandler === false);
-    const envelope = isRequest && enveloped ? new EnvelopeFormat(this.serializer, id) : undefined;
+    const envelope = isRequest && enveloped ? new EnvelopeFormat(this.settings.serializer, id) : undefined;
     if (isRequest) incoming.reply = openReply(envelope ?? PLAIN_FORMAT);
     call.emit = incoming.reply?.emit;
     call.pattern = pattern;
@@ -86,20 +86,19 @@ export class ServerDispatcher {
   };
 
   async #runEvent({ handler, data, message }: Routed, context: AmqpServerContext, call: HandlerCall): Promise<void> {
+    const manualAck = this.settings.consuming.ack === 'manual';
     context[WANTS_RAW_ERRORS] = true;
-    if (this.manualAck) this.#channel.track(message);
+    if (manualAck) this.#channel.track(message);
     try {
       await awaitResult(handler(data, context), call);
     } catch (error) {
       this.#channel.forget(message);
       throw withParkReason(error, 'unknown');
     }
-    if (!this.manualAck || !this.#channel.holds(message) || this.#warned.has(handler)) return;
+    if (!manualAck || !this.#channel.holds(message) || this.#warned.has(handler)) return;
     this.#warned.add(handler);
     const problem = `The handler of '${context.getPattern()}' returned without settling its message, and noAck: false leaves that to it`;
-    this.runtime.env.log.warn(
-      `${this.name}'s acks`,
-      `${problem}. If it never does, the queue stalls once the prefetch is used up`,
-    );
+    const risk = 'If it never does, the queue stalls once the prefetch is used up';
+    this.runtime.env.log.warn(`${this.name}'s acks`, `${problem}. ${risk}`);
   }
 }

@@ -2,7 +2,6 @@ import { Server, Transport, type CustomTransportStrategy } from '@nestjs/microse
 import { AmqpError } from '../../core/errors.js';
 import {
   align,
-  DEFAULT_STARTUP_TIMEOUT_MS,
   parsePattern,
   wordsOf,
   type AmqpContext,
@@ -97,10 +96,8 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
       return this.#warnIfNeverBootstrapped();
     }
     const limit = 'On a signal, and in a hybrid app, Nest closes this server only after the onModuleDestroy hooks';
-    runtime.env.log.warn(
-      'the drain',
-      `${limit}. Add AmqpModule to the root module's imports to finish handlers before them`,
-    );
+    const fix = `Add AmqpModule to the root module's imports to finish handlers before them`;
+    runtime.env.log.warn('the drain', `${limit}. ${fix}`);
     await runtime.consume();
   }
 
@@ -113,11 +110,11 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
       const fix = 'With AmqpModule imported it waits for the bootstrap; call app.init() or app.listen()';
       env.log.warn('the start', `${this.#name} isn't consuming yet. ${fix}`);
     };
-    setTimeout(check, env.options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS).unref();
+    setTimeout(check, env.startupTimeoutMs).unref();
   }
 
   #subscribe(): void {
-    const { queue, exchange, wildcards, consuming, serializer, deserializer } = this.#settings;
+    const { queue, exchange, wildcards, consuming, deserializer } = this.#settings;
     const runtime = this.#runtime;
     const explicitKeys = [consuming.routingKey ?? []].flat();
     const routesByKey = exchange !== undefined && typeOf(exchange) !== 'fanout';
@@ -136,14 +133,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
       (wildcards === true || patterns.find(routingKey) !== undefined);
     const reader = new InboundReader(patterns, runtime.env.bodies, deserializer, routedByPattern);
     const withHooks: WithHooks = (context, work) => this.#withHooks(context, work);
-    const { decode, invoke } = new ServerDispatcher(
-      this.#name,
-      runtime,
-      reader,
-      withHooks,
-      consuming.ack === 'manual',
-      serializer,
-    );
+    const { decode, invoke } = new ServerDispatcher(this.#name, runtime, reader, withHooks, this.#settings);
 
     const isBound = exchange !== undefined && (!routesByKey || keys.length > 0);
     const binding = isBound ? { exchange, routingKey: routesByKey ? keys : undefined } : { routingKey: undefined };

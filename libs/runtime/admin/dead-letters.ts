@@ -48,13 +48,16 @@ export class DeadLetters {
 
   async list(queue: string, options: DeadLetterSelection = {}): Promise<DeadLetter[]> {
     const letters: DeadLetter[] = [];
-    await this.#read(queue, options, DEFAULT_LIST_LIMIT, (letter) => void letters.push(letter), {});
+    await this.each(queue, options, (letter) => void letters.push(letter), {}, DEFAULT_LIST_LIMIT);
     return letters;
   }
 
   /** Lists without collecting, and by default all. It waits for `visit`, and resolves with their number. */
-  each(queue: string, options: DeadLetterSelection, visit: Visit, watch: SweepWatch = {}): Promise<number> {
-    return this.#read(queue, options, Infinity, visit, watch);
+  each(queue: string, options: DeadLetterSelection, visit: Visit, watch: SweepWatch = {}, defaultLimit = Infinity) {
+    return this.#sweep('list', queue, options, defaultLimit, watch, async (delivery, sweep) => {
+      await visit(readDeadLetter(delivery, queue, this.env.bodies));
+      await sweep.keep(delivery);
+    });
   }
 
   /** How many are parked, without taking any. `Infinity` if the user may not ask. */
@@ -76,19 +79,6 @@ export class DeadLetters {
     return this.#sweep('purge', queue, options, Infinity, watch, (delivery, sweep) => sweep.drop(delivery));
   }
 
-  #read(
-    queue: string,
-    options: DeadLetterSelection,
-    defaultLimit: number,
-    visit: Visit,
-    watch: SweepWatch,
-  ): Promise<number> {
-    return this.#sweep('list', queue, options, defaultLimit, watch, async (delivery, sweep) => {
-      await visit(readDeadLetter(delivery, queue, this.env.bodies));
-      await sweep.keep(delivery);
-    });
-  }
-
   /** Calls `act` for each chosen message, and resolves with their number. */
   async #sweep(
     verb: string,
@@ -98,11 +88,8 @@ export class DeadLetters {
     watch: SweepWatch,
     act: (delivery: Delivery, sweep: Sweep) => Promise<void> | void,
   ): Promise<number> {
-    const { limit = defaultLimit, filter } = parse(
-      request,
-      { queue, options: given },
-      `Can't ${verb} parked messages`,
-    ).options;
+    const { options } = parse(request, { queue, options: given }, `Can't ${verb} parked messages`);
+    const { limit = defaultLimit, filter } = options;
     const wanted = filter && predicateOf(filter);
     const dead = deadQueueName(queue);
     let chosen = 0;

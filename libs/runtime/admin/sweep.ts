@@ -1,5 +1,5 @@
 import type { Browser, Delivery, DriverConnection } from '../../core/driver.js';
-import { AmqpError, hasCode } from '../../core/errors.js';
+import { AmqpError, hasCode, unsupported } from '../../core/errors.js';
 import { renewedCopy, type CopyProperties } from '../message/copies.js';
 import { deadQueueSpec } from '../message/stored-format.js';
 import type { Copier } from '../publishing/copier.js';
@@ -52,7 +52,7 @@ export class Sweep {
   ) {}
 
   static async open(connection: DriverConnection, queue: string, copier: Copier): Promise<Sweep> {
-    if (!connection.openBrowser) throw new AmqpError('UNSUPPORTED', `this driver can't browse a queue`);
+    if (!connection.openBrowser) throw unsupported(`this driver can't browse a queue`);
     const total = await countOf(connection, queue);
     const precautions = total > 0 ? await precautionsFor(connection, queue) : OURS;
     return new Sweep(queue, await connection.openBrowser(queue), total, precautions, copier);

@@ -1,4 +1,4 @@
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, invalidConfig } from '../../core/errors.js';
 import { MAX_TIMER_MS } from '../../core/schema.js';
 import type { Credentials, CredentialsProvider } from '../options/runtime-options.js';
 import { epochMsOf } from '../support/clock.js';
@@ -21,12 +21,8 @@ export async function fetchCredentials(
 ): Promise<IssuedCredentials> {
   let given: Partial<Credentials> | undefined;
   try {
-    given = await within(
-      Promise.resolve().then(provider),
-      timeoutMs,
-      signal,
-      () => new Error(`no answer in ${timeoutMs} ms`),
-    );
+    const late = () => new Error(`no answer in ${timeoutMs} ms`);
+    given = await within(Promise.resolve().then(provider), timeoutMs, signal, late);
   } catch (error) {
     // Only its message: an HTTP client's error holds the request, and with it the secret that asked for the token.
     const { message } = Object(error) as Partial<Error>;
@@ -37,10 +33,10 @@ export async function fetchCredentials(
   const time = Number(expiresAt ?? Infinity);
   if (typeof password !== 'string' || typeof (username ?? '') !== 'string' || Number.isNaN(time)) {
     const expected = '{ username?: string, password: string, expiresAt?: Date | number }';
-    throw new AmqpError('CONFIG_INVALID', `The credentials function must return ${expected}`);
+    throw invalidConfig(`The credentials function must return ${expected}`);
   }
   if (time < DURATION_BELOW) {
-    throw new AmqpError('CONFIG_INVALID', `The credentials' expiresAt must be a point in time, not a lifetime`);
+    throw invalidConfig(`The credentials' expiresAt must be a point in time, not a lifetime`);
   }
   return { username, password, expiresAtMs: time === Infinity ? undefined : epochMsOf(time) };
 }

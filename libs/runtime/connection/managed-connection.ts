@@ -58,7 +58,7 @@ export class ManagedConnection {
 
   /** A connection to the same broker that isn't supervised. The caller closes it. */
   async dialSpare(): Promise<DriverConnection> {
-    return (await this.#dial('spare', { onBlocked: () => undefined })).connection;
+    return (await this.#dial('spare', () => undefined)).connection;
   }
 
   /** Closes for good. Waits up to `graceMs` for the broker's answer, and not at all while the broker blocks us. */
@@ -92,9 +92,7 @@ export class ManagedConnection {
     let refusal: AmqpError | undefined;
     for (let left = this.targets.length; left > 0 && !this.ended; left--) {
       try {
-        const { connection, credentials } = await this.#dial(this.role, {
-          onBlocked: (reason) => this.#onBlocked(reason),
-        });
+        const { connection, credentials } = await this.#dial(this.role, (reason) => this.#onBlocked(reason));
         const since = performance.now();
         await (this.ended ? connection.close() : this.#serve(connection, credentials));
         return { since };
@@ -112,7 +110,7 @@ export class ManagedConnection {
     return undefined;
   }
 
-  async #dial(purpose: string, events: ConnectionEvents) {
+  async #dial(purpose: string, onBlocked: ConnectionEvents['onBlocked']) {
     const target = this.targets[this.#target];
     const { signal } = this.#closing;
     const provider = this.env.options.credentials;
@@ -124,7 +122,7 @@ export class ManagedConnection {
       connectionName: `${target.connectionName} (${purpose})`,
       signal,
     };
-    return { connection: await this.driver.connect(options, events), credentials };
+    return { connection: await this.driver.connect(options, { onBlocked }), credentials };
   }
 
   async #serve(connection: DriverConnection, credentials: IssuedCredentials | undefined): Promise<void> {
@@ -152,11 +150,8 @@ export class ManagedConnection {
     while (options.credentials && credentials.expiresAtMs !== undefined) {
       if (await changes.until(over, renewalDelayMs(credentials.expiresAtMs))) return;
       try {
-        const next = await fetchCredentials(
-          options.credentials,
-          this.targets[0].connectTimeoutMs,
-          this.#closing.signal,
-        );
+        const { connectTimeoutMs } = this.targets[0];
+        const next = await fetchCredentials(options.credentials, connectTimeoutMs, this.#closing.signal);
         // A live connection can change its secret, but not its user.
         if (next.username !== credentials.username || !connection.refreshCredentials) return await connection.close();
         if (next.password !== credentials.password) await connection.refreshCredentials(next.password);

@@ -120,12 +120,8 @@ export class Consumers {
     if (handlers.length > 0) {
       const { slice } = consumer.plan;
       const bindings = slice.bindings.filter((binding) => binding.owner !== name);
-      return consumer.update({
-        ...consumer.plan,
-        handlers,
-        defaultHandler: defaultHandlerOf(handlers),
-        slice: { ...slice, bindings },
-      });
+      const defaultHandler = defaultHandlerOf(handlers);
+      return consumer.update({ ...consumer.plan, handlers, defaultHandler, slice: { ...slice, bindings } });
     }
     this.#consumers.delete(consumer.plan.id);
     this.#leaving.add(consumer);
@@ -180,12 +176,7 @@ export class Consumers {
   /** Only a warning, since a policy that we can't see may give the queue its dead-letter exchange. */
   #warnOfLoss({ queue, handlers }: QueuePlan): void {
     const rejecting = handlers.find(({ failure }) => failure.end === 'reject');
-    if (
-      !rejecting ||
-      'x-dead-letter-exchange' in queue.spec.arguments ||
-      (this.env.options.topology?.mode ?? 'declare') !== 'declare'
-    )
-      return;
+    if (!rejecting || 'x-dead-letter-exchange' in queue.spec.arguments || this.env.topologyMode !== 'declare') return;
     const warning = `${rejecting.name} has deadLetter: 'broker', but ${queue.label} has no deadLetterExchange`;
     this.env.log.warn(rejecting.name, `${warning}. Unless a policy gives it one, the broker drops what fails`);
   }

@@ -1,5 +1,5 @@
 import type { Delivery } from '../../core/driver.js';
-import { AmqpError, hasCode, wrapError } from '../../core/errors.js';
+import { AmqpError, hasCode, unsupported, wrapError } from '../../core/errors.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { FlowControl } from '../pipeline/extension.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
@@ -255,9 +255,8 @@ export class QueueConsumer implements TopologyUser, FlowControl {
     }
     const error = explain(thrown, this.label, attempt, { ACCESS_REFUSED: 'Grant the user read permission on it' });
     // Unless declaring is skipped, the queue was there a moment ago.
-    return error.code === 'NOT_FOUND' && hasTopology && this.env.options.topology?.mode !== 'skip'
-      ? withRetryable(error, true)
-      : error;
+    const wasThere = error.code === 'NOT_FOUND' && hasTopology && this.env.topologyMode !== 'skip';
+    return wasThere ? withRetryable(error, true) : error;
   }
 
   #explainLoss(cause: AmqpError, queue: string): AmqpError {
@@ -273,7 +272,7 @@ function refuseSideQueues({ handlers }: QueuePlan): void {
     const asks = options.deadLetter === true || (typeof options.retry === 'object' && options.retry.inPlace === false);
     if (!asks) continue;
     const problem = `this driver can't make retry or dead queues here; leave out deadLetter and retry.inPlace`;
-    throw new AmqpError('UNSUPPORTED', `${name}: ${problem}`);
+    throw unsupported(`${name}: ${problem}`);
   }
 }
 

@@ -15,19 +15,9 @@ import { transform, type Transformers } from './transformers.js';
 
 export const DEFAULT_TIMEOUT_MS = 15_000;
 
-const TEXT_OPTIONS = [
-  'contentType',
-  'contentEncoding',
-  'correlationId',
-  'replyTo',
-  'messageId',
-  'type',
-  'userId',
-  'appId',
-  'clusterId',
-  'filterValue',
-  'partitionKey',
-];
+const CONTENT_OPTIONS = ['contentType', 'contentEncoding', 'type', 'filterValue'];
+const ID_OPTIONS = ['correlationId', 'replyTo', 'messageId', 'userId', 'appId', 'clusterId', 'partitionKey'];
+const TEXT_OPTIONS = [...CONTENT_OPTIONS, ...ID_OPTIONS];
 
 /** What each option must be. Ranges and lengths are the encoder's to check. */
 const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknown) => boolean]>([
@@ -104,19 +94,10 @@ export class MessageFactory {
     const echoed = asked.headers?.[REQUEST_ID] === undefined ? undefined : { [REQUEST_ID]: asked.headers[REQUEST_ID] };
     if (content.headers || echoed) properties.headers = { ...properties.headers, ...content.headers, ...echoed };
     const transformer = content.untransformed ? undefined : this.transformers.forDelivery(queue, exchange);
-    const { replyTo = '' } = asked;
-    const reply = new OutgoingMessage(
-      'reply',
-      '',
-      replyTo,
-      content.payload,
-      options,
-      properties,
-      transformer,
-      transmit,
-    );
+    const [to, { payload }] = [asked.replyTo ?? '', content];
+    const reply = new OutgoingMessage('reply', '', to, payload, options, properties, transformer, transmit);
     reply.request = request;
-    if (content.payload === undefined) reply.body = '';
+    if (payload === undefined) reply.body = '';
     return reply;
   }
 

@@ -134,6 +134,12 @@ const transformer = either<Transformer>((value) =>
     : transformerFields,
 );
 
+const backoff = object<Partial<BackoffPolicy>>({
+  fastDelayMs: optional(timeoutMs),
+  fastPeriodMs: optional(integer(0)),
+  maxDelayMs: optional(timeoutMs),
+});
+
 export const runtimeShape: Shape<RuntimeOptions> = {
   ...connectionSettingsShape,
   name: optional(text),
@@ -141,15 +147,7 @@ export const runtimeShape: Shape<RuntimeOptions> = {
   credentials: optional(callback()),
   driver: optional(implementing<Driver>('connect')),
   startup: optional(object<StartupOptions>({ wait: optional(boolean), timeoutMs: optional(timeoutMs) })),
-  reconnect: optional(
-    switchable(
-      object<Partial<BackoffPolicy>>({
-        fastDelayMs: optional(timeoutMs),
-        fastPeriodMs: optional(integer(0)),
-        maxDelayMs: optional(timeoutMs),
-      }),
-    ),
-  ),
+  reconnect: optional(switchable(backoff)),
   topology: optional(
     object<RootTopologyOptions>({
       ...topologyShape,

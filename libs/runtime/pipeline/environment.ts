@@ -4,7 +4,7 @@ import type { Events } from '../events/events.js';
 import { Bodies } from '../message/bodies.js';
 import { MessageFactory } from '../message/message-factory.js';
 import { Transformers } from '../message/transformers.js';
-import type { RuntimeOptions } from '../options/runtime-options.js';
+import type { RuntimeOptions, TopologyMode } from '../options/runtime-options.js';
 import { DEFAULT_BACKOFF, type BackoffPolicy } from '../support/backoff.js';
 import { Log, type LogSink } from '../support/log.js';
 import { Monitor } from '../support/monitor.js';
@@ -17,6 +17,8 @@ export interface Environment {
   readonly events: Events;
   readonly log: Log;
   readonly backoff: BackoffPolicy;
+  readonly startupTimeoutMs: number;
+  readonly topologyMode: TopologyMode;
   readonly bodies: Bodies;
   readonly transformers: Transformers;
   readonly messages: MessageFactory;
@@ -33,6 +35,8 @@ export function createEnvironment(options: RuntimeOptions, limits: Limits, sink:
     events: events.setMaxListeners(0),
     log: new Log(sink),
     backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
+    startupTimeoutMs: options.startup?.timeoutMs ?? 30_000,
+    topologyMode: options.topology?.mode ?? 'declare',
     bodies,
     transformers,
     messages: new MessageFactory(options, bodies, transformers, limits.maxOutboundBodyBytes),

@@ -1,7 +1,7 @@
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import { checkBinding, ExchangeTypes, planBinding } from './bindings.js';
 import { Declarations } from './declarations.js';
-import type { BindingPlan, HandlerSource, Plan, TopologySlice, TopologySource } from './plan.js';
+import type { BindingPlan, HandlerSource, Plan, TopologySource } from './plan.js';
 import { planQueue, type BoundHandler } from './queue-plan.js';
 import { Router } from './router.js';
 import { checkReaders, isStream } from './stream-plan.js';
@@ -34,12 +34,7 @@ export function compilePlan(
     const bound = byQueue.get(queue.id);
     if (bound === undefined) return [];
     const routes = routesInto(queue.id, bindings, declarations);
-    if (isStream(queue))
-      checkReaders(
-        queue,
-        bound.map(({ source }) => source),
-        problems,
-      );
+    if (isStream(queue)) checkReaders(queue, bound, problems);
     return (isStream(queue) ? bound.map((reader) => [reader]) : [bound]).map((group) => {
       const plan = planQueue(queue, group, routes, options, problems);
       new Router(plan, types, problems);
@@ -56,11 +51,7 @@ export function compilePlan(
   return { shared, queues };
 }
 
-function addTopology(
-  { owner, options }: TopologySource,
-  declarations: Declarations,
-  problems: string[],
-): BindingPlan[] {
+function addTopology({ owner, options }: TopologySource, declarations: Declarations, problems: string[]) {
   options.exchanges?.forEach((exchange, index) => declarations.addExchange(exchange, `${owner}.exchanges[${index}]`));
   options.queues?.forEach((queue, index) => {
     const path = `${owner}.queues[${index}]`;
@@ -98,11 +89,7 @@ function addHandler({ name, options }: HandlerSource, declarations: Declarations
 }
 
 /** The bindings that lead to a queue, directly or through other exchanges, and those exchanges. */
-function routesInto(
-  queueId: string,
-  all: readonly BindingPlan[],
-  declarations: Declarations,
-): Omit<TopologySlice, 'queues'> {
+function routesInto(queueId: string, all: readonly BindingPlan[], declarations: Declarations) {
   const bindings = all.filter((binding) => binding.destinationType === 'queue' && binding.destination === queueId);
   const exchanges = [...declarations.exchanges.values()];
   const names = new Set(bindings.map((binding) => binding.source));

@@ -55,14 +55,8 @@ export function planQueue(
     if (batch && orderBy) note('batch and orderBy exclude each other; concurrency: 1 keeps batches in order');
     checkStreamHandler(source, queue, note);
     const failure = planFailure(source, queue, options, note);
-    return {
-      ...source,
-      binding,
-      takesRest: binding === undefined || source.decode !== undefined,
-      concurrency,
-      batch,
-      failure,
-    };
+    const takesRest = binding === undefined || source.decode !== undefined;
+    return { ...source, binding, takesRest, concurrency, batch, failure };
   });
 
   return {

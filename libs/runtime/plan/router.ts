@@ -82,18 +82,10 @@ function routesOf(handler: HandlerPlan, plan: QueuePlan, types: ExchangeTypes): 
     const readParams = paramReader(key);
     return conditionsOf(types.of(source), key, table).flatMap((own) => {
       const binding = { exchange: source, label, condition: own };
-      return paths.map((path) => {
-        const condition = both(own, path.condition);
+      return paths.map(({ origin, condition: onTheWay }) => {
+        const condition = both(own, onTheWay);
         const keyOnly = condition.patterns.length <= 1 && condition.headers.length === 0;
-        return {
-          handler,
-          readParams,
-          origin: path.origin,
-          condition,
-          binding,
-          keyOnly,
-          narrowerThan: new Set<Route>(),
-        };
+        return { handler, readParams, origin, condition, binding, keyOnly, narrowerThan: new Set<Route>() };
       });
     });
   });

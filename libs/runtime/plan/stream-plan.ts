@@ -5,11 +5,7 @@ export function isStream({ spec }: QueueDeclaration): boolean {
   return spec.arguments['x-queue-type'] === 'stream';
 }
 
-export function checkStreamHandler(
-  source: HandlerSource,
-  queue: QueueDeclaration,
-  note: (problem: string) => void,
-): void {
+export function checkStreamHandler(source: HandlerSource, queue: QueueDeclaration, note: (problem: string) => void) {
   const { stream, deadLetter, retry, exclusive, maxRedeliveries } = source.options;
   if (!isStream(queue)) {
     if (stream) note(`stream needs queue: { name, type: 'stream' }, but ${queue.label} is no stream`);
@@ -32,9 +28,9 @@ export function checkStreamHandler(
 }
 
 /** Two readers that store under one name would overwrite each other's place. */
-export function checkReaders(queue: QueueDeclaration, readers: readonly HandlerSource[], problems: string[]): void {
+export function checkReaders(queue: QueueDeclaration, readers: { source: HandlerSource }[], problems: string[]): void {
   const owners = new Map<string, HandlerSource>();
-  for (const reader of readers) {
+  for (const { source: reader } of readers) {
     const { consumer, singleActive } = reader.options.stream ?? {};
     if (consumer === undefined) continue;
     const other = owners.get(consumer);

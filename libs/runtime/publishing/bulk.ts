@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { AmqpError, messageOf, type AmqpErrorCode } from '../../core/errors.js';
+import { AmqpError, invalidConfig, messageOf, type AmqpErrorCode } from '../../core/errors.js';
 import { integer, object, optional, parse } from '../../core/schema.js';
 import { isContract, type Contract } from '../message/contract.js';
 import { addressOf } from '../message/message-factory.js';
@@ -39,6 +39,8 @@ export interface PublishAllResult {
   readonly confirmed: number;
 }
 
+export type PublishSource = Iterable<PublishRequest> | AsyncIterable<PublishRequest>;
+
 /** An item as the caller gave it, so it may be anything. */
 type Item = (PublishRequest & { contract?: Contract }) | null | undefined;
 
@@ -77,17 +79,12 @@ export class BulkPublish {
   ) {}
 
   /** Rejects with a `PublishAllError`, once every message that was pulled has settled. */
-  async run(
-    source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>,
-    options: PublishAllOptions = {},
-  ): Promise<PublishAllResult> {
+  async run(source: PublishSource, options: PublishAllOptions = {}): Promise<PublishAllResult> {
     let stop: unknown;
     let complete = false;
     try {
-      await this.#pull(
-        source,
-        parse(publishAllOptions, options, 'Invalid publishAll options').window ?? DEFAULT_WINDOW,
-      );
+      const { window = DEFAULT_WINDOW } = parse(publishAllOptions, options, 'Invalid publishAll options');
+      await this.#pull(source, window);
       complete = true;
     } catch (error) {
       stop = error;
@@ -100,23 +97,17 @@ export class BulkPublish {
       ? `${this.#failed} of ${this.#pulled} messages failed. The first`
       : `publishAll stopped after ${this.#pulled} messages, of which ${this.#failed} failed`;
     const code = cause instanceof AmqpError ? cause.code : 'NOT_SENT';
-    throw new PublishAllError(
-      code,
-      `${summary}: ${messageOf(cause)}`,
-      cause,
-      this.#confirmed,
-      this.#failed,
-      this.#failures,
-    );
+    const message = `${summary}: ${messageOf(cause)}`;
+    throw new PublishAllError(code, message, cause, this.#confirmed, this.#failed, this.#failures);
   }
 
   get #open(): number {
     return this.#pulled - this.#confirmed - this.#failed;
   }
 
-  async #pull(source: Iterable<PublishRequest> | AsyncIterable<PublishRequest>, window: number): Promise<void> {
+  async #pull(source: PublishSource, window: number): Promise<void> {
     if (typeof source !== 'object' || source === null) {
-      throw new AmqpError('CONFIG_INVALID', 'the source must be an iterable or an async iterable');
+      throw invalidConfig('the source must be an iterable or an async iterable');
     }
     if (Symbol.asyncIterator in source) {
       for await (const request of source) await this.#send(request, window);

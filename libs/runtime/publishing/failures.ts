@@ -1,15 +1,11 @@
 /** The errors that a publish can end with. */
 import { AmqpError, wrapError } from '../../core/errors.js';
-import { troubleOf, type ManagedConnection } from '../connection/managed-connection.js';
 import type { PendingPublish } from './pending-publish.js';
 
 export function unroutable(message: PendingPublish, cause: AmqpError | undefined): AmqpError {
   const problem = message.exchange === '' ? 'there is no such queue. Declare it' : 'no binding matches. Bind a queue';
-  return wrapError(
-    'UNROUTABLE',
-    `A message to ${message.destination} was returned: ${problem}, or set mandatory: false`,
-    cause,
-  );
+  const text = `A message to ${message.destination} was returned: ${problem}, or set mandatory: false`;
+  return wrapError('UNROUTABLE', text, cause);
 }
 
 export function nacked(message: PendingPublish, cause: AmqpError | undefined): AmqpError {
@@ -30,14 +26,7 @@ export function unfinished(message: PendingPublish, why: string, cause: unknown)
     : wrapError('NOT_SENT', `A message to ${message.destination} was not sent: ${why}`, cause);
 }
 
-export function bufferFull(
-  message: PendingPublish,
-  held: { messages: number; bytes: number },
-  managed: ManagedConnection,
-): AmqpError {
-  return new AmqpError(
-    'BUFFER_FULL',
-    `A message to ${message.destination} found the publish buffer full (${held.messages} messages, ${held.bytes} bytes)` +
-      `${troubleOf(managed)}. Await confirms, use publishAll, or raise publishBuffer`,
-  );
+export function bufferFull(message: PendingPublish, messages: number, bytes: number, trouble: string): AmqpError {
+  const problem = `A message to ${message.destination} found the publish buffer full (${messages} messages, ${bytes} bytes)`;
+  return new AmqpError('BUFFER_FULL', `${problem}${trouble}. Await confirms, use publishAll, or raise publishBuffer`);
 }

@@ -54,15 +54,8 @@ export class PendingPublish extends Expiring implements OutboundMessage, Outcome
   /** Takes over a message that has passed the extensions. Throws `INVALID_MESSAGE` if it can't be encoded. */
   static of(message: OutgoingMessage, factory: MessageFactory, mandatory: boolean, resendable: boolean, done: Done) {
     const { exchange, routingKey, properties } = message;
-    const pending = new PendingPublish(
-      exchange,
-      routingKey,
-      factory.encode(message),
-      properties,
-      mandatory,
-      resendable,
-      done,
-    );
+    const body = factory.encode(message);
+    const pending = new PendingPublish(exchange, routingKey, body, properties, mandatory, resendable, done);
     pending.size += message.headerBytes;
     // The buffer's bounds count the body once, so nothing else may keep it or the payload alive.
     message.payload = undefined;

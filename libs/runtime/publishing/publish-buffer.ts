@@ -176,13 +176,12 @@ export class PublishBuffer implements SendQueueOwner {
     if (signal?.aborted) return unfinished(message, 'the caller aborted it', signal.reason);
     if (publishing.ended) return this.#closedError(message);
     if (this.options.whenOffline === 'fail' && publishing.current === undefined) {
-      return unfinished(
-        message,
-        `it was published${troubleOf(publishing)}, and publishBuffer.whenOffline is 'fail'`,
-        publishing.error,
-      );
+      const why = `it was published${troubleOf(publishing)}, and publishBuffer.whenOffline is 'fail'`;
+      return unfinished(message, why, publishing.error);
     }
-    return this.fits(message) ? undefined : bufferFull(message, this.held, publishing);
+    return this.fits(message)
+      ? undefined
+      : bufferFull(message, this.held.messages, this.held.bytes, troubleOf(publishing));
   }
 
   #failWaiting(): void {
@@ -190,13 +189,10 @@ export class PublishBuffer implements SendQueueOwner {
   }
 
   #closedError(message: PendingPublish): AmqpError {
-    const { publishing } = this.supervisor;
-    return unfinished(
-      message,
-      publishing.gaveUp
-        ? 'the connection is gone, and reconnect is off'
-        : 'the app has shut down and closed the connection',
-      publishing.error,
-    );
+    const { gaveUp, error } = this.supervisor.publishing;
+    const why = gaveUp
+      ? 'the connection is gone, and reconnect is off'
+      : 'the app has shut down and closed the connection';
+    return unfinished(message, why, error);
   }
 }

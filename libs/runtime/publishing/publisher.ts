@@ -1,5 +1,5 @@
 import type { Driver } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, unsupported } from '../../core/errors.js';
 import { troubleOf } from '../connection/managed-connection.js';
 import type { Contract } from '../message/contract.js';
 import { invalidMessage } from '../message/errors.js';
@@ -113,6 +113,6 @@ export class Publisher {
   }
 
   #needsStreamDriver(what: string): AmqpError {
-    return new AmqpError('UNSUPPORTED', `The ${this.driver.name} driver has no ${what}; use driver: rabbitStream()`);
+    return unsupported(`The ${this.driver.name} driver has no ${what}; use driver: rabbitStream()`);
   }
 }

@@ -121,10 +121,8 @@ export class SendQueue implements QueueOfPublish {
     const holdAhead = message.state === 'waiting' && this.#isHeld ? 'an earlier check' : undefined;
     const holder = message.hold?.by ?? holdAhead;
     const trouble = holder ? ` while ${holder} was at work` : troubleOf(publishing);
-    this.withdraw(
-      message,
-      unfinished(message, why + trouble, cause ?? publishing.error ?? this.#openError ?? this.#refusal),
-    );
+    cause ??= publishing.error ?? this.#openError ?? this.#refusal;
+    this.withdraw(message, unfinished(message, why + trouble, cause));
   }
 
   withdraw(message: PendingPublish, error: AmqpError | undefined): void {

@@ -1,5 +1,5 @@
 import type { Sender } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { invalidMessage } from '../message/errors.js';
 
 /** What the numbering needs of a pending publish. */
 interface Numbered {
@@ -37,8 +37,7 @@ export class PublishingIds {
     const id = (message.publishingId ??= this.#taken + 1n);
     const repeatsTheLatest = id === this.#sent && id > this.#confirmed && this.#latest?.state === 'settled';
     if (id > this.#sent || repeatsTheLatest || message.interruptions > 0) return;
-    throw new AmqpError(
-      'INVALID_MESSAGE',
+    throw invalidMessage(
       `publishingId is ${id}, but this producer has sent ${this.#sent} already, so the broker would drop the message. Ids must rise`,
     );
   }

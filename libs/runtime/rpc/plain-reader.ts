@@ -1,4 +1,4 @@
-import { AmqpError, messageOf } from '../../core/errors.js';
+import { AmqpError, messageOf, unsupported } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import type { Bodies } from '../message/bodies.js';
 import { invalidMessage } from '../message/errors.js';
@@ -28,7 +28,7 @@ export class PlainReader implements ReplyReader {
     const own = given && OWN_OPTIONS.find((name) => given[name] !== undefined);
     if (own) throw invalidMessage(`a request sets its own ${own}`);
     const foreign = given && STREAM_OPTIONS.find((name) => options[name] !== undefined);
-    if (foreign) throw new AmqpError('UNSUPPORTED', `${foreign} is for streams, not for requests`);
+    if (foreign) throw unsupported(`${foreign} is for streams, not for requests`);
     if (this.stream) (properties.headers ??= {})[RPC_HEADER.stream] = true;
     else if (properties.headers) properties.headers[RPC_HEADER.stream] = undefined;
   }

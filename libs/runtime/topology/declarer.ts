@@ -1,5 +1,5 @@
 import type { DriverConnection, TopologyAdmin } from '../../core/driver.js';
-import { AmqpError, hasCode, onCode } from '../../core/errors.js';
+import { AmqpError, hasCode, onCode, unsupported } from '../../core/errors.js';
 import { refuse } from '../../core/schema.js';
 import type { QueueSpec } from '../../core/topology.js';
 import type { ManagedConnection } from '../connection/managed-connection.js';
@@ -110,7 +110,7 @@ export class Declarer {
     const { spec, role } = queue;
     try {
       if ('x-partitions' in spec.arguments && !connection.partitionsOf) {
-        throw new AmqpError('UNSUPPORTED', 'partitions need driver: rabbitStream()');
+        throw unsupported('partitions need driver: rabbitStream()');
       }
       if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
       // No one else can make an exclusive queue for us, so it is declared in every mode.
@@ -162,7 +162,7 @@ export class Declarer {
 
 export function adminOf(connection: DriverConnection): TopologyAdmin {
   if (connection.topology) return connection.topology;
-  throw new AmqpError('UNSUPPORTED', `this driver can't manage the broker's topology; set topology.mode to 'skip'`);
+  throw unsupported(`this driver can't manage the broker's topology; set topology.mode to 'skip'`);
 }
 
 /** Whether the user gave only the queue's name, so that any queue of that name will do. */

@@ -39,15 +39,10 @@ export class Supervisor {
   ) {
     this.publishing = new ManagedConnection('publishing', driver, targets, env);
     this.consuming = new ManagedConnection('consuming', driver, targets, env);
-    this.#consumingDeclarer = new Declarer(this.consuming, this.#mode);
+    this.#consumingDeclarer = new Declarer(this.consuming, env.topologyMode);
+    const declarer = new Declarer(this.publishing, env.topologyMode);
     const user = { label: 'the topology', active: true, wantsToOpen: false };
-    this.shared = new TopologyReconciler(
-      NOTHING,
-      user,
-      this.publishing,
-      new Declarer(this.publishing, this.#mode),
-      env,
-    );
+    this.shared = new TopologyReconciler(NOTHING, user, this.publishing, declarer, env);
     env.changes.observe(() => this.#updatePublishingState());
   }
 
@@ -57,16 +52,15 @@ export class Supervisor {
 
   /** The publishing connection, while it is open and the topology has been declared. */
   get connection(): DriverConnection | undefined {
-    return this.#publishingState?.usable && this.#publishingState.connection.open
-      ? this.#publishingState.connection
-      : undefined;
+    const state = this.#publishingState;
+    return state?.usable && state.connection.open ? state.connection : undefined;
   }
 
   start(): void {
     this.publishing.start();
     this.shared.start();
     const intervalMs = this.env.options.topology?.repairIntervalMs ?? DEFAULT_REPAIR_INTERVAL_MS;
-    if (intervalMs === 0 || this.#mode !== 'declare') return;
+    if (intervalMs === 0 || this.env.topologyMode !== 'declare') return;
     const repairAll = () => this.#everyReconciler.forEach((reconciler) => void reconciler.repair('routes'));
     this.#repairTimer = inCleanContext(() => setInterval(repairAll, intervalMs).unref());
   }
@@ -85,10 +79,8 @@ export class Supervisor {
 
   /** Declares again what the plan has for this address. False if it has nothing. */
   async repair(exchange: string, routingKey: string): Promise<boolean> {
-    const reconcilers =
-      this.#mode === 'declare'
-        ? this.#everyReconciler.filter((reconciler) => reconciler.concerns(exchange, routingKey))
-        : [];
+    if (this.env.topologyMode !== 'declare') return false;
+    const reconcilers = this.#everyReconciler.filter((reconciler) => reconciler.concerns(exchange, routingKey));
     await Promise.all(reconcilers.map((reconciler) => reconciler.repair('all')));
     return reconcilers.length > 0;
   }
@@ -105,10 +97,6 @@ export class Supervisor {
   async close(graceMs: number): Promise<void> {
     clearInterval(this.#repairTimer);
     await Promise.all([this.publishing.close(graceMs), this.consuming.close(graceMs)]);
-  }
-
-  get #mode() {
-    return this.env.options.topology?.mode ?? 'declare';
   }
 
   get #everyReconciler(): TopologyReconciler[] {

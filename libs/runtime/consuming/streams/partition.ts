@@ -1,5 +1,5 @@
 import type { DriverConnection } from '../../../core/driver.js';
-import { AmqpError, messageOf } from '../../../core/errors.js';
+import { AmqpError, invalidConfig, messageOf } from '../../../core/errors.js';
 import { startOfAge, type OffsetStore, type StreamPosition } from '../../../core/stream.js';
 import { offsetOf, positionOf, type StreamReadOptions } from '../../options/stream-options.js';
 import type { Log } from '../../support/log.js';
@@ -96,7 +96,7 @@ export class Partition {
     );
     const offset = stored === BEFORE_FIRST || stored === -1 || stored === '-1' ? BEFORE_FIRST : offsetOf(stored);
     if (offset !== undefined || stored === undefined || stored === null) return offset;
-    throw new AmqpError('CONFIG_INVALID', `stream.offsets.load() must give ${subject} as a whole number, or undefined`);
+    throw invalidConfig(`stream.offsets.load() must give ${subject} as a whole number, or undefined`);
   }
 
   #ask(call: () => unknown): Promise<unknown> {

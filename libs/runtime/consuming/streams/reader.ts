@@ -1,5 +1,5 @@
 import type { Delivery, DriverConnection, Receiver, ReceiverOptions } from '../../../core/driver.js';
-import { AmqpError } from '../../../core/errors.js';
+import { unsupported } from '../../../core/errors.js';
 import { FILTER_HEADER, type OffsetStore, type StreamOptions, type Turns } from '../../../core/stream.js';
 import type { StreamReadOptions } from '../../options/stream-options.js';
 import type { Log } from '../../support/log.js';
@@ -135,13 +135,9 @@ export class StreamReader {
 
   #storeOn(connection: DriverConnection): OffsetStore | undefined {
     const { offsets, singleActive } = this.options;
-    if (singleActive && !connection.takesTurns)
-      throw new AmqpError('UNSUPPORTED', 'stream.singleActive needs driver: rabbitStream()');
+    if (singleActive && !connection.takesTurns) throw unsupported('stream.singleActive needs driver: rabbitStream()');
     if (offsets !== 'broker') return offsets;
     if (connection.offsets) return connection.offsets;
-    throw new AmqpError(
-      'UNSUPPORTED',
-      `stream.offsets: 'broker' needs driver: rabbitStream(); with this one, give an OffsetStore`,
-    );
+    throw unsupported(`stream.offsets: 'broker' needs driver: rabbitStream(); with this one, give an OffsetStore`);
   }
 }
