@@ -17,6 +17,7 @@ const OPTIONS = {
   runs: { type: 'string', default: '5' },
   scale: { type: 'string', default: '1' },
   out: { type: 'string' },
+  instructions: { type: 'boolean' },
   profile: { type: 'boolean' },
   'skip-build': { type: 'boolean' },
   compare: { type: 'boolean' },
@@ -32,6 +33,7 @@ const USAGE = `Usage: npm run bench -- [options]
   --runs n                 Runs of each contender in each lane. Default: 5
   --scale x                Multiplies every message count; 0.05 checks that the lanes work
   --out file.json          Default: a new file in .cache/bench
+  --instructions           Counts instructions with valgrind in place of time; slow, but nearly free of noise
   --profile                Writes a .cpuprofile of our last run in each traffic lane, and prints its top functions
   --skip-build             Measures the library as the last run built it
   --compare a.json b.json  Measures nothing; shows how b differs from a
@@ -82,6 +84,7 @@ async function bench(values) {
   const options = {
     contenders,
     against: values.against,
+    instructions: values.instructions,
     runs,
     scale,
     profileFolder: values.profile ? OUTPUT : undefined,

@@ -8,6 +8,7 @@ import { describeEnvironment } from './environment.mjs';
 import { EARLIER } from './install.mjs';
 import { jobOf, suites } from './lanes/index.mjs';
 import { printProfile } from './report/profile.mjs';
+import { removeOutput, underCallgrind } from './workloads/instructions.mjs';
 
 /** Measures the lanes on a private broker, and passes the results so far to `save` after each. */
 export async function measure(lanes, options, save) {
@@ -20,7 +21,7 @@ export async function measure(lanes, options, save) {
     const results = { environment: await describeEnvironment(broker.url, options), lanes: {}, failures: [] };
     for (const lane of lanes) {
       const address = lane.address?.(broker, folder) ?? { url: broker.url };
-      const job = { ...jobOf(lane, options.scale), ...address };
+      const job = { ...jobOf(lane, options.scale), ...address, instructions: options.instructions };
       results.lanes[lane.name] = await measureLane(lane, job, broker, options, results.failures);
       save(results);
     }
@@ -73,15 +74,18 @@ async function runOnce(lane, name, job, broker) {
 }
 
 async function inFreshProcess(lane, contender, job, flags) {
-  const timeout = Math.ceil(30 + 10 * lane.seconds * Math.max(1, job.count / lane.job.count)) * 1000;
+  const slowdown = job.instructions ? 20 : 1;
+  const timeout = Math.ceil(30 + 10 * lane.seconds * Math.max(1, job.count / lane.job.count)) * 1000 * slowdown;
+  const execArgv = ['--expose-gc', ...flags];
   const child = fork(join(import.meta.dirname, 'worker.mjs'), [JSON.stringify({ lane: lane.name, contender, job })], {
-    execArgv: ['--expose-gc', ...flags],
+    ...(job.instructions ? underCallgrind(execArgv) : { execArgv }),
     timeout,
     killSignal: 'SIGKILL',
   });
   let figures;
   child.once('message', (message) => (figures = message));
   const [code] = await once(child, 'close');
+  removeOutput(child.pid);
   if (child.killed) throw new Error(`Not every message had arrived after ${timeout / 1000} s.`);
   if (code !== 0 || !figures) throw new Error(`Its process ended with code ${code}.`);
   return figures;

@@ -18,6 +18,7 @@ export const format = (value) => value.toLocaleString('en', { maximumSignificant
 
 export const METRICS = {
   cpuUs: 'CPU µs/message',
+  instructions: 'Instructions/message',
   perSecond: 'Messages/s',
   p50Us: 'p50 µs',
   p99Us: 'p99 µs',

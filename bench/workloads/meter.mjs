@@ -1,9 +1,14 @@
 import { writeFileSync } from 'node:fs';
 import { Session } from 'node:inspector';
 import { quantile } from '../report/statistics.mjs';
+import { startCounting } from './instructions.mjs';
 
 /** Starts the clocks, and the profiler if asked. The function that it returns stops them and gives the figures. */
-export function startMeter({ count, profileFile }) {
+export function startMeter({ count, profileFile, instructions }) {
+  if (instructions) {
+    const stop = startCounting();
+    return () => ({ instructions: stop() / count });
+  }
   const stopProfiler = profileFile ? startProfiler(profileFile) : undefined;
   const cpu = process.cpuUsage();
   const start = performance.now();

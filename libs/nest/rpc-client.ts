@@ -1,5 +1,5 @@
-import { Observable } from 'rxjs';
-import { PlainReader, type ReplyObserver, type RequestOptions, type Runtime } from '../runtime/index.js';
+import { noop, Observable } from 'rxjs';
+import { inThisContext, PlainReader, type ReplyObserver, type RequestOptions, type Runtime } from '../runtime/index.js';
 import type { OptionsArgument, PayloadInputOf, ReplyOf, RpcContract } from './contract.js';
 import type { AwaitableObservable } from './results/awaitable.js';
 import type { Unobserved } from './results/reporting-promise.js';
@@ -34,8 +34,11 @@ export class AmqpRpcClient {
   ): AwaitableObservable<ReplyOf<C>>;
   request(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
     const reply = new SingleResult<unknown>(this.#report);
-    const [next, error] = [(value: unknown) => reply.resolve(value), (failure: Error) => reply.reject(failure)];
-    this.#send([to, second, third, options], false, { next, error, complete: () => undefined });
+    this.#send(to, second, third, options, false, {
+      next: (value) => reply.resolve(value),
+      error: (error) => reply.reject(error),
+      complete: noop,
+    });
     return reply.public;
   }
 
@@ -53,15 +56,15 @@ export class AmqpRpcClient {
     ...options: OptionsArgument<C, RequestOptions>
   ): Observable<ReplyOf<C>>;
   requestStream(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
-    return new Observable<unknown>((subscriber) => this.#send([to, second, third, options], true, subscriber));
+    return new Observable<unknown>((caller) => this.#send(to, second, third, options, true, inThisContext(caller)));
   }
 
   /** Takes the arguments of either overload. Returns a function that stops waiting. */
-  #send([to, second, third, fourth]: [string | RpcContract, ...unknown[]], stream: boolean, observer: ReplyObserver) {
+  #send(to: string | RpcContract, second: unknown, third: unknown, last: unknown, stream: boolean, out: ReplyObserver) {
     const { rpcClient, env } = this.#runtime;
     const reader = new PlainReader(env.bodies, stream);
     return typeof to === 'string'
-      ? rpcClient.request(to, second as string, third, fourth as RequestOptions, reader, observer)
-      : rpcClient.request(to, '', second, third as RequestOptions, reader, observer);
+      ? rpcClient.request(to, second as string, third, last as RequestOptions, reader, out)
+      : rpcClient.request(to, '', second, third as RequestOptions, reader, out);
   }
 }

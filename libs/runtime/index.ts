@@ -81,7 +81,7 @@ export { PlainReader, type RequestOptions } from './rpc/plain-reader.js';
 export type { ReplyFormat } from './rpc/reply-writer.js';
 export { Runtime, type ConnectionStats } from './runtime.js';
 export { waitUntilReady } from './startup.js';
-export { currentContext } from './support/async-context.js';
+export { inThisContext } from './support/async-context.js';
 export { epochMsOf } from './support/clock.js';
 export { Fifo } from './support/fifo.js';
 export type { Log } from './support/log.js';

@@ -7,7 +7,7 @@ import {
   type Subscription,
   type TeardownLogic,
 } from 'rxjs';
-import { currentContext } from '../../runtime/index.js';
+import { inThisContext } from '../../runtime/index.js';
 import { chain, ReportingPromise, type Unobserved } from './reporting-promise.js';
 
 type Step<A, B> = OperatorFunction<A, B>;
@@ -87,22 +87,15 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
   }
 
   override pipe(...operators: unknown[]): Observable<never> {
-    const piped = (operators as Step<unknown, unknown>[]).reduce<Observable<unknown>>(
-      (source, step) => step(source),
-      this,
-    );
+    const steps = operators as Step<unknown, unknown>[];
+    const piped = steps.reduce<Observable<unknown>>((source, step) => step(source), this);
     return new Piped(piped as Observable<never>, this.report);
   }
 }
 
 /** Tells each subscriber in its own async context. RxJS passes the Observable as `this`, so a publish makes no closure. */
 function attach<T>(this: Observable<T>, subscriber: Subscriber<T>): TeardownLogic {
-  const caller = currentContext();
-  return (this as Awaitable<T, unknown>).attach({
-    next: (value) => caller.runInAsyncScope(() => subscriber.next(value)),
-    error: (error) => caller.runInAsyncScope(() => subscriber.error(error)),
-    complete: () => caller.runInAsyncScope(() => subscriber.complete()),
-  });
+  return (this as Awaitable<T, unknown>).attach(inThisContext(subscriber));
 }
 
 class Piped<T> extends Awaitable<T, T | undefined> {

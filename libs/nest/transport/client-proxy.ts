@@ -1,7 +1,7 @@
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
 import { Observable } from 'rxjs';
 import { asAmqpError, invalidConfig, type AmqpError } from '../../core/errors.js';
-import { waitUntilReady, type Plan, type Runtime } from '../../runtime/index.js';
+import { inThisContext, waitUntilReady, type Plan, type Runtime } from '../../runtime/index.js';
 import { AmqpConnection } from '../connection.js';
 import { SingleResult } from '../results/single-result.js';
 import { EnvelopeReader } from './envelope-reader.js';
@@ -94,7 +94,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   override send<TResult = unknown, TInput = unknown>(pattern: unknown, data: TInput): Observable<TResult> {
     if (isNil(pattern) || isNil(data)) return super.send(pattern, data);
     return new Observable<TResult>((observer) =>
-      this.publish(this.#packetOf(pattern, data), this.createObserver(observer)),
+      this.publish(this.#packetOf(pattern, data), this.createObserver(inThisContext(observer))),
     );
   }
 

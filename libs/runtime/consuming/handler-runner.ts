@@ -100,7 +100,7 @@ export class HandlerRunner {
 
   /** Calls the handler, replies and settles. Returns a promise only if one of these has to wait, and it never rejects. */
   #call(attempts: readonly DeliveryAttempt[]): Promise<void> | undefined {
-    const [first] = attempts;
+    const first = attempts[0];
     for (const attempt of attempts) attempt.moveTo('running');
     this.inFlight += attempts.length;
     first.reply = this.handler.openReply?.(first);
@@ -144,7 +144,7 @@ export class HandlerRunner {
   }
 
   readonly #fail: Step = (attempts, error) => {
-    const [first] = attempts;
+    const first = attempts[0];
     if (first.reply?.acks) return first.reply.fail(error).then(() => this.#succeed(attempts));
     this.inFlight -= attempts.length;
     const undecided = attempts.filter((attempt) => !attempt.decided);

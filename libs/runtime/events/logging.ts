@@ -2,6 +2,7 @@ import { messageOf } from '../../core/errors.js';
 import type { IncomingMessage } from '../message/handler-call.js';
 import { deadQueueName } from '../message/stored-format.js';
 import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
+import { inCleanContext } from '../support/async-context.js';
 import type { Log } from '../support/log.js';
 import type { ConnectionRole, Events, FailureAction } from './events.js';
 
@@ -25,9 +26,11 @@ export function logEvents(events: Events, log: Log): void {
     const problem = `${handlers.join(', ')} didn't finish within shutdownTimeoutMs (${timeoutMs} ms)`;
     log.warn('the drain', `${problem}; their unfinished messages go back to their queues`);
   });
-  events.on('unobserved', (what, error) =>
-    log.error(`unobserved ${what} failures`, `A ${what} failed, and nothing awaited it: ${messageOf(error)}`),
-  );
+  events.on('unobserved', (what, error) => {
+    // The failure may have surfaced in another caller's async context, which a logger would read.
+    const line = `A ${what} failed, and nothing awaited it: ${messageOf(error)}`;
+    inCleanContext(() => log.error(`unobserved ${what} failures`, line));
+  });
   events.on('failed', ({ name }, message, error, action) => {
     const line = `${describeFailure(name, message, error)}. ${describeAction(message, action)}`;
     if (typeof action === 'number') log.warn(`${name}'s retries`, line);

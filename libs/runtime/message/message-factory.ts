@@ -88,14 +88,15 @@ export class MessageFactory {
   /** Without `options`, a reply gets no id, no timestamp and none of the defaults. */
   reply(request: IncomingMessage, content: ReplyContent, transmit: Send): OutgoingMessage {
     const { queue, exchange, properties: asked } = request.context;
+    const { replyTo = '' } = asked;
     const options = content.options ? this.#withDefaults(content.options) : NO_OPTIONS;
     const properties = content.options ? this.#propertiesOf(options, false) : {};
     properties.correlationId = asked.correlationId;
     const echoed = asked.headers?.[REQUEST_ID] === undefined ? undefined : { [REQUEST_ID]: asked.headers[REQUEST_ID] };
     if (content.headers || echoed) properties.headers = { ...properties.headers, ...content.headers, ...echoed };
     const transformer = content.untransformed ? undefined : this.transformers.forDelivery(queue, exchange);
-    const [to, { payload }] = [asked.replyTo ?? '', content];
-    const reply = new OutgoingMessage('reply', '', to, payload, options, properties, transformer, transmit);
+    const { payload } = content;
+    const reply = new OutgoingMessage('reply', '', replyTo, payload, options, properties, transformer, transmit);
     reply.request = request;
     if (payload === undefined) reply.body = '';
     return reply;

@@ -6,7 +6,6 @@ import { DEFAULT_TIMEOUT_MS, type MessageFactory } from '../message/message-fact
 import type { Done, OutgoingMessage } from '../message/outgoing-message.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { PendingPublish } from '../publishing/pending-publish.js';
-import { currentContext } from '../support/async-context.js';
 import { Expiring } from '../support/deadlines.js';
 
 /** The caller's side of one wire format. */
@@ -17,7 +16,7 @@ export interface ReplyReader {
   read(reply: InboundMessage, request: PendingRequest): void;
 }
 
-/** One request, and the wait for its replies. All that it tells its caller runs in the caller's async context. */
+/** One request, and the wait for its replies. */
 export class PendingRequest extends Expiring {
   readonly publish: PendingPublish;
   readonly timeoutMs: number;
@@ -25,7 +24,6 @@ export class PendingRequest extends Expiring {
   sender: Sender | undefined;
   open = true;
   unlisten: (() => void) | undefined;
-  readonly #caller = currentContext();
 
   constructor(
     readonly message: OutgoingMessage,
@@ -51,7 +49,7 @@ export class PendingRequest extends Expiring {
   }
 
   onReply(reply: InboundMessage): void {
-    this.#caller.runInAsyncScope(() => this.reader.read(reply, this));
+    this.reader.read(reply, this);
   }
 
   emit(value: unknown): void {
@@ -64,7 +62,7 @@ export class PendingRequest extends Expiring {
     this.open = false;
     this.unlisten?.();
     this.publish.queue?.withdraw(this.publish, undefined);
-    this.#caller.runInAsyncScope(this.done, undefined, error);
+    this.done(error);
   }
 
   failOnUnreadable(cause: unknown): void {

@@ -50,16 +50,9 @@ export class ReplyWriter implements Reply {
     if (context.properties.replyTo && format.takesStream(context)) this.emit = (value) => this.#sendValue(value);
   }
 
-  async finish(result: unknown): Promise<void> {
-    const { format, emit } = this;
-    if (this.#ended || !this.request.context.properties.replyTo) return;
-    const isCounted = emit !== undefined && format.count !== undefined;
-    if (isCounted && result !== undefined) emit(result);
-    // With no count at its end, a caller would take a stream with a lost value for a whole one.
-    if (!isCounted && this.#unconfirmed > 0)
-      await (this.#progress = new Monitor()).until(() => this.#unconfirmed === 0);
-    if (this.#failure) throw this.#failure;
-    await this.#sendLast((isCounted && format.count?.(this.#sent)) || format.result(result));
+  finish(result: unknown): Promise<void> {
+    if (this.#ended || !this.request.context.properties.replyTo) return Promise.resolve();
+    return this.emit ? this.#endStream(this.emit, result) : this.#sendLast('result', result);
   }
 
   async fail(error: unknown): Promise<void> {
@@ -71,11 +64,21 @@ export class ReplyWriter implements Reply {
     }
     if (this.#ended || !properties.replyTo) return;
     try {
-      await this.#sendLast(format.error(error));
+      await this.#sendLast('error', error);
     } catch (problem) {
       this.log.error(`${name}'s failures`, `${name} threw an error that can't be sent: ${messageOf(problem)}`);
-      await (async () => this.#sendLast(format.error(undefined)))().catch((last: unknown) => this.#logUnsent(last));
+      await this.#sendLast('error', undefined).catch((last: unknown) => this.#logUnsent(last));
     }
+  }
+
+  async #endStream(emit: Emit, result: unknown): Promise<void> {
+    const isCounted = this.format.count !== undefined;
+    if (isCounted && result !== undefined) emit(result);
+    // With no count at its end, a caller would take a stream with a lost value for a whole one.
+    if (!isCounted && this.#unconfirmed > 0)
+      await (this.#progress = new Monitor()).until(() => this.#unconfirmed === 0);
+    if (this.#failure) throw this.#failure;
+    await this.#sendLast('result', result, this.format.count?.(this.#sent));
   }
 
   #sendValue(value: unknown): void {
@@ -93,8 +96,9 @@ export class ReplyWriter implements Reply {
   }
 
   /** Rejects if the reply itself is at fault, so that an error can be sent in its place. */
-  #sendLast(content: ReplyContent): Promise<void> {
+  #sendLast(kind: 'result' | 'error', value: unknown, count?: ReplyContent): Promise<void> {
     return new Promise((resolve, reject) => {
+      const content = count ?? this.format[kind](value);
       this.#ended = true;
       this.send(this.request, content, true, (error) => {
         this.#ended = error?.code !== 'INVALID_MESSAGE';

@@ -15,12 +15,14 @@ import type { Supervisor } from '../topology/supervisor.js';
 import { PendingRequest, type ReplyReader } from './pending-request.js';
 import { openRequestSender } from './request-sender.js';
 
+const MAP_LIFETIME = 1_024;
+
 /** Sends requests and matches their replies. A reply that is late, repeated or for no one is ignored. */
 export class RpcClient {
   readonly buffer: PublishBuffer;
 
   /** By correlation id. */
-  readonly #requests = new Map<string, PendingRequest>();
+  #requests = new Map<string, PendingRequest>();
   readonly #deadlines = new Deadlines();
   readonly #prefix = `${randomBytes(9).toString('base64url')}.`;
   #count = 0;
@@ -44,6 +46,8 @@ export class RpcClient {
   }
 
   newId(): string {
+    // V8 links each table that a Map outgrows to the next. If one is old, the chain keeps ended requests from being freed.
+    if (this.#count % MAP_LIFETIME === 0 && this.pending < MAP_LIFETIME) this.#requests = new Map(this.#requests);
     return this.#prefix + (this.#count++).toString(36);
   }
 

@@ -20,3 +20,15 @@ function enter<Argument, Result>(work: (argument: Argument) => Result, argument:
 export function currentContext(): AsyncResource {
   return new AsyncResource(TYPE);
 }
+
+type Observer<T, E> = { next(value: T): void; error(error: E): void; complete(): void };
+
+/** `observer`, called in the current async context whoever calls it. */
+export function inThisContext<T, E>(observer: Observer<T, E>): Observer<T, E> {
+  const context = currentContext();
+  return {
+    next: (value) => context.runInAsyncScope(() => observer.next(value)),
+    error: (error) => context.runInAsyncScope(() => observer.error(error)),
+    complete: () => context.runInAsyncScope(() => observer.complete()),
+  };
+}

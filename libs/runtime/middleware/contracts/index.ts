@@ -7,6 +7,7 @@ import { destinationOf, type OutgoingMessage } from '../../message/outgoing-mess
 import type { AmqpContext } from '../../options/context.js';
 import type { Environment } from '../../pipeline/environment.js';
 import type { Extension } from '../../pipeline/extension.js';
+import { inThisContext } from '../../support/async-context.js';
 import { andThen } from '../../support/promises.js';
 import { checkInTime } from './check.js';
 import { checkOutgoing, parsePayload } from './payloads.js';
@@ -40,7 +41,7 @@ export function contracts(env: Environment): Extension {
     publish: (next) => (message, done) => {
       const { contract, replies } = message;
       if (contract === undefined) return next(message, done);
-      if (replies) message.replies = checkReceivedReplies(message, contract, replies, closed);
+      if (replies) message.replies = inThisContext(checkReceivedReplies(message, contract, replies, closed));
       message.hold = checkOutgoing(contract, asReceived(message), destinationOf(message));
       next(message, done);
     },
