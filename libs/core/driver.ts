@@ -74,8 +74,8 @@ export interface DriverConnection extends Resource {
  */
 export interface TopologyAdmin {
   declareExchange(exchange: ExchangeSpec): Promise<void>;
-  /** Resolves with the queue's name. */
-  declareQueue(queue: QueueSpec): Promise<string>;
+  /** Resolves with the queue's name. `onCount` learns how many messages are ready, where the broker says so. */
+  declareQueue(queue: QueueSpec, onCount?: (messages: number) => void): Promise<string>;
   bind(binding: BindingSpec): Promise<void>;
   /** `undefined` if there is no such exchange. Changes nothing. `type` is missing where it can't be learnt. */
   findExchange(name: string): Promise<{ readonly type?: string } | undefined>;

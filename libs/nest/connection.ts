@@ -123,10 +123,10 @@ export class AmqpConnection {
     return {
       name,
       get queue() {
-        return consumers.find(name)?.consumer.queue ?? '';
+        return consumers.find(name)?.queue ?? '';
       },
       get state() {
-        return consumers.find(name)?.consumer.state ?? (consumers.names.includes(name) ? 'starting' : 'stopped');
+        return consumers.find(name)?.state ?? (consumers.catalog.has(name) ? 'starting' : 'stopped');
       },
       pause: async () => runtime.consumerOf(name).pause('user'),
       resume: () => runtime.resume(name),

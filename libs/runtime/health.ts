@@ -20,6 +20,8 @@ export interface SubscriptionStats extends HandlerCounts {
   readonly state: SubscriptionState;
   /** Why it isn't consuming. */
   readonly error?: string;
+  /** How many messages stay unacked until the broker has taken their retry or dead copies. Missing if there are none. */
+  readonly awaitingCopy?: number;
 }
 
 /** The runtime's health, read from its live state. It opens nothing, and remembers only whether it has been ready. */
@@ -79,8 +81,9 @@ export class HealthState {
       const cause: AmqpError | undefined = isWanted ? (this.supervisor.consuming.error ?? reconciler.error) : halted;
       const error = cause && { error: cause.message };
       return plan.handlers.map((planned) => {
-        const { handler, inFlight } = dispatcher.runnerOf(planned);
-        return [handler.name, { queue, state, ...error, inFlight, ...this.stats.of(handler) }] as const;
+        const { handler, inFlight, settler } = dispatcher.runnerOf(planned);
+        const copies = settler.copying > 0 && { awaitingCopy: settler.copying };
+        return [handler.name, { queue, state, ...error, inFlight, ...this.stats.of(handler), ...copies }] as const;
       });
     });
     return Object.fromEntries(entries);

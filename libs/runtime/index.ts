@@ -10,7 +10,6 @@ export { DEFAULT_LIST_LIMIT, type DeadLetters, type DeadLetterSelection } from '
 export type { SweepWatch } from './admin/sweep.js';
 export { fetchCredentials } from './connection/credentials.js';
 export { INVALID_SETUP } from './consuming/consumers.js';
-export type { HandlerRunner } from './consuming/handler-runner.js';
 export type { QueueConsumer, SubscriptionState } from './consuming/queue-consumer.js';
 export type { ConnectionStatus, HealthState, SubscriptionStats } from './health.js';
 export { Bodies } from './message/bodies.js';

@@ -5,6 +5,7 @@ import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
 import { DeadLetters } from './admin/dead-letters.js';
 import { Consumers } from './consuming/consumers.js';
+import { PROBATION_MS } from './consuming/poison-detector.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
 import { logEvents } from './events/logging.js';
 import { Stats, type PublishCounts } from './events/stats.js';
@@ -13,6 +14,7 @@ import { createExtensions } from './middleware/index.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
 import { createEnvironment, type Environment } from './pipeline/environment.js';
 import { Pipeline } from './pipeline/pipeline.js';
+import { queueKeyOf } from './plan/catalog.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
 import { Copier } from './publishing/copier.js';
 import { PublishBuffer, UNBOUNDED } from './publishing/publish-buffer.js';
@@ -63,6 +65,8 @@ export class Runtime {
   readonly #copier: Copier;
   readonly #shutdown: Shutdown;
   readonly #waits: boolean;
+  /** The latest `subscribe` under way for each queue. */
+  readonly #subscribing = new Map<unknown, Promise<void>>();
   #startupLeftMs: number;
   #mayCopy = false;
 
@@ -110,7 +114,7 @@ export class Runtime {
     const { supervisor } = this;
     const { shared: reconciler, publishing: managed } = supervisor;
     const holds = () => reconciler.upToDate && supervisor.connection !== undefined;
-    return { label: 'the topology', managed, reconciler, holds };
+    return { label: 'the topology', managed, reconciler, changes: this.env.changes, holds };
   }
 
   /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
@@ -124,30 +128,25 @@ export class Runtime {
   }
 
   async consume(): Promise<void> {
-    this.consumers.onBootstrap();
-    if (this.#waits) await this.#boot([]);
+    if (this.#copier.blocked) this.#delayConsuming();
+    const rescued = this.consumers.onBootstrap();
+    if (this.#waits) await Promise.all([this.#boot([]), rescued]);
   }
 
   /** Adds a handler at run time. If it can't start, it is removed again. */
   async subscribe(handler: HandlerSource): Promise<void> {
-    if (this.health.draining)
-      throw new AmqpError('CLOSED', `Can't subscribe ${handler.name}: the connection is closed or draining`);
-    this.consumers.add([], [handler]);
-    const consumer = this.consumers.find(handler.name)?.consumer;
-    if (consumer === undefined) return;
-    try {
-      await this.#awaitConsumer(consumer);
-      await this.#checkCopying([consumer]);
-    } catch (error) {
-      await this.consumers.remove(handler.name);
-      throw error;
-    }
+    // Calls for one queue take turns, or the refusal of one would fail the others too.
+    const key = queueKeyOf(handler);
+    const subscribe = () => this.#subscribe(handler);
+    const turn = this.#subscribing.get(key)?.then(subscribe, subscribe) ?? subscribe();
+    this.#subscribing.set(key, turn);
+    await turn.finally(() => this.#subscribing.get(key) === turn && this.#subscribing.delete(key));
   }
 
   /** Throws `CONFIG_INVALID` for a name that no handler has. */
   consumerOf(name: string): QueueConsumer {
     const found = this.consumers.find(name);
-    if (found) return found.consumer;
+    if (found) return found;
     throw invalidConfig(`No subscription is named '${name}'; ${suggest(name, this.consumers.names)}`);
   }
 
@@ -192,6 +191,29 @@ export class Runtime {
       pendingRequests: this.rpcClient.pending,
       subscriptions: this.health.subscriptions,
     };
+  }
+
+  async #subscribe(handler: HandlerSource): Promise<void> {
+    if (this.health.draining)
+      throw new AmqpError('CLOSED', `Can't subscribe ${handler.name}: the connection is closed or draining`);
+    this.consumers.add([], [handler]);
+    const consumer = this.consumers.find(handler.name);
+    if (consumer === undefined) return;
+    try {
+      await this.#awaitConsumer(consumer);
+      await this.#checkCopying([consumer]);
+    } catch (error) {
+      await this.consumers.revert(handler);
+      throw error;
+    }
+  }
+
+  /** In an alarm no copy can save a message from the delivery limit. So a process that dies at once must take none. */
+  #delayConsuming(): void {
+    for (const consumer of this.consumers.all) {
+      void consumer.pause('alarm');
+      setTimeout(() => consumer.resume('alarm'), PROBATION_MS).unref();
+    }
   }
 
   /** Both waits of a boot share one timeout. The time that other modules take between them doesn't count. */

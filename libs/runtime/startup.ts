@@ -2,6 +2,7 @@ import { AmqpError, wrapError } from '../core/errors.js';
 import type { ManagedConnection } from './connection/managed-connection.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
 import type { Environment } from './pipeline/environment.js';
+import type { Monitor } from './support/monitor.js';
 import { combine } from './topology/explain.js';
 import type { TopologyReconciler } from './topology/reconciler.js';
 
@@ -10,11 +11,14 @@ export interface StartupCondition {
   readonly label: string;
   readonly managed: ManagedConnection;
   readonly reconciler: TopologyReconciler;
+  /** Notified whenever `holds` may have changed. */
+  readonly changes: Monitor;
   holds(): boolean;
 }
 
 export function conditionOf(consumer: QueueConsumer, managed: ManagedConnection): StartupCondition {
-  return { label: consumer.label, managed, reconciler: consumer.reconciler, holds: () => consumer.ready };
+  const { label, reconciler } = consumer;
+  return { label, managed, reconciler, changes: reconciler.changes, holds: () => consumer.ready };
 }
 
 /**
@@ -38,14 +42,16 @@ export async function waitUntilReady(
   const connectError = () =>
     open().find(({ managed }) => !managed.everConnected && managed.failedRounds > 0 && managed.error?.retryable)
       ?.managed.error;
-  void env.changes
+  // One consumer's monitor is enough for a wait on that consumer, and spares it the changes of all others.
+  const changes = conditions.length === 1 ? conditions[0].changes : env.changes;
+  void changes
     .until(() => settled() || connectError() !== undefined, timeoutMs)
     .then(() => {
       const cause = settled() ? undefined : connectError();
       // Logged as an error, since Nest's testing logger prints only errors, and a test would time out with no hint.
       if (cause) env.log.error('the start', `Waiting for the broker until startup.timeoutMs: ${cause.message}`);
     });
-  await env.changes.until(settled, timeoutMs);
+  await changes.until(settled, timeoutMs);
 
   const left = open();
   if (left.length === 0) return;

@@ -1,4 +1,4 @@
-import type { HandlerRunner, QueueConsumer, Runtime } from '../runtime/index.js';
+import type { QueueConsumer, Runtime } from '../runtime/index.js';
 import type { Network } from './driver/network.js';
 import { real, timersAreFake } from './real-time.js';
 
@@ -11,19 +11,12 @@ export const FAKE_TIMERS_ADVICE =
 
 /** One runtime on the broker. The broker alone can't tell a handler that runs from one that has left a message unacked. */
 class App {
-  /** Those of cancelled handlers stay until their work is done. */
-  readonly #runners = new Set<HandlerRunner>();
   #probing = false;
 
   constructor(private readonly runtime: Runtime) {}
 
   onChange(): void {
     const { consumers, health, supervisor } = this.runtime;
-    for (const runner of this.#runners)
-      if (runner.inFlight + runner.settler.copying === 0) this.#runners.delete(runner);
-    for (const { plan, dispatcher } of consumers.all) {
-      for (const handler of plan.handlers) this.#runners.add(dispatcher.runnerOf(handler));
-    }
     if (this.#probing || !timersAreFake()) return;
     const lost = supervisor.started.some((managed) => managed.error !== undefined);
     if (health.draining || lost || consumers.all.some(needsTimers)) this.#warnIfFrozen();
@@ -35,11 +28,15 @@ class App {
     const down = supervisor.started.filter((managed) => !managed.ended && managed.current === undefined);
     const canSend = alarm === undefined && (!refusing || supervisor.connection !== undefined);
     const work: string[] = [];
-    for (const { handler, inFlight, settler } of this.#runners) {
+    for (const { handler, inFlight, settler } of consumers.withLeaving.flatMap(
+      ({ dispatcher }) => dispatcher.runners,
+    )) {
       const [{ name }, { copying }] = [handler, settler];
       if (inFlight > 0) work.push(`${name} is running on ${messages(inFlight)}`);
       if (copying > 0 && canSend) work.push(`${name} is moving ${messages(copying)} to a retry or dead queue`);
     }
+    const examining = consumers.all.filter((consumer) => consumer.examining && canSend);
+    work.push(...examining.map(({ label }) => `${label} is looking through redelivered messages`));
     const unconfirmed = [publisher, rpcServer, rpcClient].reduce((sum, { buffer }) => sum + buffer.held.messages, 0);
     if (unconfirmed > 0 && canSend) work.push(`${messages(unconfirmed)} being published`);
     if (!refusing) work.push(...down.map(({ role }) => `the ${role} connection is opening`));

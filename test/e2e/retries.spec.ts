@@ -62,7 +62,8 @@ describeBroker('a handler that fails', () => {
     const letters = await jobs.deadLetters.list(queue);
     expect(Object.fromEntries(letters.map((l) => [l.payload ?? l.body.toString(), [l.reason, l.attempts]]))).toEqual({
       marked: ['failed', 1],
-      final: ['failed', 1],
+      // `when` decides, also for an `AmqpError`.
+      final: ['failed', 3],
       filtered: ['failed', 1],
       passing: ['failed', 3],
       odd: ['failed', 3],

@@ -62,6 +62,13 @@ export function useWitness(url = () => brokerUrl) {
     /** Removes the next message, waiting for one if need be. */
     take: (queue: string) => until(() => channel.get(queue, { noAck: true }), `a message in ${queue}`),
 
+    /** Gets the next message, and closes the channel without settling it. */
+    async takeAndDie(queue: string): Promise<void> {
+      const spare = await connection.createChannel();
+      await until(() => spare.get(queue), `a message in ${queue}`);
+      await spare.close();
+    },
+
     /** Writes the frames past amqplib's encoder. */
     async sendRaw(exchange: string, routingKey: string, { properties, body }: RawMessage): Promise<void> {
       const spare = await connection.createChannel();

@@ -18,8 +18,10 @@ export class Amqp091Topology implements TopologyAdmin {
     await this.#call('exchange.declare', { exchange: name, type, durable, autoDelete, internal, arguments: args });
   }
 
-  async declareQueue({ name, durable, exclusive, autoDelete, arguments: args }: QueueSpec): Promise<string> {
-    return (await this.#call('queue.declare', { queue: name, durable, exclusive, autoDelete, arguments: args })).queue;
+  async declareQueue({ name: queue, ...fields }: QueueSpec, onCount?: (messages: number) => void): Promise<string> {
+    const declared = await this.#call('queue.declare', { queue, ...fields });
+    onCount?.(declared.messageCount);
+    return declared.queue;
   }
 
   async bind({ source, destination, destinationType, routingKey, arguments: args }: BindingSpec): Promise<void> {

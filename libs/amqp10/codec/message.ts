@@ -1,7 +1,7 @@
 /** The message format by itself, for AMQP 1.0 transfers and for the records of a stream alike. */
 import type { AmqpError } from '../../core/errors.js';
 import type { InboundMessage, MessageProperties, OutboundProperties } from '../../core/message.js';
-import { type MessageFormat, Metadata, readBody, unreadable } from './message-reader.js';
+import { MessageFormat, Metadata, readBody, unreadable } from './message-reader.js';
 
 export { type Conventions, RABBITMQ, STANDARD } from './conventions.js';
 export { exceededLimit, type MessageFormat } from './message-reader.js';
@@ -46,10 +46,14 @@ export class EncodedMessage implements InboundMessage {
     return routingKey ?? subject ?? this.#source.queue;
   }
 
+  protected get fromRabbitMq(): boolean {
+    return this.#source.conventions.rabbitMq;
+  }
+
   /** Section 3.2.1 lets a broker leave first-acquirer false on every delivery. RabbitMQ sets it truthfully. */
   get redelivered(): boolean {
     const { firstAcquirer, deliveryCount } = this.metadata;
-    return this.#source.conventions.rabbitMq ? !firstAcquirer : deliveryCount > 0;
+    return this.fromRabbitMq ? !firstAcquirer : deliveryCount > 0;
   }
 
   get defect(): AmqpError | undefined {

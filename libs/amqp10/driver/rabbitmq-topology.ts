@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { TopologyAdmin } from '../../core/driver.js';
-import { AmqpError, type AmqpErrorCode, hasCode, onCode } from '../../core/errors.js';
+import { AmqpError, hasCode, onCode, type AmqpErrorCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import { describeExchange, exchangeTypeIn } from '../../wire/rabbitmq.js';
@@ -34,9 +34,12 @@ export class RabbitMqTopology implements TopologyAdmin {
   }
 
   /** Over this protocol the broker names no queues, and keeps its own prefix `amq.gen-` to itself. */
-  async declareQueue({ name: given, durable, exclusive, autoDelete, arguments: args }: QueueSpec): Promise<string> {
-    const name = given || `amqp-kit.gen-${randomBytes(16).toString('base64url')}`;
-    await this.#call('PUT', queueAddress(name), { durable, exclusive, auto_delete: autoDelete, arguments: args });
+  async declareQueue(queue: QueueSpec, onCount?: (messages: number) => void): Promise<string> {
+    const { durable, exclusive, autoDelete, arguments: args } = queue;
+    const name = queue.name || `amqp-kit.gen-${randomBytes(16).toString('base64url')}`;
+    const fields = { durable, exclusive, auto_delete: autoDelete, arguments: args };
+    const declared = await this.#call('PUT', queueAddress(name), fields);
+    onCount?.(Number(fieldOf(declared, 'message_count')));
     return name;
   }
 

@@ -6,7 +6,7 @@ import { cameBackToQuorumQueue, deliveryCountOf } from '../../wire/rabbitmq.js';
 import type { Composite } from '../codec/composite-table.js';
 import { EncodedMessage, type MessageSource } from '../codec/message.js';
 import { timedOut } from '../protocol/conditions.js';
-import { type Attachment, SettleMode } from '../protocol/link.js';
+import { SettleMode, type Attachment } from '../protocol/link.js';
 import { ReceiverLink } from '../protocol/receiver-link.js';
 import type { Session } from '../protocol/session.js';
 
@@ -24,9 +24,9 @@ class LinkDelivery extends EncodedMessage implements Delivery {
     this.#id = id;
   }
 
-  /** A quorum queue's annotation counts as its delivery limit does. The header counts only failures. */
+  /** On RabbitMQ, a quorum queue's annotation counts as its delivery limit does. The header counts other queues too. */
   get deliveryCount(): number {
-    return deliveryCountOf(this) ?? this.metadata.deliveryCount;
+    return deliveryCountOf(this) ?? (this.fromRabbitMq ? 0 : this.metadata.deliveryCount);
   }
 
   settle(verdict: Verdict): boolean {

@@ -27,23 +27,32 @@ export class ConsumerSession {
   /** Whether deliveries can be settled. */
   open = true;
   received = 0;
-  /** How many calls are queued or running, and how many copies and error replies are under way. */
+  settled = 0;
+  /** How many calls are queued or running, and how many error replies are under way. */
   busy = 0;
+  /** How many messages wait for their copy to be confirmed, and the size of their bodies. */
+  copying = 0;
+  copyingBytes = 0;
+  /** How many copies have been confirmed or given up on. */
+  copiesEnded = 0;
+  /** Called whenever a copy begins. */
+  onCopy: (() => void) | undefined;
+  /** Whether the next session must wait for this one's calls even if its receiver is lost, as when its handler is replaced. */
+  blocksNext = false;
   /** Notified as deliveries settle and work ends. */
   readonly progress = new Monitor();
 
-  #settled = 0;
   #cause: AmqpError | undefined;
   readonly #aborts = new Set<AbortController>();
 
   constructor(
     readonly queue: string,
-    private readonly prefetch: number,
+    readonly prefetch: number,
     /**
      * If so, once it stops accepting, its messages go back by closing the receiver, which keeps their order. Handed back
      * one by one, a quorum queue would reorder them, and a standby consumer would start while earlier ones still run here.
      */
-    readonly keepsOrder: boolean,
+    public keepsOrder: boolean,
     readonly stream: StreamProgress | undefined,
     /** False where the driver has no topology: what fails is then retried in place, and rejected in the end. */
     readonly hasSideQueues: boolean,
@@ -53,7 +62,7 @@ export class ConsumerSession {
 
   /** Nothing runs, and nothing is left to settle. */
   get idle(): boolean {
-    return this.busy === 0 && (this.#settled === this.received || !this.open);
+    return this.busy + this.copying === 0 && (this.settled === this.received || !this.open);
   }
 
   settle(delivery: Delivery, verdict: Verdict): boolean {
@@ -63,7 +72,7 @@ export class ConsumerSession {
     const batcher = verdict === 'accept' && this.accepting && !delivery.redelivered ? this.ackBatcher : undefined;
     batcher?.add(delivery);
     const written = this.open && (leftToClose || batcher !== undefined || delivery.settle(verdict));
-    this.#settled++;
+    this.settled++;
     this.progress.notify();
     return written;
   }
@@ -74,6 +83,19 @@ export class ConsumerSession {
 
   endWork(): void {
     this.busy--;
+    this.progress.notify();
+  }
+
+  beginCopy({ body }: Delivery): void {
+    this.copying++;
+    this.copyingBytes += body.length;
+    this.onCopy?.();
+  }
+
+  endCopy({ body }: Delivery): void {
+    this.copying--;
+    this.copyingBytes -= body.length;
+    this.copiesEnded++;
     this.progress.notify();
   }
 

@@ -2,6 +2,7 @@ import type { Delivery, Verdict } from '../../core/driver.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { MessageProperties } from '../../core/message.js';
 import type { IncomingMessage, Reply } from '../message/handler-call.js';
+import { storedRedeliveries, type Origin, type Redeliveries } from '../message/stored-format.js';
 import { AmqpContext } from '../options/context.js';
 import type { Target } from '../plan/router.js';
 import type { ConsumerSession } from './consumer-session.js';
@@ -12,7 +13,7 @@ const TRANSITIONS = {
   waiting: ['running', 'copying', 'delayed', 'replying', 'settled'],
   /** In the handler or, with manual acks, left unsettled by it. An item of a failed batch runs again, alone. */
   running: ['running', 'copying', 'delayed', 'replying', 'settled'],
-  /** A copy is on its way to a retry or dead queue. If none can be made, the message waits here instead. */
+  /** A copy is on its way to a retry or dead queue, or to the back of its own. If none can be made, the message waits. */
   copying: ['delayed', 'settled'],
   /** Waits in this process for its next attempt, or to be handed back. */
   delayed: ['settled'],
@@ -26,11 +27,14 @@ type State = keyof typeof TRANSITIONS;
 
 /** What carries out the decision on an attempt. */
 export interface AttemptSettler {
+  /** Queues a call of the handler. */
+  schedule(attempt: DeliveryAttempt): void;
   ack(attempt: DeliveryAttempt): void;
   /** Retries or gives up, as the handler's options say of `error`. */
   fail(attempt: DeliveryAttempt, error: unknown): void;
   retry(attempt: DeliveryAttempt, error: unknown): void;
   giveUp(attempt: DeliveryAttempt, error: unknown): void;
+  requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries): Promise<boolean>;
 }
 
 /** One attempt at one delivery. */
@@ -44,6 +48,9 @@ export class DeliveryAttempt implements IncomingMessage {
   inCall = false;
   /** Set by a retry in place during the call. Resolves after the delay with the next attempt, unless it was handed back. */
   next: Promise<DeliveryAttempt | undefined> | undefined;
+
+  /** Set if this attempt failed before its message was handed back: what is left of the wait for the next. */
+  waitLeftMs: number | undefined;
 
   #state: State = 'waiting';
   #abort: AbortController | undefined;
@@ -67,6 +74,11 @@ export class DeliveryAttempt implements IncomingMessage {
 
   get matched(): boolean {
     return this.target !== undefined;
+  }
+
+  /** Where it was first published, with this attempt counted. */
+  get origin(): Origin {
+    return { exchange: this.exchange, routingKey: this.routingKey, attempts: this.number };
   }
 
   get decided(): boolean {
@@ -143,7 +155,7 @@ class AttemptContext extends AmqpContext {
     this.routingKey = source.routingKey;
     this.queue = source.session.queue;
     this.properties = source.delivery.properties;
-    this.redelivered = source.delivery.redelivered;
+    this.redelivered = source.delivery.redelivered || storedRedeliveries(source.delivery) !== undefined;
     this.attempt = source.number;
   }
 

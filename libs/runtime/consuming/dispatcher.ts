@@ -1,22 +1,34 @@
 import type { Delivery } from '../../core/driver.js';
 import type { Invoke } from '../message/handler-call.js';
-import { storedOrigin } from '../message/stored-format.js';
+import { HEADER, storedOrigin } from '../message/stored-format.js';
 import { Unprocessable } from '../message/unprocessable.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
-import { Router, type Target } from '../plan/router.js';
+import { Router } from '../plan/router.js';
 import type { ConsumerSession } from './consumer-session.js';
 import { DeliveryAttempt } from './delivery-attempt.js';
 import type { HandlerRunner } from './handler-runner.js';
-import type { Treatment } from './poison-detector.js';
+import { InterruptedRetries } from './interrupted-retries.js';
+import type { Arrival, Treatments } from './poison-detector.js';
 
 /** Gives each delivery of one queue to the one handler that it is for. */
 export class Dispatcher {
   /** By `invoke`, which tells handlers apart: a name can be cancelled and taken again. */
   readonly #runners = new Map<Invoke, HandlerRunner>();
+  /** Those of cancelled handlers that still had work. */
+  #retired: HandlerRunner[] = [];
+  readonly #interrupted = new InterruptedRetries();
   #routing: { readonly router: Router; readonly defaultHandler: HandlerPlan } | undefined;
 
-  constructor(private readonly createRunner: (handler: HandlerPlan) => HandlerRunner) {}
+  constructor(
+    private readonly createRunner: (handler: HandlerPlan) => HandlerRunner,
+    /** A parked message still shows the attempts of the handler that parked it, which are not this queue's. */
+    private readonly isDeadQueue: boolean,
+  ) {}
+
+  get runners(): HandlerRunner[] {
+    return [...this.#runners.values(), ...this.#retired];
+  }
 
   runnerOf(handler: HandlerPlan): HandlerRunner {
     let runner = this.#runners.get(handler.invoke);
@@ -29,45 +41,65 @@ export class Dispatcher {
     const router = new Router(plan, types, problems);
     if (problems.length > 0) return;
     this.#routing = { router, defaultHandler: plan.defaultHandler };
+    const wanted = new Set(plan.handlers.map(({ invoke }) => invoke));
     for (const [invoke, runner] of this.#runners) {
-      if (plan.handlers.some((handler) => handler.invoke === invoke)) continue;
+      if (wanted.has(invoke)) continue;
       for (const attempt of runner.withdraw()) attempt.settle('release');
       this.#runners.delete(invoke);
+      this.#retired = [...this.#retired, runner].filter(({ idle }) => !idle);
     }
   }
 
-  dispatch(delivery: Delivery, session: ConsumerSession, sequence: number, treatment: Treatment): void {
-    if (this.#routing === undefined) return void session.settle(delivery, 'release');
-    const { router, defaultHandler } = this.#routing;
-    const origin = storedOrigin(delivery);
-    const exchange = origin?.exchange ?? delivery.exchange;
-    const { headers } = delivery.properties;
-    let routingKey = origin?.routingKey ?? delivery.routingKey;
-    let target: Target | undefined = router.match(exchange, routingKey, headers);
+  treatmentsFor(session: ConsumerSession): Treatments {
+    const attemptAt = ({ delivery, sequence }: Arrival) => this.#attemptAt(delivery, session, sequence);
+    return {
+      run: (delivery, sequence, alone) => {
+        const attempt = this.#attemptAt(delivery, session, sequence);
+        if (attempt === undefined) return;
+        attempt.alone ||= alone || attempt.waitLeftMs !== undefined;
+        attempt.settler.schedule(attempt);
+      },
+      park: (arrival) => {
+        const problem = `It was delivered ${arrival.history.count} times without being settled, and may be killing its consumer`;
+        attemptAt(arrival)?.fail(new Unprocessable('redelivered', problem));
+      },
+      requeue: async (arrival, redeliveries) => {
+        const attempt = attemptAt(arrival);
+        return attempt === undefined || attempt.settler.requeue(attempt, redeliveries);
+      },
+    };
+  }
 
-    // The broker also routes by the keys in a CC header. If one of them brought the message here, it counts as its key.
-    const copyKeys = target === undefined && Array.isArray(headers?.CC) ? (headers.CC as unknown[]) : undefined;
-    const copyKey = copyKeys?.find(
-      (key): key is string => typeof key === 'string' && !!router.match(exchange, key, headers),
-    );
-    if (copyKey !== undefined) target = router.match(exchange, (routingKey = copyKey), headers);
-    target ??= router.fallback(exchange, routingKey, headers);
-
-    // A stream also holds the messages that other readers' bindings brought.
-    if (target === undefined && session.stream) return void session.settle(delivery, 'accept');
-
-    const runner = this.runnerOf(target?.handler ?? defaultHandler);
-    const { settler } = runner;
-    const number = (origin?.attempts ?? 0) + 1;
-    const attempt = new DeliveryAttempt(delivery, session, sequence, settler, target, exchange, routingKey, number);
-    attempt.alone ||= treatment === 'alone';
-    if (treatment !== 'park') return runner.add(attempt);
-    const problem = `It was delivered ${delivery.deliveryCount} times without being settled, and may be killing its consumer`;
-    settler.giveUp(attempt, new Unprocessable('redelivered', problem));
+  /** For a hand-back after which the retries that wait in place go on where they were. */
+  rememberRetries(): void {
+    this.#interrupted.remember(this.runners.flatMap(({ settler }) => [...settler.delayed]));
   }
 
   /** Removes every attempt that hasn't started. */
   withdraw(): DeliveryAttempt[] {
     return [...this.#runners.values()].flatMap((runner) => runner.withdraw());
+  }
+
+  /** `undefined` if the delivery needed no handler, and has been settled. */
+  #attemptAt(delivery: Delivery, session: ConsumerSession, sequence: number): DeliveryAttempt | undefined {
+    if (this.#routing === undefined) return void session.settle(delivery, 'release');
+    const { router, defaultHandler } = this.#routing;
+    const { properties } = delivery;
+    const origin = storedOrigin(delivery);
+    let { exchange, routingKey } = origin ?? delivery;
+    let target = router.match(exchange, routingKey, properties.headers);
+    const other = target ? undefined : router.matchOtherAddress(exchange, properties);
+    if (other) ({ exchange, routingKey, target } = other);
+    target ??= router.fallback(exchange, routingKey, properties.headers);
+    // A stream also holds the messages that other readers' bindings brought.
+    if (target === undefined && session.stream) return void session.settle(delivery, 'accept');
+
+    const { settler } = this.runnerOf(target?.handler ?? defaultHandler);
+    const isParked = this.isDeadQueue && properties.headers?.[HEADER.reason] !== undefined;
+    const interrupted = target && this.#interrupted.take(delivery);
+    const number = interrupted?.attempt ?? (isParked ? 0 : (origin?.attempts ?? 0)) + 1;
+    const attempt = new DeliveryAttempt(delivery, session, sequence, settler, target, exchange, routingKey, number);
+    if (interrupted) attempt.waitLeftMs = interrupted.dueAt - performance.now();
+    return attempt;
   }
 }

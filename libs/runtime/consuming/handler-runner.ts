@@ -42,6 +42,16 @@ export class HandlerRunner {
     this.#autoAck = handler.options.ack !== 'manual';
   }
 
+  /** No call runs, and no copy is under way. */
+  get idle(): boolean {
+    return this.inFlight + this.settler.copying === 0;
+  }
+
+  /** The attempts that wait for their turn or for a retry. */
+  get waiting(): DeliveryAttempt[] {
+    return [...this.#scheduler.waiting.flatMap((task) => task.attempts), ...this.settler.delayed.keys()];
+  }
+
   add(attempt: DeliveryAttempt): void {
     if (!attempt.matched) return attempt.fail(whyUnmatched(attempt));
     const { orderBy } = this.handler.options;
@@ -65,7 +75,9 @@ export class HandlerRunner {
   }
 
   readonly #start = (task: Task): void => {
-    const running = this.#call(task.attempts);
+    const first = task.attempts[0];
+    if (first.waitLeftMs !== undefined) this.settler.resumeWait(first, first.waitLeftMs);
+    const running = first.waitLeftMs === undefined ? this.#call(task.attempts) : undefined;
     if (running === undefined) this.#endTask(task);
     else void running.then(() => this.#endTask(task));
   };

@@ -1,11 +1,11 @@
 import type { Delivery } from '../../core/driver.js';
-import { AmqpError, hasCode, unsupported, wrapError } from '../../core/errors.js';
+import { AmqpError, wrapError } from '../../core/errors.js';
+import { isDeadQueueName } from '../message/stored-format.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { FlowControl } from '../pipeline/extension.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
 import type { Declared } from '../topology/declarer.js';
-import { explain, withRetryable } from '../topology/explain.js';
 import type { TopologyReconciler, TopologyUser } from '../topology/reconciler.js';
 import type { Supervisor } from '../topology/supervisor.js';
 import { AckBatcher } from './ack-batcher.js';
@@ -13,6 +13,9 @@ import { ConsumerSession } from './consumer-session.js';
 import { Dispatcher } from './dispatcher.js';
 import type { HandlerRunner } from './handler-runner.js';
 import { PoisonDetector } from './poison-detector.js';
+import { PrefetchController, type Controlled } from './prefetch-controller.js';
+import { explainLoss, explainRefusal, refuseSideQueues } from './receiver-errors.js';
+import type { StartGate } from './start-gate.js';
 import { OffsetOutOfRange } from './streams/partition.js';
 import { StreamReader } from './streams/reader.js';
 
@@ -24,13 +27,26 @@ interface OpenSession {
   readonly detector: PoisonDetector;
 }
 
+/** What the consumers of one connection share. */
+export interface ConsumerServices {
+  readonly supervisor: Supervisor;
+  readonly gate: StartGate;
+  readonly env: Environment;
+  createRunner(handler: HandlerPlan, flow: FlowControl): HandlerRunner;
+}
+
+/** How long the start waits for a receiver to open before it lets other queues go ahead. */
+const OPENING_MS = 2_000;
+
 /** The reasons to pause that the user's `resume()` lifts. */
 const USER_REASONS = ['user', 'disabled', 'halted'];
 
 /** The one consumer of a queue. It opens a receiver whenever one is wanted and missing, and closes it without loss. */
-export class QueueConsumer implements TopologyUser, FlowControl {
+export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   readonly reconciler: TopologyReconciler;
   readonly dispatcher: Dispatcher;
+  /** The current session, and earlier ones whose handlers still run. */
+  readonly sessions = new Set<ConsumerSession>();
   /** Why it has stopped by itself. It stays so until it is resumed. */
   halted: AmqpError | undefined;
 
@@ -41,20 +57,23 @@ export class QueueConsumer implements TopologyUser, FlowControl {
   #current: OpenSession | undefined;
   /** The detector of the last receiver that opened. */
   #lastDetector: PoisonDetector | undefined;
-  /** The current session, and earlier ones whose handlers still run. */
-  readonly #sessions = new Set<ConsumerSession>();
+  /** A session is being replaced, which is no fault and no pause. */
+  #replacing = false;
+  readonly #prefetch = new PrefetchController(this);
+  readonly #supervisor: Supervisor;
+  /** Cancelled consumers of the same queue whose calls must end first. */
+  readonly #predecessors = new Set<QueueConsumer>();
   readonly #reader: StreamReader | undefined;
 
   constructor(
     public plan: QueuePlan,
-    private readonly supervisor: Supervisor,
-    createRunner: (handler: HandlerPlan, flow: FlowControl) => HandlerRunner,
-    private readonly env: Environment,
+    private readonly services: ConsumerServices,
   ) {
     if (!plan.enabled) this.#pauses.add('disabled');
-    this.dispatcher = new Dispatcher((handler) => createRunner(handler, this));
-    this.#reader = plan.stream && new StreamReader(this.label, plan.stream, env.log);
-    this.reconciler = supervisor.addReconciler(plan.slice, this);
+    this.#supervisor = services.supervisor;
+    this.dispatcher = new Dispatcher((handler) => services.createRunner(handler, this), isDeadQueueName(plan.queue.id));
+    this.#reader = plan.stream && new StreamReader(this.label, plan.stream, services.env.log);
+    this.reconciler = services.supervisor.addReconciler(plan.slice, this);
   }
 
   get label(): string {
@@ -74,8 +93,9 @@ export class QueueConsumer implements TopologyUser, FlowControl {
     if (pauses.has('stopped') || this.halted) return 'stopped';
     if (pauses.has('disabled')) return 'disabled';
     if (pauses.size > Number(pauses.has('bootstrap'))) return 'paused';
-    if (this.supervisor.consuming.ended) return 'stopped';
-    if (this.#current?.session.receiver && this.supervisor.consuming.current) return 'consuming';
+    if (this.#supervisor.consuming.ended) return 'stopped';
+    const isOpen = this.#current?.session.receiver !== undefined || (this.#replacing && !this.reconciler.error);
+    if (isOpen && this.#supervisor.consuming.current) return 'consuming';
     return this.#hasConsumed ? 'recovering' : 'starting';
   }
 
@@ -89,7 +109,12 @@ export class QueueConsumer implements TopologyUser, FlowControl {
 
   /** No handler runs and nothing is held. */
   get idle(): boolean {
-    return this.#sessions.size === 0;
+    return this.sessions.size === 0;
+  }
+
+  /** Whether it holds returned messages back to look for the one that kills its consumer. */
+  get examining(): boolean {
+    return this.#current?.detector.examining ?? false;
   }
 
   /** Its name on the broker; empty for a temporary queue that isn't declared yet. */
@@ -99,31 +124,62 @@ export class QueueConsumer implements TopologyUser, FlowControl {
 
   start(): void {
     for (const handler of this.plan.handlers) this.dispatcher.runnerOf(handler);
-    if (this.active) this.supervisor.consuming.start();
+    if (this.active) this.#supervisor.consuming.start();
     this.reconciler.start();
   }
 
-  /** The caller notifies `changes`, once for all consumers. */
+  /** The caller notifies the runtime's `changes`, once for all consumers. */
   onBootstrap(): void {
     this.#pauses.delete('bootstrap');
+    this.reconciler.changes.notify();
   }
 
-  /** For a change in its handlers or bindings. */
-  update(plan: QueuePlan): void {
+  /** Resolves once the waiting messages that are close to the delivery limit are safe. `undefined` if there can be none. */
+  awaitRescues(): Promise<void> | undefined {
+    const { id, spec } = this.plan.queue;
+    const type = spec.arguments['x-queue-type'];
+    const { declared, changes } = this.reconciler;
+    const backlog = declared?.backlogs.get(id) ?? (declared && type === 'quorum' ? Infinity : 0);
+    if (!this.wantsToOpen || backlog === 0 || (type ?? 'quorum') !== 'quorum') return undefined;
+    return changes
+      .until(() => this.state !== 'starting' || this.reconciler.error !== undefined, OPENING_MS)
+      .then(() => this.#current?.detector.awaitRescues(Math.min(backlog, this.plan.prefetch)));
+  }
+
+  /** Takes over from a cancelled consumer of the same queue. Where order is kept, it waits for that one's calls. */
+  follow(cancelled: QueueConsumer): void {
+    if (!this.plan.keepsOrder && !cancelled.plan.keepsOrder) return;
+    this.#predecessors.add(cancelled);
+    void cancelled.reconciler.changes
+      .until(() => cancelled.idle)
+      .then(() => this.#predecessors.delete(cancelled) && this.reconciler.notify());
+  }
+
+  /** For a change in its handlers or, if `topologyChanged`, in anything that it declares. */
+  update(plan: QueuePlan, topologyChanged = false): void {
     const before = this.plan;
     this.plan = plan;
     for (const handler of plan.handlers) this.dispatcher.runnerOf(handler);
+    // A key's next message may go to another runner, which doesn't know of the calls that still run.
+    const risksOrder = (plan.keepsOrder || before.keepsOrder) && plan.handlers.length !== before.handlers.length;
+    if (risksOrder) for (const session of this.sessions) session.keepsOrder = session.blocksNext = true;
+    const options = ['prefetch', 'exclusive', 'priority'] as const;
+    if (risksOrder || options.some((option) => plan[option] !== before[option])) this.replaceSession();
     const { declared } = this.reconciler;
     // A cancelled handler gets nothing more from now on. A new one joins the routing just before it is bound.
     if (declared && plan.handlers.length < before.handlers.length) this.dispatcher.route(plan, declared.types, []);
-    if (plan.prefetch !== before.prefetch || plan.exclusive !== before.exclusive || plan.priority !== before.priority) {
-      void this.#closeSession();
-    }
-    this.reconciler.refresh(plan.slice);
+    if (topologyChanged) this.reconciler.refresh(plan.slice);
+    else this.reconciler.update(plan.slice);
+  }
+
+  replaceSession(): void {
+    this.#replacing ||= this.state === 'consuming';
+    void this.#closeSession();
   }
 
   async pause(reason: string): Promise<void> {
     this.#pauses.add(reason);
+    this.#replacing = false;
     await this.#closeSession();
   }
 
@@ -131,8 +187,9 @@ export class QueueConsumer implements TopologyUser, FlowControl {
     const lifted = (reason === 'user' ? USER_REASONS : [reason]).filter((one) => this.#pauses.delete(one));
     if (lifted.length === 0) return;
     if (reason === 'user') this.halted = undefined;
+    if (!this.active) return;
     this.#hasConsumed = false;
-    this.supervisor.consuming.start();
+    this.#supervisor.consuming.start();
     // The queue may have been deleted meanwhile, with no consumer there to be told.
     this.reconciler.refresh();
   }
@@ -145,11 +202,12 @@ export class QueueConsumer implements TopologyUser, FlowControl {
 
   /** Gives up on running handlers: their signals abort, and their messages go back without using an attempt. */
   abort(cause: AmqpError): void {
-    for (const session of this.#sessions) {
+    for (const session of this.sessions) {
       session.end(cause);
       void session.receiver?.close();
     }
-    this.#sessions.clear();
+    this.sessions.clear();
+    this.reconciler.changes.notify();
   }
 
   beforeBinding(types: ExchangeTypes, problems: string[]): void {
@@ -158,38 +216,50 @@ export class QueueConsumer implements TopologyUser, FlowControl {
 
   async open({ connection }: Declared): Promise<void> {
     const { plan, queue } = this;
-    const { prefetch, exclusive, priority } = plan;
+    const { exclusive, priority } = plan;
+    const { prefetch } = this.#prefetch;
+    const { env, gate } = this.services;
     const hasTopology = connection.topology !== undefined;
     if (!hasTopology) refuseSideQueues(plan);
     const reader = this.#reader;
     const stream = reader && { finish: reader.finish, halt: (error: AmqpError) => this.#halt(error) };
     const ackBatcher = plan.handlers.every((handler) => handler.openReply) ? new AckBatcher(prefetch) : undefined;
-    const session = new ConsumerSession(queue, prefetch, keepsOrder(plan), stream, hasTopology, ackBatcher);
-    const detector = new PoisonDetector(plan, session, this.#lastDetector, (delivery, sequence, treatment) =>
-      this.dispatcher.dispatch(delivery, session, sequence, treatment),
+    const session = new ConsumerSession(queue, prefetch, plan.keepsOrder, stream, hasTopology, ackBatcher);
+    const detector = new PoisonDetector(
+      plan,
+      session,
+      this.#lastDetector,
+      gate,
+      this.dispatcher.treatmentsFor(session),
     );
     const opened = (this.#current = { session, detector });
-    this.#sessions.add(session);
+    this.sessions.add(session);
     const onDelivery = (delivery: Delivery) => detector.admit(delivery, session.received++);
     const options = { queue, prefetch, exclusive, priority, onDelivery };
     try {
       session.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
-      const error = thrown instanceof OffsetOutOfRange ? thrown : this.#explainRefusal(thrown, queue, hasTopology);
+      const wasDeclared = hasTopology && env.topologyMode !== 'skip';
+      const error =
+        thrown instanceof OffsetOutOfRange ? thrown : explainRefusal(thrown, this.label, queue, wasDeclared);
+      this.#replacing = false;
       void this.#onSessionEnd(opened, error);
       throw error;
     }
     session.progress.notify();
     this.#lastDetector = detector;
     this.#hasConsumed ||= this.#current === opened;
+    this.#replacing &&= this.#current !== opened;
+    const unwatch = this.#prefetch.watch(session, () => detector.firstWaiting);
     if (!session.open) void session.receiver.close();
     void session.receiver.closed.then((error) => {
+      unwatch();
       const unexpected = this.#current === opened;
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
       void this.#onSessionEnd(opened, cause);
-      if (!unexpected) this.env.changes.notify();
+      if (!unexpected) this.reconciler.notify();
       else if (cause.code === 'INVALID_MESSAGE') this.#haltBeforeMessage(cause, queue);
-      else this.reconciler.fail(this.#explainLoss(cause, queue));
+      else this.reconciler.fail(explainLoss(cause, this.label, queue, connection.open));
     });
   }
 
@@ -203,20 +273,21 @@ export class QueueConsumer implements TopologyUser, FlowControl {
   #haltBeforeMessage(cause: AmqpError, queue: string): void {
     const problem = `${this.label} stopped consuming from queue '${queue}': ${cause.message}`;
     const error = wrapError(cause.code, `${problem}. Then resume the subscription or restart`, cause);
-    this.env.events.emit('setupFailed', this.label, error);
+    this.services.env.events.emit('setupFailed', this.label, error);
     this.#halt(error);
   }
 
   /** Where order is kept, a new receiver must wait until the closing one has given its messages back. */
   get #awaitsHandBack(): boolean {
-    return this.#current === undefined && [...this.#sessions].some((session) => session.keepsOrder && session.open);
+    const blocks = ({ keepsOrder, open, blocksNext }: ConsumerSession) => blocksNext || (keepsOrder && open);
+    return this.#current === undefined && (this.#predecessors.size > 0 || [...this.sessions].some(blocks));
   }
 
   /** Stops the receiver and hands back what hasn't started. The receiver closes once the rest has been settled. */
   async #closeSession(): Promise<void> {
     const opened = this.#current;
     this.#current = undefined;
-    this.env.changes.notify();
+    this.reconciler.notify();
     if (opened === undefined) return;
     const { session, detector } = opened;
     session.accepting = false;
@@ -243,40 +314,8 @@ export class QueueConsumer implements TopologyUser, FlowControl {
     }
     if (cause instanceof OffsetOutOfRange) this.#halt(cause);
     await session.progress.until(() => session.idle);
-    this.#sessions.delete(session);
-    this.env.changes.notify();
+    this.sessions.delete(session);
+    this.reconciler.notify();
+    await this.#prefetch.onSessionEnd(this.#current?.session);
   }
-
-  #explainRefusal(thrown: unknown, queue: string, hasTopology: boolean): AmqpError {
-    const attempt = `consume from queue '${queue}'`;
-    // In a rolling deploy the old replica holds the queue for a while.
-    if (hasCode(thrown, 'ACCESS_REFUSED') && thrown.message.includes('exclusive use')) {
-      return withRetryable(explain(thrown, this.label, attempt, {}), true, 'RESOURCE_LOCKED');
-    }
-    const error = explain(thrown, this.label, attempt, { ACCESS_REFUSED: 'Grant the user read permission on it' });
-    // Unless declaring is skipped, the queue was there a moment ago.
-    const wasThere = error.code === 'NOT_FOUND' && hasTopology && this.env.topologyMode !== 'skip';
-    return wasThere ? withRetryable(error, true) : error;
-  }
-
-  #explainLoss(cause: AmqpError, queue: string): AmqpError {
-    if (!this.supervisor.consuming.current) return wrapError('CONNECTION_LOST', cause.message, cause);
-    const message = `${this.label}: stopped consuming from queue '${queue}': ${cause.message}`;
-    return withRetryable(wrapError(cause.code, message, cause), true);
-  }
-}
-
-/** Where there can be no side queues, the defaults fall back on retries in place. An explicit option fails instead. */
-function refuseSideQueues({ handlers }: QueuePlan): void {
-  for (const { name, options } of handlers) {
-    const asks = options.deadLetter === true || (typeof options.retry === 'object' && options.retry.inPlace === false);
-    if (!asks) continue;
-    const problem = `this driver can't make retry or dead queues here; leave out deadLetter and retry.inPlace`;
-    throw unsupported(`${name}: ${problem}`);
-  }
-}
-
-function keepsOrder({ queue, handlers, stream }: QueuePlan): boolean {
-  const singleActive = queue.spec.arguments['x-single-active-consumer'] === true;
-  return stream !== undefined || singleActive || handlers.some(({ options }) => options.orderBy !== undefined);
 }

@@ -39,6 +39,11 @@ export class Scheduler<T extends Keyed> {
     if (this.#ready.size > 0) this.#startReady();
   }
 
+  /** The tasks that haven't started. */
+  get waiting(): T[] {
+    return [this.#ready, ...this.#behind.values()].flatMap((queue) => queue.toArray());
+  }
+
   /** Removes and returns the tasks that haven't started. */
   withdraw(): T[] {
     const behind = [...this.#behind.values()].flatMap((queue) => queue.extract(() => true));

@@ -1,7 +1,7 @@
 import { AmqpError, messageOf, NonRetryableError } from '../../core/errors.js';
 import type { AttemptOutcome } from '../events/events.js';
-import { failureRecordOf, parkedCopy, retryCopy, type CopyProperties } from '../message/copies.js';
-import { deadQueueName, retryQueueName, type Origin } from '../message/stored-format.js';
+import { failureRecordOf, parkedCopy, requeuedCopy, retryCopy, type CopyProperties } from '../message/copies.js';
+import { deadQueueName, retryQueueName, type Redeliveries } from '../message/stored-format.js';
 import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { HandlerPlan } from '../plan/plan.js';
@@ -14,13 +14,14 @@ import type { AttemptSettler, DeliveryAttempt } from './delivery-attempt.js';
 export class Settler implements AttemptSettler {
   /** How many messages are on their way to a retry or dead queue. */
   copying = 0;
+  /** The attempts that wait in this process for the next, and when that is due. */
+  readonly delayed = new Map<DeliveryAttempt, number>();
 
   constructor(
     private readonly handler: HandlerPlan,
     private readonly copier: Copier,
     private readonly env: Environment,
-    /** Schedules a retry in place that no running call waits for. */
-    private readonly schedule: (attempt: DeliveryAttempt) => void,
+    readonly schedule: (attempt: DeliveryAttempt) => void,
   ) {}
 
   ack(attempt: DeliveryAttempt): void {
@@ -37,10 +38,11 @@ export class Settler implements AttemptSettler {
     if (attempt.number > failure.delaysMs.length) return false;
     // In a rolling deploy, a newer replica may have a handler for an unmatched message.
     if (error instanceof Unprocessable) return error.reason === 'unmatched';
-    if (error instanceof NonRetryableError || (error instanceof AmqpError && !error.retryable)) return false;
+    if (error instanceof NonRetryableError) return false;
     const { when } = failure;
+    if (when === undefined) return !(error instanceof AmqpError) || error.retryable;
     try {
-      return when === undefined || Boolean(synchronous(when(error), 'retry.when'));
+      return Boolean(synchronous(when(error), 'retry.when'));
     } catch (thrown) {
       const problem = `${name}: retry.when failed, so the message is retried: ${messageOf(thrown)}`;
       this.env.log.error(`${name}'s retry.when`, problem, thrown);
@@ -55,8 +57,25 @@ export class Settler implements AttemptSettler {
     const delayMs = delaysMs[attempt.number - 1];
     this.env.events.emit('failed', this.handler, attempt, error, delayMs);
     if (!inPlace && attempt.session.hasSideQueues) void this.#retryInBroker(attempt, delayMs);
-    else if (attempt.inCall) attempt.next = this.#delay(attempt, delayMs);
-    else void this.#retryInPlace(attempt, delayMs);
+    else this.#retryHere(attempt, delayMs);
+  }
+
+  /** Goes on with a wait that a hand-back interrupted. */
+  resumeWait(attempt: DeliveryAttempt, leftMs: number): void {
+    attempt.next = this.#delay(attempt, leftMs);
+  }
+
+  /** Moves a message that hasn't run to the back of its queue. False if it can't be: the message then stays unsettled. */
+  async requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries): Promise<boolean> {
+    const { session, delivery, origin } = attempt;
+    if (!session.hasSideQueues || this.copier.blocked) return false;
+    const copy = requeuedCopy(delivery, { ...origin, attempts: origin.attempts - 1 }, redeliveries);
+    return this.#copying(attempt, async () => {
+      const error = await this.copier.copy(session.queue, delivery.body, copy, attempt.signal);
+      if (error === undefined) attempt.settle('accept');
+      else attempt.moveTo('settled');
+      return error === undefined || !session.open;
+    });
   }
 
   giveUp(attempt: DeliveryAttempt, error: unknown): void {
@@ -84,21 +103,28 @@ export class Settler implements AttemptSettler {
     this.env.events.emit('attemptEnded', this.handler, attempt, outcome);
   }
 
+  #retryHere(attempt: DeliveryAttempt, delayMs: number): void {
+    const next = this.#delay(attempt, delayMs);
+    this.#report(attempt, 'retried');
+    if (attempt.inCall) attempt.next = next;
+    else void next.then((successor) => this.#scheduleOrRelease(successor));
+  }
+
   /** Resolves with the next attempt after the delay, or with nothing if the consumer stops first. */
   async #delay(attempt: DeliveryAttempt, delayMs: number): Promise<DeliveryAttempt | undefined> {
     const { session } = attempt;
     attempt.moveTo('delayed');
-    this.#report(attempt, 'retried');
+    this.delayed.set(attempt, performance.now() + delayMs);
     await session.progress.until(() => session.stopped, delayMs, attempt.delivery.clock);
+    this.delayed.delete(attempt);
     if (session.accepting) return attempt.successor();
     await this.#handBackAtStop(attempt);
     return undefined;
   }
 
-  async #retryInPlace(attempt: DeliveryAttempt, delayMs: number): Promise<void> {
-    const next = await this.#delay(attempt, delayMs);
-    if (next?.session.accepting) this.schedule(next);
-    else next?.settle('release');
+  #scheduleOrRelease(attempt: DeliveryAttempt | undefined): void {
+    if (attempt?.session.accepting) this.schedule(attempt);
+    else attempt?.settle('release');
   }
 
   /** Handed back while deliveries still come, the message would return at once. */
@@ -111,15 +137,15 @@ export class Settler implements AttemptSettler {
   async #retryInBroker(attempt: DeliveryAttempt, delayMs: number): Promise<void> {
     const { session, delivery } = attempt;
     const queue = retryQueueName(session.queue, delayMs);
-    if (!(await this.#move(attempt, queue, 'retried', () => retryCopy(delivery, attemptOrigin(attempt))))) return;
+    if (!(await this.#move(attempt, queue, 'retried', () => retryCopy(delivery, attempt.origin)))) return;
     await session.progress.until(() => !attempt.inCall);
-    await this.#retryInPlace(attempt, delayMs);
+    this.#retryHere(attempt, delayMs);
   }
 
   async #park(attempt: DeliveryAttempt, error: unknown): Promise<void> {
     const queue = deadQueueName(attempt.session.queue);
     const record = failureRecordOf(error, attempt.target?.handler.name);
-    const copy = () => parkedCopy(attempt.delivery, attemptOrigin(attempt), record);
+    const copy = () => parkedCopy(attempt.delivery, attempt.origin, record);
     const obstacle = await this.#move(attempt, queue, 'parked', copy);
     if (!obstacle) return;
     this.env.events.emit('copyFailed', this.handler, queue, obstacle, true);
@@ -131,13 +157,10 @@ export class Settler implements AttemptSettler {
    * Copies the message to `queue`, and acks the original once the copy is confirmed and routed.
    * Resolves with an error if this message can never be copied, and then leaves it unsettled.
    */
-  async #move(attempt: DeliveryAttempt, queue: string, outcome: AttemptOutcome, copy: () => CopyProperties) {
+  #move(attempt: DeliveryAttempt, queue: string, outcome: AttemptOutcome, copy: () => CopyProperties) {
     const { session } = attempt;
     const backoff = new Backoff();
-    attempt.moveTo('copying');
-    session.beginWork();
-    this.copying++;
-    try {
+    return this.#copying(attempt, async () => {
       while (session.open) {
         const error = await this.copier.copy(queue, attempt.delivery.body, copy(), attempt.signal);
         if (error === undefined) {
@@ -151,9 +174,18 @@ export class Settler implements AttemptSettler {
         await session.progress.until(() => !session.open, backoff.nextMs(!error.retryable));
       }
       return undefined;
+    });
+  }
+
+  async #copying<T>(attempt: DeliveryAttempt, work: () => Promise<T>): Promise<T> {
+    attempt.moveTo('copying');
+    this.copying++;
+    attempt.session.beginCopy(attempt.delivery);
+    try {
+      return await work();
     } finally {
       this.copying--;
-      session.endWork();
+      attempt.session.endCopy(attempt.delivery);
     }
   }
 
@@ -171,8 +203,4 @@ export class Settler implements AttemptSettler {
     if (attempt.settle('accept')) this.#report(attempt, 'discarded');
     attempt.session.endWork();
   }
-}
-
-function attemptOrigin({ exchange, routingKey, number }: DeliveryAttempt): Origin {
-  return { exchange, routingKey, attempts: number };
 }

@@ -3,7 +3,7 @@
  */
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, OutboundProperties } from '../../core/message.js';
-import { HEADER, type Origin, type ParkReason } from './stored-format.js';
+import { HEADER, type Origin, type ParkReason, type Redeliveries } from './stored-format.js';
 import { causeOf, describeError, stackOf, Unprocessable } from './unprocessable.js';
 
 /** Alternatives, the fullest first. Headers must fit one frame, and the original's may leave little room for ours. */
@@ -23,7 +23,7 @@ export function failureRecordOf(error: unknown, handler: string | undefined): Fa
 }
 
 /** The counts would be taken for the copy's own, and `CC` and `BCC` would send it to other queues. */
-const HARMFUL = /^(x-(delivery|acquired)-count|B?CC)$/;
+const HARMFUL = /^(x-(delivery|acquired)-count|amqp-kit-(redeliveries|last-run)|B?CC)$/;
 /** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's headers are out of date. */
 const HISTORY =
   /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error|stack|handler|failed-at))$/;
@@ -49,6 +49,15 @@ export function* replayedCopy(message: InboundMessage, origin: Origin): CopyProp
   yield withHeaders(message, originHeaders(origin));
   const properties = harmless(message);
   yield { ...properties, headers: without(HISTORY, properties.headers) };
+}
+
+/** For moving a message to the back of its queue. It keeps its time to live, and the details of an earlier failure. */
+export function requeuedCopy(message: InboundMessage, origin: Origin, redeliveries?: Redeliveries): CopyProperties {
+  const { headers, ...properties } = harmless(message);
+  const counts = { [HEADER.redeliveries]: redeliveries?.count, [HEADER.lastRun]: redeliveries?.lastRun || undefined };
+  const ours = { ...userHeader(message), ...originHeaders(origin), ...counts };
+  const kept = without(/^x-(death|(first|last)-death-.*)$/, headers);
+  return [{ ...properties, expiration: message.properties.expiration, headers: { ...kept, ...ours } }];
 }
 
 /** For writing a parked message to its own queue again, history and all. */

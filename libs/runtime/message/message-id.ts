@@ -1,4 +1,5 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
+import type { InboundMessage } from '../../core/message.js';
 
 const SUFFIXES = Array.from({ length: 256 }, (_, count) => count.toString(16).padStart(2, '0'));
 
@@ -15,4 +16,9 @@ export function newMessageId(): string {
     used = 0;
   }
   return prefix + SUFFIXES[used++];
+}
+
+/** Recognizes a message that comes again. Some clients give their messages no id. */
+export function identityOf({ properties, body }: Pick<InboundMessage, 'properties' | 'body'>): string {
+  return properties.messageId ?? createHash('sha256').update(body).digest('base64');
 }

@@ -12,6 +12,10 @@ export const HEADER = {
   exchange: 'amqp-kit-exchange',
   routingKey: 'amqp-kit-routing-key',
   userId: 'amqp-kit-user-id',
+  /** How often it came back unsettled before it was moved to the back of its queue. */
+  redeliveries: 'amqp-kit-redeliveries',
+  /** True if the next such return parks it. */
+  lastRun: 'amqp-kit-last-run',
   reason: 'amqp-kit-reason',
   error: 'amqp-kit-error',
   stack: 'amqp-kit-stack',
@@ -36,6 +40,10 @@ export function retryQueueName(queue: string, delayMs: number): string {
 
 export function deadQueueName(queue: string): string {
   return `${queue}.dead`;
+}
+
+export function isDeadQueueName(queue: string): boolean {
+  return queue.endsWith(deadQueueName(''));
 }
 
 export function retryQueueSpec(queue: string, delayMs: number, type: SideQueueType): QueueSpec {
@@ -67,11 +75,13 @@ export interface Origin {
   readonly attempts: number;
 }
 
+type Addressed = Pick<InboundMessage, 'exchange' | 'routingKey' | 'properties'>;
+
 /**
  * `undefined` unless the message is one of our copies. The headers count only on a message that came straight to the
  * queue, or a publisher could use them to dodge a binding or a topic permission.
  */
-export function storedOrigin({ exchange, routingKey, properties: { headers } }: InboundMessage): Origin | undefined {
+export function storedOrigin({ exchange, routingKey, properties: { headers } }: Addressed): Origin | undefined {
   if (exchange !== '' || headers === undefined) return undefined;
   const { [HEADER.exchange]: first, [HEADER.routingKey]: key, [HEADER.attempt]: attempts } = headers;
   if (first === undefined && attempts === undefined) return undefined;
@@ -81,4 +91,17 @@ export function storedOrigin({ exchange, routingKey, properties: { headers } }: 
     routingKey: routed ? key : routingKey,
     attempts: typeof attempts === 'number' && Number.isSafeInteger(attempts) && attempts > 0 ? attempts : 0,
   };
+}
+
+/** What a message carries of its earlier returns to the queue. */
+export interface Redeliveries {
+  readonly count: number;
+  readonly lastRun: boolean;
+}
+
+/** As `storedOrigin`. */
+export function storedRedeliveries({ exchange, properties: { headers } }: Addressed): Redeliveries | undefined {
+  const count = exchange === '' ? headers?.[HEADER.redeliveries] : undefined;
+  if (typeof count !== 'number' || !Number.isSafeInteger(count) || count <= 0) return undefined;
+  return { count, lastRun: headers?.[HEADER.lastRun] === true };
 }

@@ -27,7 +27,7 @@ import {
 export interface RetryOptions {
   /** The wait before each further attempt. Default: 1 s, 10 s, 60 s. */
   delaysMs?: readonly number[];
-  /** Return false to park at once. */
+  /** Return false to park at once. It also decides for an `AmqpError`, in place of its `retryable`. */
   when?: (error: unknown) => boolean;
   /**
    * Wait in the process, which keeps order, instead of in the broker.
@@ -70,7 +70,7 @@ export interface RpcOptions extends RouteOptions {
   orderBy?: (context: AmqpContext) => unknown;
   /** `'auto'` (the default) acks when the handler has finished. `'manual'` leaves that to the handler. */
   ack?: 'auto' | 'manual';
-  /** On a quorum queue, park a message that keeps killing its consumer after this many redeliveries. Default: 10. */
+  /** Park a message that keeps killing its consumer after this many redeliveries. Default: 10. */
   maxRedeliveries?: number;
 }
 

@@ -118,6 +118,10 @@ export interface RuntimeOptions extends ConnectionSettings {
   shutdownTimeoutMs?: number;
 }
 
+export function sideQueueTypeOf({ sideQueues }: RuntimeOptions): 'quorum' | 'classic' {
+  return sideQueues?.type ?? 'quorum';
+}
+
 const durableType = oneOf('classic', 'quorum');
 
 const transformerFields = object<Transformer>({

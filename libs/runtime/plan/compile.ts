@@ -22,10 +22,12 @@ export function compilePlan(
   for (const source of handlers) {
     const added = addHandler(source, declarations, problems);
     if (added === undefined) continue;
-    byQueue.set(added.queueId, [...(byQueue.get(added.queueId) ?? []), { source, binding: added.binding }]);
+    if (!byQueue.has(added.queueId)) byQueue.set(added.queueId, []);
+    byQueue.get(added.queueId)?.push({ source, binding: added.binding });
     if (added.binding) bindings.push(added.binding);
   }
 
+  declarations.resolveDeadQueues();
   const exchanges = [...declarations.exchanges.values()];
   const types = new ExchangeTypes(exchanges);
   for (const binding of bindings) checkBinding(binding, types, problems);

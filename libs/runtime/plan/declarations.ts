@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { FieldTable } from '../../core/field-value.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
-import type { RuntimeOptions } from '../options/runtime-options.js';
+import { deadQueueName, deadQueueSpec, isDeadQueueName } from '../message/stored-format.js';
+import { sideQueueTypeOf, type RuntimeOptions } from '../options/runtime-options.js';
 import { QUEUE_ARGUMENTS, type ExchangeOptions, type QueueOptions } from '../options/topology-options.js';
 import { withoutUnset } from '../support/without-unset.js';
 import type { ExchangePlan, QueueDeclaration } from './plan.js';
+import { checkQueue } from './queue-checks.js';
 
 interface Declaration {
   readonly spec: ExchangeSpec | QueueSpec;
@@ -58,13 +60,22 @@ export class Declarations {
     const spec = this.#queueSpec(options, note);
     const known = this.queues.get(id);
     if (known === undefined || (this.#bareQueues.has(id) && !bare)) {
-      this.queues.set(id, { id, label, spec, role: 'work', owner });
+      this.queues.set(id, { id, label, spec, role: 'work', usedAsItIs: isDeadQueueName(id), owner });
       if (bare) this.#bareQueues.add(id);
       else this.#bareQueues.delete(id);
     } else if (!bare) {
       this.#compare(label, known, { spec, owner });
     }
     return id;
+  }
+
+  /** Once all are added: a bare name such as `billing.dead` means the dead queue of `billing`, if that is among them. */
+  resolveDeadQueues(): void {
+    for (const { spec } of this.queues.values()) {
+      const dead = this.queues.get(deadQueueName(spec.name));
+      if (dead === undefined || !this.#bareQueues.has(dead.id)) continue;
+      this.queues.set(dead.id, { ...dead, spec: deadQueueSpec(spec.name, sideQueueTypeOf(this.options)) });
+    }
   }
 
   #queueSpec(options: QueueOptions, note: (problem: string) => void): QueueSpec {
@@ -85,24 +96,9 @@ export class Declarations {
     const defaultType = this.options.defaults?.queueType;
     if (defaultType && canReplicate && !('x-max-priority' in table)) table['x-queue-type'] ??= defaultType;
 
-    const type = table['x-queue-type'];
-    if (type === 'quorum' || type === 'stream') {
-      if (!canReplicate) note(`a ${type} queue is durable, and can't be temporary, exclusive or auto-delete`);
-      if ('x-max-priority' in table) note(`maxPriority needs a classic queue, not a ${type} queue`);
-    }
-    if ('x-max-age' in table && type !== 'stream') note(`maxAge needs type: 'stream'; other queues take messageTtlMs`);
-    if (('x-partitions' in table || 'x-stream-max-segment-size-bytes' in table) && type !== 'stream') {
-      note(`partitions and maxSegmentBytes need type: 'stream'`);
-    }
-    if (type === 'stream' && 'x-single-active-consumer' in table)
-      note(`a stream's readers take turns with stream.singleActive`);
-    if ('x-dead-letter-routing-key' in table && !('x-dead-letter-exchange' in table)) {
-      note('deadLetterRoutingKey needs a deadLetterExchange');
-    }
-    if (options.name?.startsWith('amq.') && (this.options.topology?.mode ?? 'declare') === 'declare') {
-      note(`the broker keeps queue names that start with 'amq.' to itself`);
-    }
-    return { name: options.name ?? '', durable, exclusive, autoDelete, arguments: table };
+    const spec = { name: options.name ?? '', durable, exclusive, autoDelete, arguments: table };
+    checkQueue(spec, (this.options.topology?.mode ?? 'declare') === 'declare', note);
+    return spec;
   }
 
   #compare(label: string, first: Declaration, second: Declaration): void {

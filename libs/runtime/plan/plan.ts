@@ -44,8 +44,9 @@ export interface QueueDeclaration {
   /** How errors name it. */
   readonly label: string;
   readonly spec: QueueSpec;
-  /** A side queue that exists is used as it is. */
   readonly role: 'work' | 'side';
+  /** If it exists with other arguments, that is no conflict. True of side queues, also of one that a handler reads. */
+  readonly usedAsItIs?: boolean;
   readonly owner: string;
 }
 
@@ -101,7 +102,27 @@ export interface QueuePlan {
   readonly prefetch: number;
   readonly exclusive: boolean | undefined;
   readonly priority: number | undefined;
-  readonly maxRedeliveries: number;
+  /** Whether messages must start in the order of the queue, across pauses and replicas too. */
+  readonly keepsOrder: boolean;
+  /** The broker closes a channel on which a message has been unsettled for this long. */
+  readonly consumerTimeoutMs: number;
+  readonly redelivery: RedeliveryPlan;
+}
+
+/** How to tell a message that kills its consumer from its neighbours, and keep all of them from the delivery limit. */
+export interface RedeliveryPlan {
+  /** A quorum queue deletes a message that comes back after this many redeliveries. */
+  readonly deliveryLimit: number;
+  /** How often a message may come back before it is parked. */
+  readonly max: number;
+  /** From this count on, messages run one at a time. */
+  readonly suspectFrom: number;
+  /** Whether a message may be moved to the back of the queue, by a copy that carries its count. */
+  readonly requeues: boolean;
+  /** From this count of the broker's, it is moved there at once. `Infinity` if it must not be. */
+  readonly requeueFrom: number;
+  /** From this count of the broker's, it is parked at once, even if it may be a good one. */
+  readonly parkFrom: number;
 }
 
 export interface Plan {

@@ -1,7 +1,7 @@
 /** Compiles the handlers of one queue. */
-import { deadQueueSpec, retryQueueSpec } from '../message/stored-format.js';
+import { deadQueueSpec, isDeadQueueName, retryQueueSpec } from '../message/stored-format.js';
 import { MAX_PREFETCH, type RetryOptions, type SubscribeOptions } from '../options/handler-options.js';
-import type { RuntimeOptions } from '../options/runtime-options.js';
+import { sideQueueTypeOf, type RuntimeOptions } from '../options/runtime-options.js';
 import { MAX_NAME_BYTES } from '../options/topology-options.js';
 import type {
   BindingPlan,
@@ -12,11 +12,13 @@ import type {
   QueuePlan,
   TopologySlice,
 } from './plan.js';
+import { isShortLived, planRedelivery } from './redelivery-plan.js';
 import { checkStreamHandler, isStream } from './stream-plan.js';
 
 const DEFAULT_PREFETCH = 32;
 const DEFAULT_DELAYS_MS = [1_000, 10_000, 60_000];
-const DEFAULT_MAX_REDELIVERIES = 10;
+/** RabbitMQ's default. */
+const DEFAULT_CONSUMER_TIMEOUT_MS = 30 * 60_000;
 
 export interface BoundHandler {
   readonly source: HandlerSource;
@@ -59,6 +61,9 @@ export function planQueue(
     return { ...source, binding, takesRest, concurrency, batch, failure };
   });
 
+  const { 'x-single-active-consumer': singleActive, 'x-consumer-timeout': timeoutMs } = queue.spec.arguments;
+  const keepsOrder = Boolean(stream) || singleActive === true || handlers.some(({ options }) => options.orderBy);
+  const maxRedeliveries = agreed('maxRedeliveries', (handler) => handler.maxRedeliveries);
   return {
     id: stream ? `${queue.id}\n${names}` : queue.id,
     stream,
@@ -70,7 +75,9 @@ export function planQueue(
     prefetch,
     exclusive: agreed('exclusive', (handler) => handler.exclusive),
     priority: agreed('priority', (handler) => handler.priority),
-    maxRedeliveries: agreed('maxRedeliveries', (handler) => handler.maxRedeliveries) ?? DEFAULT_MAX_REDELIVERIES,
+    keepsOrder,
+    consumerTimeoutMs: typeof timeoutMs === 'number' && timeoutMs > 0 ? timeoutMs : DEFAULT_CONSUMER_TIMEOUT_MS,
+    redelivery: planRedelivery(queue, handlers, keepsOrder, maxRedeliveries),
   };
 }
 
@@ -90,8 +97,7 @@ function planFailure(
   if (isStream(queue))
     return { delaysMs, when: retry.when, inPlace: true, end: stream?.onFailure === 'skip' ? 'discard' : 'stop' };
 
-  // Side queues would outlive such a queue, and have nowhere to send their messages back to.
-  const shortLived = spec.exclusive || spec.autoDelete || 'x-expires' in spec.arguments;
+  const shortLived = isShortLived(spec);
   const asksForSideQueues = retryOptionsOf(own).inPlace === false;
   if (shortLived && (deadLetter === true || asksForSideQueues)) {
     note('a temporary, exclusive, auto-delete or expiring queue has no retry or dead queues');
@@ -102,10 +108,12 @@ function planFailure(
     );
   }
   const keepsOrder = orderBy !== undefined || spec.arguments['x-single-active-consumer'] === true;
+  // A retry copy drops the details of the failure that a dead queue's handler is there to read.
+  const prefersInPlace = keepsOrder || isDeadQueueName(spec.name);
   return {
     delaysMs,
     when: retry.when,
-    inPlace: shortLived || deadLetter === 'broker' || (retry.inPlace ?? keepsOrder),
+    inPlace: shortLived || deadLetter === 'broker' || (retry.inPlace ?? prefersInPlace),
     end: deadLetter === 'broker' ? 'reject' : shortLived || deadLetter === false ? 'discard' : 'park',
   };
 }
@@ -126,7 +134,7 @@ function sideQueuesOf(
   options: RuntimeOptions,
   problems: string[],
 ): QueueDeclaration[] {
-  const type = options.sideQueues?.type ?? 'quorum';
+  const type = sideQueueTypeOf(options);
   const sideQueues = new Map<string, QueueDeclaration>();
   for (const { name: owner, failure } of handlers) {
     const specs = failure.inPlace
@@ -135,7 +143,14 @@ function sideQueuesOf(
     if (failure.end === 'park') specs.push(deadQueueSpec(queue.spec.name, type));
     for (const spec of specs) {
       if (sideQueues.has(spec.name)) continue;
-      sideQueues.set(spec.name, { id: spec.name, label: `queue '${spec.name}'`, spec, role: 'side', owner });
+      sideQueues.set(spec.name, {
+        id: spec.name,
+        label: `queue '${spec.name}'`,
+        spec,
+        role: 'side',
+        usedAsItIs: true,
+        owner,
+      });
       if (Buffer.byteLength(spec.name) > MAX_NAME_BYTES) {
         problems.push(
           `${owner}: the queue's name leaves no room for its side queues' suffixes in ${MAX_NAME_BYTES} bytes`,

@@ -1,7 +1,12 @@
 import type { FieldTable } from '../../core/field-value.js';
+import type { MessageProperties } from '../../core/message.js';
+import { deathsOf } from '../message/deaths.js';
+import type { Address } from '../message/outgoing-message.js';
+import { storedOrigin } from '../message/stored-format.js';
 import { ALWAYS, both, conditionsOf, meets, relate, type Condition } from '../routing/condition.js';
 import { PatternTrie } from '../routing/pattern-trie.js';
 import { MANY, paramReader } from '../routing/pattern.js';
+import { MultiMap } from '../support/multi-map.js';
 import { keysOf, type ExchangeTypes } from './bindings.js';
 import type { HandlerPlan, QueuePlan } from './plan.js';
 
@@ -66,6 +71,29 @@ export class Router {
     return best;
   }
 
+  /**
+   * For a message whose address matches no binding: another address of its that does. The broker also routes by the keys
+   * in a `CC` header, and it records the earlier addresses of a message that it has dead-lettered.
+   */
+  matchOtherAddress(exchange: string, properties: MessageProperties): (Address & { target: Target }) | undefined {
+    const { headers } = properties;
+    if (headers === undefined) return undefined;
+    const copyKeys = Array.isArray(headers.CC) ? (headers.CC as unknown[]) : [];
+    // A handler with no binding may be there for the very messages that took a detour.
+    const isCaught = this.#rest !== undefined && this.#rest.handler.binding === undefined;
+    for (const address of [{ exchange, routingKeys: copyKeys }, ...(isCaught ? [] : deathsOf(properties))]) {
+      for (const key of address.routingKeys) {
+        if (typeof key !== 'string') continue;
+        const earlier = { exchange: address.exchange, routingKey: key };
+        // It may have been one of our copies at the time.
+        const origin = storedOrigin({ ...earlier, properties }) ?? earlier;
+        const target = this.match(origin.exchange, origin.routingKey, headers);
+        if (target) return { ...origin, target };
+      }
+    }
+    return undefined;
+  }
+
   /** The handler for a message that matches no binding, if there is one. */
   fallback(exchange: string, routingKey: string, headers: FieldTable | undefined): Target | undefined {
     const byKey = this.#sole.find((route) => meets(route.condition, routingKey, headers));
@@ -118,23 +146,32 @@ function pathsInto(
 }
 
 function rank(routes: readonly Route[], queue: string, problems: string[]): void {
-  routes.forEach((a, index) => {
-    for (let other = index + 1; other < routes.length; other++) {
-      const b = routes[other];
-      if (a.origin !== b.origin) continue;
-      // On one exchange the bindings themselves decide, however the message came there.
-      const relation =
-        a.binding.exchange === b.binding.exchange
-          ? relate(a.binding.condition, b.binding.condition)
-          : relate(a.condition, b.condition);
-      if (relation === 'narrower') a.narrowerThan.add(b);
-      if (relation === 'wider') b.narrowerThan.add(a);
-      if (relation === 'tied' && a.handler.method !== b.handler.method) {
-        problems.push(
-          `${a.handler.name} (${a.binding.label}) and ${b.handler.name} (${b.binding.label}) overlap on ${queue}, ` +
-            `and neither is narrower. A message runs one handler: narrow a binding, or give each its own queue`,
-        );
-      }
+  for (const [a, b] of pairsThatMayOverlap(routes)) {
+    if (a.origin !== b.origin) continue;
+    // On one exchange the bindings themselves decide, however the message came there.
+    const relation =
+      a.binding.exchange === b.binding.exchange
+        ? relate(a.binding.condition, b.binding.condition)
+        : relate(a.condition, b.condition);
+    if (relation === 'narrower') a.narrowerThan.add(b);
+    if (relation === 'wider') b.narrowerThan.add(a);
+    if (relation === 'tied' && a.handler.method !== b.handler.method) {
+      problems.push(
+        `${a.handler.name} (${a.binding.label}) and ${b.handler.name} (${b.binding.label}) overlap on ${queue}, ` +
+          `and neither is narrower. A message runs one handler: narrow a binding, or give each its own queue`,
+      );
     }
-  });
+  }
+}
+
+/** Leaves out the pairs with two different literal keys, which is nearly all of them on a queue with many handlers. */
+function* pairsThatMayOverlap(routes: readonly Route[]): Iterable<[earlier: Route, later: Route]> {
+  const byKey = new MultiMap<string | undefined, Route>();
+  for (const [index, route] of routes.entries()) {
+    const [words] = route.binding.condition.patterns;
+    const key = route.keyOnly && words?.every((word) => typeof word === 'string') ? words.join('.') : undefined;
+    const earlier = key === undefined ? routes.slice(0, index) : [...byKey.get(undefined), ...byKey.get(key)];
+    for (const other of earlier) yield [other, route];
+    byKey.add(key, route);
+  }
 }

@@ -12,6 +12,11 @@ const PROBE_TIMEOUT_MS = 2_000;
 export class Copier {
   constructor(readonly buffer: PublishBuffer) {}
 
+  /** Whether the broker is known to take no copy now. */
+  get blocked(): boolean {
+    return this.buffer.supervisor.publishing.blocked !== undefined;
+  }
+
   /**
    * Sends the copy with the first properties that fit. Resolves with nothing once the copy is confirmed and routed, else with why not:
    * `INVALID_MESSAGE` if this message can't be copied at all.

@@ -18,6 +18,8 @@ export interface Declared {
   readonly types: ExchangeTypes;
   /** The queues' names on the broker, by id. */
   readonly names: ReadonlyMap<string, string>;
+  /** How many messages were waiting, by queue id, where the broker said so. */
+  readonly backlogs: ReadonlyMap<string, number>;
 }
 
 /** Declares slices of the plan on one managed connection, as far as the topology mode allows. */
@@ -45,14 +47,16 @@ export class Declarer {
   ): Promise<Declared> {
     const types = new ExchangeTypes(slice.exchanges);
     const names = new Map(previous?.connection === connection ? previous.names : []);
+    const backlogs = new Map<string, number>();
     await allOrCombined([
       ...slice.exchanges.map(async (exchange) => {
         const type = await this.#exchangeOnce(connection, exchange);
         if (type !== undefined) types.learn(exchange.spec.name, type);
       }),
-      ...slice.queues.map(async (queue) =>
-        names.set(queue.id, await this.#queue(connection, queue, names.get(queue.id))),
-      ),
+      ...slice.queues.map(async (queue) => {
+        const onCount = (messages: number) => backlogs.set(queue.id, messages);
+        names.set(queue.id, await this.#queue(connection, queue, names.get(queue.id), onCount));
+      }),
     ]);
 
     const problems: string[] = [];
@@ -60,7 +64,7 @@ export class Declarer {
     beforeBinding?.(types, problems);
     refuse(`The handlers don't fit the broker's exchanges`, problems);
 
-    const declared = { connection, types, names };
+    const declared = { connection, types, names, backlogs };
     await this.#bindAll(slice, declared);
     return declared;
   }
@@ -106,6 +110,7 @@ export class Declarer {
     connection: DriverConnection,
     queue: QueueDeclaration,
     earlierName: string | undefined,
+    onCount: (messages: number) => void,
   ): Promise<string> {
     const { spec, role } = queue;
     try {
@@ -115,7 +120,9 @@ export class Declarer {
       if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
       // No one else can make an exclusive queue for us, so it is declared in every mode.
       if (this.mode !== 'declare' && !spec.exclusive) {
-        if (this.mode === 'check' && !(await unlessHidden(adminOf(connection).findQueue(spec.name)))) throw missing();
+        const found = this.mode === 'check' ? await unlessHidden(adminOf(connection).findQueue(spec.name)) : {};
+        if (!found) throw missing();
+        if ('messages' in found) onCount(Number(found.messages));
         return spec.name;
       }
       const admin = adminOf(connection);
@@ -123,8 +130,8 @@ export class Declarer {
       if (!spec.durable && !spec.exclusive) {
         await this.#probe.check('transient queue', (spare) => adminOf(spare).declareQueue(spec));
       }
-      return await admin.declareQueue(spec).catch(async (error: unknown) => {
-        if (role === 'side' && (await existsAnyway(admin, spec.name, error))) return spec.name;
+      return await admin.declareQueue(spec, onCount).catch(async (error: unknown) => {
+        if (queue.usedAsItIs && (await existsAnyway(admin, spec.name, error))) return spec.name;
         throw error;
       });
     } catch (error) {

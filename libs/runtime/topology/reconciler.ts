@@ -6,6 +6,7 @@ import type { ExchangeTypes } from '../plan/bindings.js';
 import type { TopologySlice } from '../plan/plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { Backoff } from '../support/backoff.js';
+import { Monitor } from '../support/monitor.js';
 import type { Declared, Declarer } from './declarer.js';
 
 /** What needs the topology: a queue's consumer, or publishing. */
@@ -39,11 +40,15 @@ export class TopologyReconciler {
   declared: Declared | undefined;
   /** Whether a step is under way. */
   busy = false;
+  /** Notified when this reconciler, its user or a connection changes. So a change wakes no other queue's waiters. */
+  readonly changes = new Monitor();
 
   #stale = true;
   #triedOn: DriverConnection | undefined;
   #ended = false;
   #failed = false;
+  /** The owners whose bindings are in place, and needn't be made again for a change in other handlers. */
+  #bound = new Set<string>();
   /** By scope, so that the periodic repair of routes doesn't suppress a full repair after a failure. */
   readonly #repairs: Partial<Record<'all' | 'routes', Repair>> = {};
   readonly #backoff: Backoff;
@@ -72,23 +77,36 @@ export class TopologyReconciler {
     void inCleanContext(() => this.#run());
   }
 
+  notify(): void {
+    this.changes.notify();
+    this.env.changes.notify();
+  }
+
   /** Declares again, with a new slice if one is given. */
   refresh(slice = this.slice): void {
+    this.#bound.clear();
+    this.update(slice);
+  }
+
+  /** As `refresh`, for a slice in which only handlers have come or gone. */
+  update(slice: TopologySlice): void {
+    this.#bound = new Set(ownersOf(slice).filter((owner) => this.#bound.has(owner)));
     this.slice = slice;
     this.#stale = true;
     this.error = undefined;
-    this.env.changes.notify();
+    this.notify();
   }
 
   /** Declaring or consuming has failed. Everything is declared again after a backoff. */
   fail(error: AmqpError): void {
     this.#stale = this.#failed = true;
+    this.#bound.clear();
     this.#report(error);
   }
 
   end(): void {
     this.#ended = true;
-    this.env.changes.notify();
+    this.notify();
   }
 
   /** Whether its slice has the exchange or the queue that a publish goes to. */
@@ -127,9 +145,8 @@ export class TopologyReconciler {
   }
 
   async #run(): Promise<void> {
-    const { changes } = this.env;
     for (;;) {
-      await changes.until(() => this.#finished || this.#hasWork);
+      await this.changes.until(() => this.#finished || this.#hasWork);
       if (this.#finished) return;
       const connection = this.managed.current;
       if (connection === undefined) continue;
@@ -140,7 +157,7 @@ export class TopologyReconciler {
       this.busy = true;
       await this.#step(connection).catch((error: unknown) => this.fail(asAmqpError(error, 'PROTOCOL_ERROR')));
       this.busy = false;
-      changes.notify();
+      this.notify();
     }
   }
 
@@ -149,14 +166,16 @@ export class TopologyReconciler {
     this.#failed = false;
     if (this.#triedOn !== connection) return;
     const waitMs = this.#backoff.nextMs(this.error?.retryable === false);
-    await this.env.changes.until(() => this.#finished || this.managed.current !== connection || !this.error, waitMs);
+    await this.changes.until(() => this.#finished || this.managed.current !== connection || !this.error, waitMs);
   }
 
   async #step(connection: DriverConnection): Promise<void> {
     if (!this.upToDate) {
       const { slice } = this;
+      if (this.declared?.connection !== connection) this.#bound.clear();
+      const missing = { ...slice, bindings: slice.bindings.filter(({ owner }) => !this.#bound.has(owner)) };
       try {
-        this.declared = await this.declarer.declare(connection, slice, this.declared, (types, problems) => {
+        this.declared = await this.declarer.declare(connection, missing, this.declared, (types, problems) => {
           if (slice === this.slice) this.user.beforeBinding?.(types, problems);
         });
       } finally {
@@ -164,6 +183,7 @@ export class TopologyReconciler {
       }
       this.#stale = slice !== this.slice;
       if (this.#stale) return;
+      this.#bound = new Set(ownersOf(slice));
     }
     if (this.declared && this.user.wantsToOpen && !this.#finished) await this.user.open?.(this.declared);
     if (this.#failed) return;
@@ -177,8 +197,12 @@ export class TopologyReconciler {
     if (isNews && !isOfConnection(error) && !this.#finished)
       this.env.events.emit('setupFailed', this.user.label, error);
     this.error = error;
-    this.env.changes.notify();
+    this.notify();
   }
+}
+
+function ownersOf({ bindings }: TopologySlice): string[] {
+  return bindings.map(({ owner }) => owner);
 }
 
 /** The managed connection reports these, once for all reconcilers. */

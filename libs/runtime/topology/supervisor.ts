@@ -30,6 +30,8 @@ export class Supervisor {
   /** The latest publishing connection, and whether it may be used yet. */
   #publishingState:
     { readonly connection: DriverConnection; readonly failedRounds: number; usable: boolean } | undefined;
+  /** What the reconcilers were last told of the two connections. */
+  #connectionFacts: unknown[] = [];
   #repairTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -43,7 +45,10 @@ export class Supervisor {
     const declarer = new Declarer(this.publishing, env.topologyMode);
     const user = { label: 'the topology', active: true, wantsToOpen: false };
     this.shared = new TopologyReconciler(NOTHING, user, this.publishing, declarer, env);
-    env.changes.observe(() => this.#updatePublishingState());
+    env.changes.observe(() => {
+      this.#updatePublishingState();
+      this.#passOnConnectionChanges();
+    });
   }
 
   get started(): ManagedConnection[] {
@@ -103,6 +108,13 @@ export class Supervisor {
     return [this.shared, ...this.#reconcilers];
   }
 
+  #passOnConnectionChanges(): void {
+    const facts = [...factsOf(this.publishing), ...factsOf(this.consuming)];
+    if (facts.every((fact, index) => fact === this.#connectionFacts[index])) return;
+    this.#connectionFacts = facts;
+    for (const reconciler of this.#everyReconciler) reconciler.changes.notify();
+  }
+
   /**
    * A new publishing connection is used only after every reconciler has tried once: the broker may have restarted, and what
    * is sent before the queues and bindings are back would be unroutable.
@@ -121,4 +133,8 @@ export class Supervisor {
       this.#publishingState.usable = unreachable || [...this.#reconcilers].every((reconciler) => reconciler.tried);
     }
   }
+}
+
+function factsOf({ current, ended, error, failedRounds }: ManagedConnection): unknown[] {
+  return [current, ended, error, failedRounds];
 }

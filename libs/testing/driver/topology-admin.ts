@@ -1,7 +1,7 @@
 import type { TopologyAdmin } from '../../core/driver.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
-import { toWireArguments } from '../broker/message.js';
 import type { MessageStore } from '../broker/message-store.js';
+import { toWireArguments } from '../broker/message.js';
 import { withoutNewlines } from '../broker/virtual-host.js';
 import type { VirtualSocket } from './virtual-socket.js';
 
@@ -15,9 +15,12 @@ export class InMemoryTopologyAdmin implements TopologyAdmin {
     return this.socket.request(() => this.socket.vhost.declareExchange(spec));
   }
 
-  async declareQueue(queue: QueueSpec): Promise<string> {
+  async declareQueue(queue: QueueSpec, onCount?: (messages: number) => void): Promise<string> {
     const spec = { ...queue, arguments: toWireArguments({ queue: queue.name }, queue.arguments) };
-    return this.socket.request(() => this.socket.vhost.declareQueue(spec, this.socket));
+    const { vhost } = this.socket;
+    const name = await this.socket.request(() => vhost.declareQueue(spec, this.socket));
+    onCount?.(vhost.queues.get(name)?.counts.ready ?? 0);
+    return name;
   }
 
   async bind({
