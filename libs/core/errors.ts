@@ -39,13 +39,15 @@ export interface AmqpErrorDetails {
 const AMQP_ERROR = Symbol.for('nestjs-amqp-kit.AmqpError');
 const NON_RETRYABLE_ERROR = Symbol.for('nestjs-amqp-kit.NonRetryableError');
 
+const MAX_MESSAGE_LENGTH = 100_000;
+
 function brand(base: { prototype: Error }, name: string, mark: symbol): void {
   Object.defineProperty(base.prototype, 'name', { value: name, writable: true, configurable: true });
   Object.defineProperty(base.prototype, mark, { value: true });
   Object.defineProperty(base, Symbol.hasInstance, {
     value(this: unknown, value: unknown): boolean {
-      if (this !== base) return Function.prototype[Symbol.hasInstance].call(this, value);
-      return typeof value === 'object' && value !== null && mark in value;
+      if (this === base) return propertyOf(value, mark) === true;
+      return orElse(() => Function.prototype[Symbol.hasInstance].call(this, value), false);
     },
   });
 }
@@ -113,12 +115,25 @@ export function onCode<T>(code: AmqpErrorCode, value: T): (error: unknown) => T 
 
 /** The text of anything that can be thrown. Never throws itself. */
 export function messageOf(error: unknown): string {
+  return orElse(() => textOf(error).slice(0, MAX_MESSAGE_LENGTH), 'an error that cannot be printed');
+}
+
+function textOf(error: unknown): string {
+  if (typeof error !== 'object' || error === null) return String(error);
+  const { message } = error as Partial<Error>;
+  return typeof message === 'string' ? message || String((error as Error).name) : JSON.stringify(error);
+}
+
+/** A property of anything that can be thrown. `undefined` if a getter or a Proxy throws. */
+export function propertyOf(error: unknown, name: PropertyKey): unknown {
+  return orElse(() => (error as Record<PropertyKey, unknown> | null | undefined)?.[name], undefined);
+}
+
+/** What `read` returns, or `fallback` if it throws. */
+export function orElse<T>(read: () => T, fallback: T): T {
   try {
-    if (typeof error !== 'object' || error === null) return String(error);
-    const { message, name } = error as Partial<Error>;
-    if (typeof message === 'string') return message || String(name);
-    return JSON.stringify(error);
+    return read();
   } catch {
-    return 'an error that cannot be printed';
+    return fallback;
   }
 }

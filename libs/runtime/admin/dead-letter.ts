@@ -1,15 +1,17 @@
 /** A parked message as users see it, and the filters that choose among them. */
+import { orElse } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, MessageProperties } from '../../core/message.js';
 import { callback, convert, either, integer, object, oneOf, optional, text } from '../../core/schema.js';
 import type { Bodies } from '../message/bodies.js';
+import { withLazyPayload } from '../message/lazy-payload.js';
 import { HEADER, storedOrigin, type ParkReason } from '../message/stored-format.js';
 import { align, parsePattern, wordsOf } from '../routing/pattern.js';
 import { synchronous } from '../support/promises.js';
 
 /** The failure's fields are missing on a message that something else put into the dead queue. */
 export interface DeadLetter {
-  /** The decoded body, before any transformer; `undefined` if it can't be decoded. */
+  /** The body, decoded when this is first read, before any transformer; `undefined` if it can't be decoded. */
   readonly payload: unknown;
   /** The bytes as they were published. */
   readonly body: Buffer;
@@ -25,6 +27,10 @@ export interface DeadLetter {
   readonly reason: ParkReason | undefined;
   /** The last failure's message. */
   readonly error: string | undefined;
+  /** The `code` of the last failure's error, such as `ECONNREFUSED`, if it had one. */
+  readonly code?: string;
+  /** What caused that error, outermost first, if anything did. Each is one line: `Error [ECONNRESET]: socket hang up`. */
+  readonly causes?: readonly string[];
   /** The last failure's stack, cut to fit. */
   readonly stack: string | undefined;
   /** The name of the handler that it was for. */
@@ -38,7 +44,7 @@ export interface DeadLetterCriteria {
   /** A key or a topic pattern. */
   routingKey?: string;
   reason?: ParkReason;
-  /** Text that the error contains. */
+  /** Text that the error's message, its code or one of its causes contains. */
   error?: string | RegExp;
   /** A handler's name. */
   handler?: string;
@@ -83,24 +89,22 @@ export function readDeadLetter(message: InboundMessage, queue: string, bodies: B
     return typeof value === 'string' || Buffer.isBuffer(value) ? value.toString() : undefined;
   };
   const failedAt = Date.parse(textOf(HEADER.failedAt) ?? '');
-  let payload: unknown;
-  try {
-    payload = bodies.decode(body, properties);
-  } catch {
-    // That may be the very reason why it was parked.
-  }
-  return {
-    payload,
+  const hasDetails = textOf(HEADER.detailsAt) === textOf(HEADER.failedAt);
+  const letter = {
     body,
     ...originOf(message, queue),
     properties,
     headers,
     reason: textOf(HEADER.reason) as ParkReason | undefined,
     error: textOf(HEADER.error),
+    code: hasDetails ? textOf(HEADER.code) : undefined,
+    causes: hasDetails ? textOf(HEADER.causes)?.split('\n') : undefined,
     stack: textOf(HEADER.stack),
     handler: textOf(HEADER.handler),
     failedAt: Number.isNaN(failedAt) ? undefined : new Date(failedAt),
   };
+  // A body that can't be decoded may be the very reason why it was parked.
+  return withLazyPayload(letter, () => orElse(() => bodies.decode(body, properties), undefined));
 }
 
 /** A message without our headers may have been dead-lettered here by the broker, which records its origin in `x-death`. */
@@ -123,15 +127,19 @@ export function predicateOf(filter: DeadLetterFilter): (letter: DeadLetter) => b
   const now = Date.now();
   return (letter) => {
     const ageMs = now - (letter.failedAt?.getTime() ?? NaN);
-    const errorText = letter.error ?? '';
     return (
       (pattern === undefined || align(pattern, wordsOf(letter.routingKey)) !== undefined) &&
       (reason === undefined || letter.reason === reason) &&
-      (error === undefined || (typeof error === 'string' ? errorText.includes(error) : errorText.search(error) >= 0)) &&
+      (error === undefined || mentions(letter, error)) &&
       (handler === undefined || letter.handler === handler) &&
       (messageId === undefined || letter.properties.messageId === messageId) &&
       (olderThanMs === undefined || ageMs >= olderThanMs) &&
       (newerThanMs === undefined || ageMs < newerThanMs)
     );
   };
+}
+
+function mentions({ error = '', code, causes = [] }: DeadLetter, wanted: string | RegExp): boolean {
+  const texts = code === undefined ? [error, ...causes] : [error, code, ...causes];
+  return texts.some((text) => (typeof wanted === 'string' ? text.includes(wanted) : text.search(wanted) >= 0));
 }

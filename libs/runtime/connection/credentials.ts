@@ -1,5 +1,6 @@
-import { AmqpError, invalidConfig } from '../../core/errors.js';
+import { AmqpError, invalidConfig, propertyOf } from '../../core/errors.js';
 import { MAX_TIMER_MS } from '../../core/schema.js';
+import { describeWithCauses } from '../message/causes.js';
 import type { Credentials, CredentialsProvider } from '../options/runtime-options.js';
 import { epochMsOf } from '../support/clock.js';
 import { within } from '../support/promises.js';
@@ -24,10 +25,10 @@ export async function fetchCredentials(
     const late = () => new Error(`no answer in ${timeoutMs} ms`);
     given = await within(Promise.resolve().then(provider), timeoutMs, signal, late);
   } catch (error) {
-    // Only its message: an HTTP client's error holds the request, and with it the secret that asked for the token.
-    const { message } = Object(error) as Partial<Error>;
+    // Only text: an HTTP client's error holds the request, and with it the secret that asked for the token.
+    const message = propertyOf(error, 'message');
     const text = typeof error === 'string' ? error : typeof message === 'string' ? message : 'it threw no Error';
-    throw new AmqpError('CONNECT_FAILED', `The credentials function failed: ${text}`);
+    throw new AmqpError('CONNECT_FAILED', `The credentials function failed: ${describeWithCauses(error, text)}`);
   }
   const { username, password, expiresAt } = given ?? {};
   const time = Number(expiresAt ?? Infinity);

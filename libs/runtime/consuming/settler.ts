@@ -1,4 +1,4 @@
-import { AmqpError, messageOf, NonRetryableError } from '../../core/errors.js';
+import { AmqpError, messageOf, NonRetryableError, propertyOf } from '../../core/errors.js';
 import type { AttemptOutcome } from '../events/events.js';
 import { failureRecordOf, parkedCopy, requeuedCopy, retryCopy, type CopyProperties } from '../message/copies.js';
 import { deadQueueName, retryQueueName, type Redeliveries } from '../message/stored-format.js';
@@ -40,7 +40,7 @@ export class Settler implements AttemptSettler {
     if (error instanceof Unprocessable) return error.reason === 'unmatched';
     if (error instanceof NonRetryableError) return false;
     const { when } = failure;
-    if (when === undefined) return !(error instanceof AmqpError) || error.retryable;
+    if (when === undefined) return !(error instanceof AmqpError) || Boolean(propertyOf(error, 'retryable'));
     try {
       return Boolean(synchronous(when(error), 'retry.when'));
     } catch (thrown) {

@@ -1,7 +1,8 @@
 import { messageOf } from '../../core/errors.js';
+import { describeWithCauses } from '../message/causes.js';
 import type { IncomingMessage } from '../message/handler-call.js';
 import { deadQueueName } from '../message/stored-format.js';
-import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
+import { causeOf, Unprocessable } from '../message/unprocessable.js';
 import { inCleanContext } from '../support/async-context.js';
 import type { Log } from '../support/log.js';
 import type { ConnectionRole, Events, FailureAction } from './events.js';
@@ -49,7 +50,7 @@ function describeFailure(handler: string, { context, matched }: IncomingMessage,
   const message = `${messageId === undefined ? 'a message' : `message ${messageId}`} with key '${context.routingKey}'`;
   const what = error instanceof Unprocessable ? `can't take ${message} (${error.reason})` : `failed on ${message}`;
   const subject = matched ? handler : `Queue '${context.queue}'`;
-  return `${subject} ${what}, attempt ${context.attempt}: ${describeError(causeOf(error))}`;
+  return `${subject} ${what}, attempt ${context.attempt}: ${describeWithCauses(causeOf(error))}`;
 }
 
 function describeAction({ context }: IncomingMessage, action: FailureAction): string {

@@ -3,6 +3,7 @@
  */
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, OutboundProperties } from '../../core/message.js';
+import { causeLinesOf, codeOf } from './causes.js';
 import { HEADER, type Origin, type ParkReason, type Redeliveries } from './stored-format.js';
 import { causeOf, describeError, stackOf, Unprocessable } from './unprocessable.js';
 
@@ -12,6 +13,8 @@ export type CopyProperties = Iterable<OutboundProperties>;
 export interface FailureRecord {
   readonly reason: ParkReason;
   readonly error: string;
+  readonly code: string | undefined;
+  readonly causes: readonly string[];
   readonly stack: string | undefined;
   readonly handler: string | undefined;
 }
@@ -19,17 +22,18 @@ export interface FailureRecord {
 export function failureRecordOf(error: unknown, handler: string | undefined): FailureRecord {
   const cause = causeOf(error);
   const reason = error instanceof Unprocessable ? error.reason : 'failed';
-  return { reason, error: describeError(cause), stack: stackOf(cause), handler };
+  const details = { code: codeOf(cause), causes: causeLinesOf(cause), stack: stackOf(cause) };
+  return { reason, error: describeError(cause), ...details, handler };
 }
 
 /** The counts would be taken for the copy's own, and `CC` and `BCC` would send it to other queues. */
 const HARMFUL = /^(x-(delivery|acquired)-count|amqp-kit-(redeliveries|last-run)|B?CC)$/;
 /** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's headers are out of date. */
 const HISTORY =
-  /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error|stack|handler|failed-at))$/;
+  /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error(-.*)?|stack|handler|failed-at))$/;
 /** On LavinMQ these override the retry queue's own arguments, so the copy would not come back. */
 const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
-/** The room for the error and for the stack, each. */
+/** The room for the error, its causes and its stack, each. */
 const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
 
 /** There is no shorter alternative: without its attempt count a message would be retried for ever. */
@@ -91,12 +95,24 @@ function originHeaders({ exchange, routingKey, attempts }: Origin): FieldTable {
 }
 
 function failureHeaders(record: FailureRecord, budgetBytes: number): FieldTable {
+  const failedAt = new Date().toISOString();
+  const code = cut(record.code ?? '', budgetBytes) || undefined;
+  // Each has an equal share, so that a long one doesn't push the root cause out.
+  const shareBytes = Math.floor(budgetBytes / record.causes.length);
+  const causes =
+    record.causes
+      .map((line) => cut(line, Math.max(0, shareBytes - 1)))
+      .join('\n')
+      .trim() || undefined;
   return {
     [HEADER.reason]: record.reason,
     [HEADER.error]: cut(record.error, budgetBytes),
     [HEADER.stack]: cut(record.stack ?? '', budgetBytes) || undefined,
     [HEADER.handler]: record.handler,
-    [HEADER.failedAt]: new Date().toISOString(),
+    [HEADER.failedAt]: failedAt,
+    [HEADER.code]: code,
+    [HEADER.causes]: causes,
+    [HEADER.detailsAt]: (code ?? causes) && failedAt,
   };
 }
 

@@ -21,6 +21,11 @@ export const HEADER = {
   stack: 'amqp-kit-stack',
   handler: 'amqp-kit-handler',
   failedAt: 'amqp-kit-failed-at',
+  code: 'amqp-kit-error-code',
+  /** One line for each cause. */
+  causes: 'amqp-kit-error-causes',
+  /** The `failedAt` that `code` and `causes` belong to. The first release doesn't know them, and keeps them on its copies. */
+  detailsAt: 'amqp-kit-error-details-at',
 } as const;
 
 /** Why a message was parked. */

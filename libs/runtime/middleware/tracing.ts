@@ -1,5 +1,5 @@
 import type { Delivery } from '../../core/driver.js';
-import { AmqpError, messageOf } from '../../core/errors.js';
+import { AmqpError, orElse } from '../../core/errors.js';
 import type {
   ConnectionInfo,
   Failure,
@@ -9,6 +9,7 @@ import type {
   SubscriptionInfo,
 } from '../../core/instrumentation.js';
 import type { MessageProperties } from '../../core/message.js';
+import { causeLinesOf, describeWithCauses } from '../message/causes.js';
 import type { IncomingMessage } from '../message/handler-call.js';
 import type { Address } from '../message/outgoing-message.js';
 import { causeOf, describeError, stackOf, Unprocessable } from '../message/unprocessable.js';
@@ -31,7 +32,7 @@ export function tracing(env: Environment, connection: ConnectionInfo, read: () =
     try {
       return synchronous(hook(), 'a hook');
     } catch (error) {
-      env.log.error('the instrumentation', `The instrumentation failed: ${messageOf(error)}`, error);
+      env.log.error('the instrumentation', `The instrumentation failed: ${describeWithCauses(error)}`, error);
       return undefined;
     }
   }
@@ -121,10 +122,11 @@ function textOf(value: unknown): string | undefined {
 
 function failureOf(error: unknown): Failure {
   const cause = causeOf(error);
+  const lines = [stackOf(cause)?.slice(0, MAX_FAILURE_LENGTH) ?? '', ...causeLinesOf(cause)];
   return {
-    type: error instanceof Unprocessable ? error.reason : errorTypeOf(cause),
+    type: error instanceof Unprocessable ? error.reason : orElse(() => errorTypeOf(cause), undefined),
     message: describeError(cause).slice(0, MAX_FAILURE_LENGTH),
-    stack: stackOf(cause)?.slice(0, MAX_FAILURE_LENGTH),
+    stack: lines.join('\nCaused by: ').trim() || undefined,
   };
 }
 

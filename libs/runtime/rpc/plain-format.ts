@@ -1,4 +1,4 @@
-import { messageOf } from '../../core/errors.js';
+import { messageOf, orElse } from '../../core/errors.js';
 import { causeOf, Unprocessable } from '../message/unprocessable.js';
 import { RPC_HEADER } from './headers.js';
 import type { ReplyFormat } from './reply-writer.js';
@@ -11,14 +11,15 @@ const MAX_SUMMARY_LENGTH = 500;
  * a caller may learn of an error, or `undefined` for nothing.
  */
 export function plainFormat(disclose: (error: unknown) => unknown): ReplyFormat {
+  const disclosed = (error: unknown) => orElse(() => disclose(causeOf(error)), undefined);
   return {
     takesStream: (request) => Boolean(request.properties.headers?.[RPC_HEADER.stream]),
     value: (payload) => ({ payload }),
     result: (payload) => ({ payload }),
     count: (count) => ({ payload: undefined, headers: { [RPC_HEADER.end]: count } }),
-    isExpected: (error) => !isUnhandled(error) && disclose(causeOf(error)) !== undefined,
+    isExpected: (error) => !isUnhandled(error) && disclosed(error) !== undefined,
     error(error) {
-      const payload = (isUnhandled(error) ? { message: error.message } : disclose(causeOf(error))) ?? GENERIC_ERROR;
+      const payload = (isUnhandled(error) ? { message: error.message } : disclosed(error)) ?? GENERIC_ERROR;
       return { payload, headers: { [RPC_HEADER.error]: summaryOf(payload) }, untransformed: true };
     },
   };

@@ -1,8 +1,9 @@
 import { messageOf, type AmqpError } from '../../core/errors.js';
+import { describeWithCauses } from '../message/causes.js';
 import type { Emit, IncomingMessage, Reply } from '../message/handler-call.js';
 import type { ReplyContent } from '../message/message-factory.js';
 import type { Done } from '../message/outgoing-message.js';
-import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
+import { causeOf, Unprocessable } from '../message/unprocessable.js';
 import type { AmqpContext } from '../options/context.js';
 import type { Log } from '../support/log.js';
 import { Monitor } from '../support/monitor.js';
@@ -59,7 +60,7 @@ export class ReplyWriter implements Reply {
     const { name, format } = this;
     const { routingKey, properties } = this.request.context;
     if (!properties.replyTo || !format.isExpected(error)) {
-      const problem = `${name} failed on a request with key '${routingKey}': ${describeError(causeOf(error))}`;
+      const problem = `${name} failed on a request with key '${routingKey}': ${describeWithCauses(causeOf(error))}`;
       this.log.error(`${name}'s failures`, problem, error instanceof Unprocessable ? undefined : error);
     }
     if (this.#ended || !properties.replyTo) return;

@@ -1,3 +1,4 @@
+import { propertyOf } from '../../core/errors.js';
 import { inCleanContext } from './async-context.js';
 
 /** Nest's `Logger` fits. */
@@ -27,7 +28,7 @@ function line(text: string): string {
 
 /** Only the frames: the lines above them repeat the error's message, which may hold anything. */
 function framesOf(error: unknown): string | undefined {
-  const stack = (error as Partial<Error> | undefined)?.stack;
+  const stack = propertyOf(error, 'stack');
   if (typeof stack !== 'string') return undefined;
   const frames = stack.split('\n').filter((frame) => frame.startsWith('    at '));
   return frames.map(line).join('\n') || undefined;
