@@ -21,7 +21,7 @@ export const OPTIONS = {
 
   key: { value: 'pattern', help: 'With this routing key or topic pattern' },
   reason: { value: 'reason', help: 'failed, invalid, undecodable, refused, unmatched or redelivered' },
-  error: { value: 'text', help: 'Whose error contains this text' },
+  error: { value: 'text', help: 'Whose error, its code or a cause contains this text' },
   handler: { value: 'name', help: 'Parked by this handler' },
   id: { value: 'id', help: 'With this message id' },
   'older-than': { value: 'time', help: 'Parked at least this long ago, such as 30s, 15m, 2h or 7d' },

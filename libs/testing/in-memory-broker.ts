@@ -1,21 +1,21 @@
 import type { ConnectOptions } from '../core/connect-options.js';
 import type { ConnectionEvents, Driver, DriverConnection } from '../core/driver.js';
-import { AmqpError } from '../core/errors.js';
+import { AmqpError, orElse } from '../core/errors.js';
 import { DEFAULT_LIMITS, MIB, type MessageProperties } from '../core/message.js';
 import { integer, parse, suggest, text } from '../core/schema.js';
 import { WATCH } from '../nest/driver-override.js';
-import { Bodies, destinationOf, type Codec, type Runtime } from '../runtime/index.js';
+import { Bodies, destinationOf, withLazyPayload, type Codec, type Runtime } from '../runtime/index.js';
 import { Apps, FAKE_TIMERS_ADVICE } from './apps.js';
 import { topicMatcher } from './broker/exchange.js';
 import { encodeMessage, type Message } from './broker/message.js';
 import { VirtualHost, type RoutingOutcome } from './broker/virtual-host.js';
 import { InMemoryConnection } from './driver/connection.js';
-import { withDeliveryHeader, ReceivedMessage } from './driver/delivery.js';
+import { ReceivedMessage, withDeliveryHeader } from './driver/delivery.js';
 import { Network } from './driver/network.js';
 import { checkPublishable } from './driver/sender.js';
 import { InMemoryStreamConnection } from './driver/stream-connection.js';
-import { nextEventLoopTurn, real, sleep, timersAreFake } from './real-time.js';
 import { PublishHistory } from './publish-history.js';
+import { nextEventLoopTurn, real, sleep, timersAreFake } from './real-time.js';
 import {
   brokerOptionsSchema,
   messageFilterSchema,
@@ -116,10 +116,11 @@ export class InMemoryBroker implements Driver {
     const matches = matcherOf(criteria);
     return all
       .filter(({ message }) => matches(message))
-      .map(({ message, outcome }) => ({
-        ...this.#toBrokerMessage<T>(message),
-        outcome: outcome === 'rejected' ? 'nacked' : outcome,
-      }));
+      .map(({ message, outcome }) =>
+        Object.assign(this.#toBrokerMessage<T>(message), {
+          outcome: outcome === 'rejected' ? 'nacked' : outcome,
+        } as const),
+      );
   }
 
   /** Empties the record that `published()` reads. */
@@ -232,13 +233,9 @@ export class InMemoryBroker implements Driver {
 
   #toBrokerMessage<T>(message: Message): BrokerMessage<T> {
     const { exchange, routingKey, body, properties } = new ReceivedMessage(message, DEFAULT_LIMITS.maxNesting);
-    let payload: unknown = body;
-    try {
-      payload = this.#bodies.decode(body, properties);
-    } catch {
-      // Keep the bytes as the payload: the test may be about a body that can't be decoded.
-    }
-    return { exchange, routingKey, payload: payload as T, body, headers: properties.headers ?? {}, properties };
+    // The bytes stand in for a payload that can't be decoded: the test may be about such a body.
+    const decode = () => orElse(() => this.#bodies.decode(body, properties), body) as T;
+    return withLazyPayload({ exchange, routingKey, body, headers: properties.headers ?? {}, properties }, decode);
   }
 
   /**

@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import { until } from '../support/wait.js';
 import { park, range } from './parked.js';
 import { HOSTILE, UNSAFE, type Scene } from './scene.js';
@@ -51,6 +52,32 @@ export function deadTests(scene: Scene): void {
     for (const [args, ids] of cases)
       expect([args, idsIn(await dead('list', ['--json', ...args]))]).toEqual([args, ids]);
     expect(await drain('work.dead')).toEqual([0, 1, 2, 3]);
+  });
+
+  it.concurrent("prints and searches an error's code and causes", async () => {
+    const at = new Date().toISOString();
+    const details = { 'error-code': 'E_BANK', 'error-causes': `Error [ECONNRESET]: reset\n${HOSTILE}` };
+    const { dead } = await park(scene, [{}, { headers: { ...details, 'failed-at': at, 'error-details-at': at } }]);
+    const { stdout } = await dead('list', ['--error', 'ECONNRESET']);
+    expect(stdout).toContain('  error: boom\n  code: E_BANK\n  caused by: Error [ECONNRESET]: reset\n  caused by: ');
+    expect(stdout).not.toMatch(UNSAFE);
+    expect((await dead('list', ['--json', '--error', 'E_BANK'])).json).toMatchObject([
+      { code: 'E_BANK', causes: ['Error [ECONNRESET]: reset', HOSTILE] },
+    ]);
+  });
+
+  it.concurrent('lists and purges a message whose payload would not fit its heap', async () => {
+    const { url, dead, channel } = await park(scene, []);
+    for (const text of ['[1]', `[${'{},'.repeat(10_000_000)}1]`]) {
+      channel.sendToQueue('work.dead', gzipSync(text), {
+        contentEncoding: 'gzip',
+        headers: { 'amqp-kit-reason': 'failed' },
+      });
+    }
+    await channel.waitForConfirms();
+    const setting = { env: { AMQP_URL: url, NODE_OPTIONS: '--max-old-space-size=128' } };
+    expect((await dead('list', [], setting)).stdout).toMatch(/body: \[1\][^]*body: \([\d,]+ bytes\)/);
+    expect((await dead('purge', ['--yes', '--reason', 'failed'], setting)).stdout).toContain('Purged 2');
   });
 
   it.concurrent('stops a list at 100, and says so', async () => {

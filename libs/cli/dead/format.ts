@@ -1,12 +1,27 @@
 /** Formats parked messages as text and as JSON. */
 import { isUtf8 } from 'node:buffer';
-import type { DeadLetter } from '../../runtime/index.js';
+import { orElse } from '../../core/errors.js';
+import { MIB } from '../../core/message.js';
+import { Bodies, type DeadLetter } from '../../runtime/index.js';
 import { formatCount, printableJson } from '../text.js';
 
 const PREVIEW_LENGTH = 200;
+/** A larger body isn't worth decoding for its first line. */
+const PREVIEWS = new Bodies({}, MIB);
 
 export function describeDeadLetter(deadLetter: DeadLetter): string[] {
-  const { failedAt, reason, routingKey, exchange, handler, attempts, error, properties } = deadLetter;
+  const {
+    failedAt,
+    reason,
+    routingKey,
+    exchange,
+    handler,
+    attempts,
+    error,
+    code,
+    causes = [],
+    properties,
+  } = deadLetter;
   const details = [
     properties.messageId !== undefined && `id ${properties.messageId}`,
     exchange !== '' && `exchange ${exchange}`,
@@ -17,14 +32,17 @@ export function describeDeadLetter(deadLetter: DeadLetter): string[] {
     `${failedAt?.toISOString() ?? '(no time)'}  ${reason ?? '(no reason)'}  ${routingKey}`,
     ...(details.length > 0 ? [`  ${details.join(', ')}`] : []),
     ...(error ? [`  error: ${truncate(error)}`] : []),
+    ...(code ? [`  code: ${truncate(code)}`] : []),
+    ...causes.map((cause) => `  caused by: ${truncate(cause)}`),
     `  body: ${describeBody(deadLetter)}`,
   ];
 }
 
-function describeBody({ body, payload }: DeadLetter): string {
+function describeBody({ body, properties }: DeadLetter): string {
   const size = `(${formatCount(body.length, 'byte')})`;
   if (isUtf8(body) && body.length > 0) return truncate(body.toString('utf8', 0, 4 * (PREVIEW_LENGTH + 1)));
   // The body may be compressed, in which case the decoded payload is still readable.
+  const payload = orElse(() => PREVIEWS.decode(body, properties), undefined);
   return truncate(payloadJson(payload) ?? size);
 }
 

@@ -2,6 +2,7 @@ import type { Deserializer, WritePacket } from '@nestjs/microservices';
 import { AmqpError, messageOf } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import {
+  afterInflating,
   andThen,
   gapBefore,
   Sequence,
@@ -24,17 +25,22 @@ export class EnvelopeReader implements ReplyReader {
     private readonly deserializer: Deserializer | undefined,
   ) {}
 
-  read({ body, properties, defect }: InboundMessage, request: PendingRequest): void {
+  read(reply: InboundMessage, request: PendingRequest): void {
+    const { body, properties, defect } = reply;
     const gap = gapBefore(properties.headers, this.#received++, request.destination);
     if (gap) return request.end(gap);
     (this.#sequence ??= new Sequence((error) => request.failOnUnreadable(error))).add(() => {
       if (defect) throw defect;
       this.bodies.checkSize(body);
-      const value = parseLeniently(body);
-      const own = () => (isEnvelope(value) ? value : { response: value, isDisposed: true });
-      const packet: unknown = this.deserializer ? this.deserializer.deserialize(value) : own();
-      return andThen(packet, (read) => pass(read as WritePacket<unknown>, request));
+      return afterInflating(reply, this.bodies, () => this.#read(reply, request));
     });
+  }
+
+  #read(reply: InboundMessage, request: PendingRequest): unknown {
+    const value = parseLeniently(reply, this.bodies);
+    const own = () => (isEnvelope(value) ? value : { response: value, isDisposed: true });
+    const packet: unknown = this.deserializer ? this.deserializer.deserialize(value) : own();
+    return andThen(packet, (read) => pass(read as WritePacket<unknown>, request));
   }
 }
 

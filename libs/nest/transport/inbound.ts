@@ -1,5 +1,6 @@
+import { isUtf8 } from 'node:buffer';
 import type { Deserializer, MessageHandler } from '@nestjs/microservices';
-import { isThenable, Unprocessable, type AmqpContext, type Bodies } from '../../runtime/index.js';
+import { isThenable, mayBeCompressed, Unprocessable, type AmqpContext, type Bodies } from '../../runtime/index.js';
 import type { Patterns } from './patterns.js';
 
 /** A message as the server understands it. */
@@ -20,8 +21,12 @@ interface Envelope {
 }
 
 /** What Nest hands a deserializer: JSON if the body parses, else its text. */
-export function parseLeniently(body: Buffer): unknown {
-  const text = body.toString();
+export function parseLeniently(
+  { body, properties }: Pick<AmqpContext, 'body' | 'properties'>,
+  bodies: Bodies,
+): unknown {
+  // A record can name any content encoding, and Nest sends it as text all the same.
+  const text = (mayBeCompressed(properties) && !isUtf8(body) ? bodies.decompress(body, properties) : body).toString();
   try {
     return JSON.parse(text);
   } catch {
@@ -48,7 +53,7 @@ export class InboundReader {
     try {
       this.bodies.checkSize(context.body);
       value = this.deserializer
-        ? this.deserializer.deserialize(parseLeniently(context.body), properties)
+        ? this.deserializer.deserialize(parseLeniently(context, this.bodies), properties)
         : this.#decode(context);
     } catch (error) {
       undecodable(error);

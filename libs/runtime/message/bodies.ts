@@ -4,7 +4,14 @@ import { DEFAULT_LIMITS, type MessageProperties } from '../../core/message.js';
 import type { Codec } from '../options/body-options.js';
 import { isThenable, synchronous } from '../support/promises.js';
 import { roughSizeOf } from '../support/rough-size.js';
-import { compress, decodeText, decompress, readBodyFormat, type BodyFormat } from './body-format.js';
+import { decodeText, readBodyFormat, type BodyFormat } from './body-format.js';
+import {
+  compress,
+  CompressedBody,
+  compressionInHeaders,
+  unsupportedCompressionOf,
+  type Inflated,
+} from './compression.js';
 
 const JSON_TYPE = 'application/json';
 const BYTES_TYPE = 'application/octet-stream';
@@ -19,6 +26,7 @@ const MAX_CACHED_FORMATS = 256;
 export class Bodies {
   readonly #codecs: ReadonlyMap<string, Codec>;
   readonly #formats = new Map<string, BodyFormat>();
+  #inflated: ReadonlyMap<Buffer, Inflated> | undefined;
 
   constructor(
     codecs: Readonly<Record<string, Codec>> = {},
@@ -51,14 +59,52 @@ export class Bodies {
   decode(body: Buffer, properties: MessageProperties): unknown {
     const format = this.#formatOf(properties);
     try {
-      this.checkSize(body);
-      const bytes = format.compression ? decompress(body, format.compression, this.maxInboundBytes) : body;
+      const bytes = this.decompress(body, properties, format);
       const codec = this.#codecs.get(format.type);
-      return codec ? synchronous(codec.decode(bytes, properties), 'a codec') : deserialize(bytes, format);
+      if (codec === undefined) return deserialize(bytes, format);
+      // A codec that looks at the header must not decompress a second time.
+      const undone = bytes !== body && format.compression === undefined;
+      const shown = undone ? { ...properties, headers: { ...properties.headers, compression: undefined } } : properties;
+      return synchronous(codec.decode(bytes, shown), 'a codec');
     } catch (error) {
-      const message = `The body can't be decoded${format.type && ` as ${format.type}`}: ${messageOf(error)}`;
+      const unsupported = unsupportedCompressionOf(properties);
+      const hint = unsupported ? `. It is labelled as compressed with ${unsupported}, which needs a codec` : '';
+      const message = `The body can't be decoded${format.type && ` as ${format.type}`}: ${messageOf(error)}${hint}`;
       throw new AmqpError('INVALID_MESSAGE', message, { cause: error });
     }
+  }
+
+  /** The body itself if it isn't compressed. Throws if it is damaged or too large. */
+  decompress(body: Buffer, properties: MessageProperties, format = this.#formatOf(properties)): Buffer {
+    this.checkSize(body);
+    const compressed = this.compressed(body, properties, format);
+    if (compressed === undefined) return body;
+    const bytes = this.#inflated?.get(body) ?? compressed.inflateNow();
+    if (Buffer.isBuffer(bytes)) return bytes;
+    throw bytes;
+  }
+
+  /** `undefined` if it isn't compressed. */
+  compressed(body: Buffer, properties: MessageProperties, format = this.#formatOf(properties)) {
+    const compression = format.compression ?? compressionInHeaders(body, properties.headers);
+    return compression && new CompressedBody(body, compression, this.maxInboundBytes);
+  }
+
+  /** Runs `read`. What that decodes before it returns takes its bytes from `inflated`, and isn't decompressed again. */
+  withInflated<T>(inflated: ReadonlyMap<Buffer, Inflated>, read: () => T): T {
+    const outer = this.#inflated;
+    this.#inflated = inflated;
+    try {
+      return read();
+    } finally {
+      this.#inflated = outer;
+    }
+  }
+
+  /** Whether decoding this uncompressed body makes a new value. If not, its payload is the body itself, or it is refused. */
+  isParsed(body: Buffer, properties: MessageProperties): boolean {
+    const format = this.#formatOf(properties);
+    return body.length <= this.maxInboundBytes && (this.#codecs.has(format.type) || !staysBytes(body, format));
   }
 
   /** For a body that is read by other means than `decode`. */
@@ -124,13 +170,17 @@ function serialize(payload: unknown, format: BodyFormat): string {
 function deserialize(bytes: Buffer, format: BodyFormat): unknown {
   if (format.kind === 'json') return parseJson(withoutTerminator(decodeText(bytes, format.charset)));
   if (format.kind === 'text') return decodeText(bytes, format.charset);
-  // A binary body is not parsed, since a failing parse is slow.
-  if (format.kind === 'other' || (format.charset === undefined && !JSON_STARTS.has(bytes[0]))) return bytes;
+  if (staysBytes(bytes, format)) return bytes;
   try {
     return JSON.parse(decodeText(bytes, format.charset));
   } catch {
     return bytes;
   }
+}
+
+/** A binary body with no label is not parsed, since a failing parse is slow. */
+function staysBytes(bytes: Buffer, { kind, charset }: BodyFormat): boolean {
+  return kind === 'other' || (kind === 'unlabelled' && charset === undefined && !JSON_STARTS.has(bytes[0]));
 }
 
 /** Some of the parser's errors quote the text, which must not reach a log or a span. */

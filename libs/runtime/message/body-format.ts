@@ -1,8 +1,6 @@
 /** Reads content types and encodings as clients in other languages really write them. */
 import { isUtf8 } from 'node:buffer';
-import * as zlib from 'node:zlib';
-
-export type Compression = 'gzip' | 'deflate' | 'br';
+import { compressionNamed, type Compression } from './compression.js';
 
 export interface BodyFormat {
   /** Lower case, without parameters; empty if the message has no content type. */
@@ -13,14 +11,6 @@ export interface BodyFormat {
   readonly compression: Compression | undefined;
 }
 
-const COMPRESSIONS = new Map<string, Compression>([
-  ['gzip', 'gzip'],
-  ['x-gzip', 'gzip'],
-  ['deflate', 'deflate'],
-  ['zlib', 'deflate'],
-  ['br', 'br'],
-]);
-
 export function readBodyFormat(contentType = '', contentEncoding = ''): BodyFormat {
   const type = contentType.split(';', 1)[0].trim().toLowerCase();
   // Spring and Celery put the charset into the encoding; Spring writes `gzip:UTF-8` or `gzip, UTF-8` for both.
@@ -30,7 +20,7 @@ export function readBodyFormat(contentType = '', contentEncoding = ''): BodyForm
     type,
     kind: kindOf(type),
     charset: charset && standardName(charset),
-    compression: encodings.map((encoding) => COMPRESSIONS.get(encoding)).find(Boolean),
+    compression: encodings.map(compressionNamed).find(Boolean),
   };
 }
 
@@ -70,25 +60,4 @@ function charsetOf(bytes: Buffer, charset: string | undefined): string | undefin
   if (charset !== undefined && !charset.startsWith('utf-16')) return charset;
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le';
   return bytes[0] === 0xfe && bytes[1] === 0xff ? 'utf-16be' : charset;
-}
-
-export function decompress(bytes: Buffer, compression: Compression, maxOutputLength: number): Buffer {
-  try {
-    if (compression === 'gzip') return zlib.gunzipSync(bytes, { maxOutputLength });
-    if (compression === 'br') return zlib.brotliDecompressSync(bytes, { maxOutputLength });
-    // .NET's DeflateStream writes no zlib header.
-    const hasHeader = bytes.length >= 2 && (bytes[0] & 0x0f) === 8 && bytes.readUInt16BE(0) % 31 === 0;
-    return (hasHeader ? zlib.inflateSync : zlib.inflateRawSync)(bytes, { maxOutputLength });
-  } catch (error) {
-    const tooLarge = (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE';
-    const why = tooLarge
-      ? `it grows past limits.maxInboundBodyBytes (${maxOutputLength})`
-      : `it is not valid ${compression}`;
-    throw new Error(why, { cause: error });
-  }
-}
-
-export function compress(body: string | Uint8Array, compression: Compression): Buffer {
-  if (compression === 'br') return zlib.brotliCompressSync(body);
-  return compression === 'gzip' ? zlib.gzipSync(body) : zlib.deflateSync(body);
 }

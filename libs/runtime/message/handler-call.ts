@@ -1,6 +1,7 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { Delivery } from '../../core/driver.js';
 import type { AmqpContext } from '../options/context.js';
+import type { Monitor } from '../support/monitor.js';
 import { isThenable } from '../support/promises.js';
 
 export type Emit = (value: unknown) => void;
@@ -29,6 +30,10 @@ export interface IncomingMessage {
   readonly failure: { readonly error: unknown } | undefined;
   /** Set on a request. */
   reply: Reply | undefined;
+  /** Its consumer is `stopped` by a pause, a drain or a lost channel. `progress` is notified of that. */
+  readonly session: { readonly stopped: boolean; readonly progress: Monitor };
+  /** Hands it back to the broker, which costs it no attempt. */
+  settle(verdict: 'release'): boolean;
   /** Fails this message alone, as if its handler had thrown `error`. */
   fail(error: unknown): void;
 }

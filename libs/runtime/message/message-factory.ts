@@ -6,6 +6,8 @@ import type { PublishOptions } from '../options/publish-options.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import { roughSizeOf } from '../support/rough-size.js';
 import type { Bodies } from './bodies.js';
+import { withoutBookkeeping } from './bookkeeping.js';
+import { isMislabelled } from './compression.js';
 import { exchangeNameOf, isContract, routingKeyOf, type Contract } from './contract.js';
 import { invalidMessage } from './errors.js';
 import type { IncomingMessage } from './handler-call.js';
@@ -119,7 +121,12 @@ export class MessageFactory {
     if (bytes > this.maxBodyBytes) {
       throw invalidMessage(`the body has ${bytes} bytes, above limits.maxOutboundBodyBytes (${this.maxBodyBytes})`);
     }
-    if (properties.headers !== undefined) message.headerBytes = roughSizeOf(properties.headers, 4);
+    if (properties.headers !== undefined) {
+      // A handler that passes its message's headers on would label the new body as the old one was compressed.
+      if (isMislabelled(body, properties.headers))
+        properties.headers = { ...properties.headers, compression: undefined };
+      message.headerBytes = roughSizeOf(properties.headers, 4);
+    }
     return (message.body = body);
   }
 
@@ -178,7 +185,8 @@ export class MessageFactory {
 
 /** A copy, since the message may wait while the caller reuses its object. */
 function headersOf({ headers, filterValue }: PublishOptions): MessageProperties['headers'] {
-  return filterValue === undefined ? headers && { ...headers } : { ...headers, [FILTER_HEADER]: filterValue };
+  const own = headers && withoutBookkeeping(headers);
+  return filterValue === undefined ? own : { ...own, [FILTER_HEADER]: filterValue };
 }
 
 /** The address that a caller asked for, as far as it is text. For the error of a message that couldn't be built. */

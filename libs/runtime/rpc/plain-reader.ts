@@ -1,10 +1,13 @@
 import { AmqpError, messageOf, unsupported } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import type { Bodies } from '../message/bodies.js';
+import { mayBeCompressed } from '../message/compression.js';
 import { invalidMessage } from '../message/errors.js';
+import { afterInflating } from '../message/large-replies.js';
 import type { OutgoingMessage } from '../message/outgoing-message.js';
 import { transform } from '../message/transformers.js';
 import type { PublishOptions } from '../options/publish-options.js';
+import { Sequence } from '../support/sequence.js';
 import { gapBefore, RPC_HEADER } from './headers.js';
 import type { PendingRequest, ReplyReader } from './pending-request.js';
 
@@ -18,6 +21,8 @@ export type RequestOptions = Omit<PublishOptions, (typeof OWN_OPTIONS | typeof S
 /** Reads one request's replies in the plain format: a bare body, with errors and stream positions in headers. */
 export class PlainReader implements ReplyReader {
   #received = 0;
+  /** Keeps the replies in order from the first compressed one on, since a large one is decompressed in the background. */
+  #sequence: Sequence | undefined;
 
   constructor(
     private readonly bodies: Bodies,
@@ -34,6 +39,12 @@ export class PlainReader implements ReplyReader {
   }
 
   read(reply: InboundMessage, request: PendingRequest): void {
+    if (this.#sequence === undefined && !mayBeCompressed(reply.properties)) return this.#read(reply, request);
+    this.#sequence ??= new Sequence((error) => request.failOnUnreadable(error));
+    this.#sequence.add(() => request.open && afterInflating(reply, this.bodies, () => this.#read(reply, request)));
+  }
+
+  #read(reply: InboundMessage, request: PendingRequest): void {
     const { headers } = reply.properties;
     if (headers?.[RPC_HEADER.error] !== undefined) return request.end(this.#remoteError(reply, request));
     if (this.stream) {

@@ -1,43 +1,17 @@
-import { transformFileSync, type Options } from '@swc/core';
 import { fork, type ChildProcess } from 'node:child_process';
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { CHILD_ENV, compileProgram } from '../../support/compile.js';
 import { temporaryFolder } from '../../support/temporary-folder.js';
 import { until } from '../../support/wait.js';
 import type { ChildSettings } from './child-app.js';
 import type { Ledger } from './ledger.js';
 import { afterScenario } from './stage.js';
 
-const ROOT = join(__dirname, '../../..');
-const MAIN = 'test/chaos/harness/child-app';
-const SWC: Options = {
-  jsc: {
-    parser: { syntax: 'typescript', decorators: true },
-    transform: { legacyDecorator: true, decoratorMetadata: true },
-    target: 'es2022',
-  },
-  module: { type: 'commonjs' },
-};
-
 const folder = temporaryFolder();
-let compiled = false;
+/** Compiled once, so that a dozen restarts don't each pay for it. */
+let program: string | undefined;
 let children = 0;
-
-/** Once, so that a dozen restarts don't each pay for it. */
-function compile(): void {
-  const write = (path: string, code: string) => {
-    mkdirSync(dirname(join(folder, path)), { recursive: true });
-    writeFileSync(join(folder, path), code);
-  };
-  const libraries = readdirSync(join(ROOT, 'libs'), { recursive: true, encoding: 'utf8' })
-    .filter((file) => /(?<!\.spec)\.ts$/.test(file))
-    .map((file) => join('libs', file));
-  for (const file of [...libraries, `${MAIN}.ts`, 'test/support/driver.ts']) {
-    write(file.replace(/ts$/, 'js'), transformFileSync(join(ROOT, file), SWC).code);
-  }
-  write('node_modules/nestjs-amqp-kit.js', `module.exports = require('../libs/nest/index.js');`);
-  compiled = true;
-}
 
 /** One run of `child-app.ts`. */
 export class Child {
@@ -49,10 +23,10 @@ export class Child {
     private readonly ledger: Ledger,
     settings: ChildSettings,
   ) {
-    if (!compiled) compile();
+    program ??= compileProgram(folder, 'test/chaos/harness/child-app');
     writeFileSync(this.#journal, '');
-    this.#process = fork(join(folder, `${MAIN}.js`), [JSON.stringify(settings), this.#journal], {
-      env: { NODE_PATH: join(ROOT, 'node_modules'), TEST_DRIVER: process.env.TEST_DRIVER },
+    this.#process = fork(program, [JSON.stringify(settings), this.#journal], {
+      env: CHILD_ENV,
       execArgv: [],
     });
     afterScenario(() => this.#process.kill('SIGKILL'));
