@@ -26,6 +26,8 @@ export function readPage(path, text = readFileSync(join(ROOT, path), 'utf8')) {
 
   const examples = blocks
     .filter(({ language }) => /^(ts|typescript)$/i.test(language))
+    // A block that imports the repository's own files is for contributors, and can't use the published types.
+    .filter(({ lines }) => !/^\/\/ (libs|test)\//.test(lines[0]))
     .map(({ line, lines }) => ({ line, code: lines.join('\n') }));
   return { path, examples, prose };
 }
