@@ -2,7 +2,7 @@ import { constants } from 'node:buffer';
 import { hostname } from 'node:os';
 import type { ConnectionSettings, ConnectOptions, TlsOptions } from './connect-options.js';
 import { AmqpError } from './errors.js';
-import { DEFAULT_LIMITS, type Limits, MIB } from './message.js';
+import { DEFAULT_LIMITS, MIB, type Limits } from './message.js';
 import {
   boolean,
   callback,
@@ -11,12 +11,12 @@ import {
   object,
   oneOf,
   optional,
-  type Schema,
   secret,
-  type Shape,
   table,
   text,
   timeoutMs,
+  type Schema,
+  type Shape,
 } from './schema.js';
 import { MECHANISMS, MIN_FRAME_MAX, parseUrl, splitUrls, withVhost } from './url.js';
 
@@ -32,7 +32,7 @@ const pem = <T>() => opaque<T>('a string, a Buffer or an array of them', 'string
 const tlsVersion = optional(oneOf('TLSv1', 'TLSv1.1', 'TLSv1.2', 'TLSv1.3'));
 
 /** Not a `Shape`, since Node's list grows with its versions and holds options that only a server reads. */
-const tlsShape: Partial<Shape<TlsOptions>> = {
+export const tlsShape: Partial<Shape<TlsOptions>> = {
   ca: pem(),
   cert: pem(),
   key: pem(),

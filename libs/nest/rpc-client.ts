@@ -5,6 +5,10 @@ import type { AwaitableObservable } from './results/awaitable.js';
 import type { Unobserved } from './results/reporting-promise.js';
 import { SingleResult } from './results/single-result.js';
 
+/** `C`, if a call by it can leave out both the payload and the options. */
+type WithoutArguments<C extends RpcContract> = C &
+  ([undefined, []] extends [PayloadInputOf<C>, OptionsArgument<C, RequestOptions>] ? unknown : never);
+
 /**
  * Calls `@AmqpRpc` handlers, or any server that answers on `reply-to`. A request is never sent twice, and leaves its
  * queue when the caller stops waiting. The empty exchange sends straight to the queue that `routingKey` names.
@@ -23,16 +27,18 @@ export class AmqpRpcClient {
   request<T = unknown>(
     exchange: string,
     routingKey: string,
-    payload: unknown,
+    payload?: unknown,
     options?: RequestOptions,
   ): AwaitableObservable<T>;
+  /** Requests by a contract that needs no payload and no params. */
+  request<C extends RpcContract>(contract: WithoutArguments<C>): AwaitableObservable<ReplyOf<C>>;
   /** Requests by a contract. A payload or a reply that its schema refuses is `INVALID_MESSAGE`. */
   request<C extends RpcContract>(
     contract: C,
     payload: PayloadInputOf<C>,
     ...options: OptionsArgument<C, RequestOptions>
   ): AwaitableObservable<ReplyOf<C>>;
-  request(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
+  request(to: string | RpcContract, second?: unknown, third?: unknown, options?: RequestOptions) {
     const reply = new SingleResult<unknown>(this.#report);
     this.#send(to, second, third, options, false, {
       next: (value) => reply.resolve(value),
@@ -46,16 +52,18 @@ export class AmqpRpcClient {
   requestStream<T = unknown>(
     exchange: string,
     routingKey: string,
-    payload: unknown,
+    payload?: unknown,
     options?: RequestOptions,
   ): Observable<T>;
+  /** The same by a contract that needs no payload and no params. */
+  requestStream<C extends RpcContract>(contract: WithoutArguments<C>): Observable<ReplyOf<C>>;
   /** The same by a contract, whose `reply` checks each value. */
   requestStream<C extends RpcContract>(
     contract: C,
     payload: PayloadInputOf<C>,
     ...options: OptionsArgument<C, RequestOptions>
   ): Observable<ReplyOf<C>>;
-  requestStream(to: string | RpcContract, second: unknown, third?: unknown, options?: RequestOptions) {
+  requestStream(to: string | RpcContract, second?: unknown, third?: unknown, options?: RequestOptions) {
     return new Observable<unknown>((caller) => this.#send(to, second, third, options, true, inThisContext(caller)));
   }
 

@@ -28,6 +28,7 @@ export { InvalidReply } from './middleware/contracts/replies.js';
 export type { Codec, MessageInfo, Transformer } from './options/body-options.js';
 export { AmqpContext } from './options/context.js';
 export {
+  MAX_PREFETCH,
   overridesShape,
   rpcOptions,
   subscribeOptions,
@@ -45,6 +46,7 @@ export {
   MAX_NAME_BYTES,
   name,
   queue,
+  QUEUE_ARGUMENTS,
   shortText,
   topologyShape,
   type BindingOptions,
@@ -52,6 +54,7 @@ export {
   type QueueOptions,
   type TopologyOptions,
 } from './options/topology-options.js';
+export { DEFAULT_STARTUP_TIMEOUT_MS } from './pipeline/environment.js';
 export { checkBinding, ExchangeTypes, keysOf, planBinding } from './plan/bindings.js';
 export type {
   BindingPlan,
@@ -76,18 +79,18 @@ export {
 export type { PublishConfirm, Publisher } from './publishing/publisher.js';
 export { PatternTrie } from './routing/pattern-trie.js';
 export { align, MANY, ONE, paramOf, parsePattern, withoutParams, wordsOf } from './routing/pattern.js';
-export { gapBefore } from './rpc/headers.js';
+export { gapBefore, hasNoPayload } from './rpc/headers.js';
 export type { PendingRequest, ReplyReader } from './rpc/pending-request.js';
 export { plainFormat } from './rpc/plain-format.js';
 export { PlainReader, type RequestOptions } from './rpc/plain-reader.js';
 export type { ReplyFormat } from './rpc/reply-writer.js';
 export { Runtime, type ConnectionStats } from './runtime.js';
 export { waitUntilReady } from './startup.js';
-export { inThisContext } from './support/async-context.js';
+export { currentContext, inThisContext } from './support/async-context.js';
 export { epochMsOf } from './support/clock.js';
 export { Fifo } from './support/fifo.js';
 export type { Log } from './support/log.js';
-export { andThen, isThenable } from './support/promises.js';
+export { andThen, isThenable, within } from './support/promises.js';
 export { Sequence } from './support/sequence.js';
 export { withoutUnset } from './support/without-unset.js';
 export { adminOf, Declarer } from './topology/declarer.js';

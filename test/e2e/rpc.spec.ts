@@ -326,7 +326,7 @@ describeBroker('RPC', () => {
         rpc.request('', uniqueName('missing'), {}, patient),
         rpc.request(uniqueName('missing'), 'key', {}, patient),
         ask(1n, patient),
-        ask({}, { correlationId: 'mine' }),
+        ask({}, { replyTo: 'mine' }),
         ask({}, { priority: 1_000 }),
       ];
       const codes = (await Promise.all(calls.map(failureOf))).map(({ code }) => code);

@@ -226,3 +226,15 @@ export class ValibotHandlers {
     return { cents: 1 };
   }
 }
+
+export async function withoutPayload() {
+  const shape = { exchange: 'clock', schema: z.void(), reply: z.number() };
+  typeOf(await rpc.request<number>('clock', 'now')).is<number>();
+  typeOf(await rpc.request(defineMessage({ ...shape, routingKey: 'now' }))).is<number>();
+  typeOf(rpc.requestStream(defineMessage({ ...shape, routingKey: 'ticks' }))).is<Observable<number>>();
+  await rpc.request(ZodQuote, { km: 1 }, { correlationId: 'mine' });
+  // @ts-expect-error -- it needs a payload
+  rpc.request(ZodQuote);
+  // @ts-expect-error -- it needs params
+  rpc.request(defineMessage({ ...shape, routingKey: 'now.{zone}' }));
+}

@@ -159,6 +159,8 @@ export class HandlerRunner {
     const first = attempts[0];
     if (first.reply?.acks) return first.reply.fail(error).then(() => this.#succeed(attempts));
     this.inFlight -= attempts.length;
+    // A handler that has acked its request still owes its caller the error.
+    if (first.reply && first.decided) return first.reply.fail(error);
     const undecided = attempts.filter((attempt) => !attempt.decided);
     if (undecided.length === 0) this.env.events.emit('failed', this.handler, first, error, 'none');
     // One bad item must not get its whole batch parked.

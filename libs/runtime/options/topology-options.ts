@@ -186,6 +186,7 @@ const KNOWN_ARGUMENTS = new Map<string, Schema<unknown>>([
   ...Object.entries(QUEUE_ARGUMENTS).map(
     ([option, argument]) => [argument, queueShape[option as keyof typeof QUEUE_ARGUMENTS]] as const,
   ),
+  ['x-max-priority', integer(0, 255)],
   ['x-delivery-limit', integer(-1)],
   ['x-consumer-timeout', integer(0)],
   ['x-quorum-initial-group-size', integer(1)],

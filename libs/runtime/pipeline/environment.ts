@@ -9,6 +9,8 @@ import { DEFAULT_BACKOFF, type BackoffPolicy } from '../support/backoff.js';
 import { Log, type LogSink } from '../support/log.js';
 import { Monitor } from '../support/monitor.js';
 
+export const DEFAULT_STARTUP_TIMEOUT_MS = 30_000;
+
 /** What all parts of one runtime share, extensions included. */
 export interface Environment {
   readonly options: RuntimeOptions;
@@ -35,7 +37,7 @@ export function createEnvironment(options: RuntimeOptions, limits: Limits, sink:
     events: events.setMaxListeners(0),
     log: new Log(sink),
     backoff: { ...DEFAULT_BACKOFF, ...(typeof options.reconnect === 'object' ? options.reconnect : {}) },
-    startupTimeoutMs: options.startup?.timeoutMs ?? 30_000,
+    startupTimeoutMs: options.startup?.timeoutMs ?? DEFAULT_STARTUP_TIMEOUT_MS,
     topologyMode: options.topology?.mode ?? 'declare',
     bodies,
     transformers,

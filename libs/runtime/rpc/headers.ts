@@ -1,5 +1,6 @@
 import { AmqpError } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
+import type { InboundMessage } from '../../core/message.js';
 
 /** What RPC adds to plain AMQP (`reply-to`, `correlation-id`, a bare body). Part of the stored format, version 1. */
 export const RPC_HEADER = {
@@ -9,7 +10,16 @@ export const RPC_HEADER = {
   stream: 'amqp-kit-rpc-stream',
   /** On the empty message that ends a stream: how many replies came before it. */
   end: 'amqp-kit-rpc-end',
+  /** On a request: true if it has no payload. Without this, an empty body is zero bytes, as in Protocol Buffers. */
+  noPayload: 'amqp-kit-rpc-no-payload',
 } as const;
+
+/** Whether it is a request that was made without a payload. */
+export function hasNoPayload({ body, properties }: Pick<InboundMessage, 'body' | 'properties'>): boolean {
+  return (
+    body.length === 0 && properties.contentType === undefined && properties.headers?.[RPC_HEADER.noPayload] === true
+  );
+}
 
 /** An error if a reply isn't the next of its stream. That also catches a redelivered request, whose stream starts again from 0. */
 export function gapBefore(headers: FieldTable | undefined, expected: number, source: string): AmqpError | undefined {

@@ -10,9 +10,11 @@ import { Expiring } from '../support/deadlines.js';
 
 /** The caller's side of one wire format. */
 export interface ReplyReader {
+  /** If set, the request expires in its queue after this long, even though its caller still waits. */
+  readonly expirationMs?: number;
   /** Adds what the format needs to the request, or throws. */
   prepare?(request: OutgoingMessage, given: PublishOptions | undefined): void;
-  /** Passes the reply's value to `request.emit`, and calls `request.end` at the last one. Must not throw. */
+  /** Passes the reply's value to `request.emit`, or to `request.endWith` if it is the last. Must not throw. */
   read(reply: InboundMessage, request: PendingRequest): void;
 }
 
@@ -26,10 +28,12 @@ export class PendingRequest extends Expiring {
   unlisten: (() => void) | undefined;
 
   constructor(
+    readonly id: string,
     readonly message: OutgoingMessage,
     private readonly reader: ReplyReader,
     private readonly managed: ManagedConnection,
     factory: MessageFactory,
+    private readonly forget: (request: PendingRequest) => void,
     private readonly done: Done,
   ) {
     super();
@@ -40,7 +44,8 @@ export class PendingRequest extends Expiring {
       this.sender = sender;
       message.properties.replyTo = sender.replyTo;
       // The request leaves the queue when its caller stops waiting.
-      message.properties.expiration = String(Math.max(1, Math.ceil(this.dueAt - performance.now())));
+      const leftMs = Math.max(1, Math.ceil(this.dueAt - performance.now()));
+      message.properties.expiration = String(Math.min(leftMs, reader.expirationMs ?? leftMs));
     };
   }
 
@@ -58,11 +63,14 @@ export class PendingRequest extends Expiring {
 
   /** The first call wins, and later replies are ignored. */
   end(error?: AmqpError): void {
-    if (!this.open) return;
-    this.open = false;
-    this.unlisten?.();
-    this.publish.queue?.withdraw(this.publish, undefined);
-    this.done(error);
+    if (this.#close()) this.done(error);
+  }
+
+  /** The request is over before its caller gets the value, so the caller can reuse its place and its id at once. */
+  endWith(value: unknown): void {
+    if (!this.#close()) return;
+    this.message.replies?.next(value);
+    this.done(undefined);
   }
 
   failOnUnreadable(cause: unknown): void {
@@ -91,6 +99,15 @@ export class PendingRequest extends Expiring {
   abort(cause: unknown): void {
     const [code, when] = this.sender ? (['OUTCOME_UNKNOWN', 'after'] as const) : (['NOT_SENT', 'before'] as const);
     this.end(new AmqpError(code, `The request to ${this.destination} was aborted ${when} it was sent`, { cause }));
+  }
+
+  #close(): boolean {
+    if (!this.open) return false;
+    this.open = false;
+    this.unlisten?.();
+    this.publish.queue?.withdraw(this.publish, undefined);
+    this.forget(this);
+    return true;
   }
 
   #onSendFailed(error: AmqpError): void {

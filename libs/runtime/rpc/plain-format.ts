@@ -2,6 +2,7 @@ import { messageOf, orElse } from '../../core/errors.js';
 import { causeOf, Unprocessable } from '../message/unprocessable.js';
 import { RPC_HEADER } from './headers.js';
 import type { ReplyFormat } from './reply-writer.js';
+import { isUnhandled } from './unhandled.js';
 
 const GENERIC_ERROR = { message: 'Internal server error' };
 const MAX_SUMMARY_LENGTH = 500;
@@ -23,11 +24,6 @@ export function plainFormat(disclose: (error: unknown) => unknown): ReplyFormat 
       return { payload, headers: { [RPC_HEADER.error]: summaryOf(payload) }, untransformed: true };
     },
   };
-}
-
-/** The request never reached the handler or its pipes and guards, so the error is ours and holds nothing of the app's. */
-function isUnhandled(error: unknown): error is Unprocessable {
-  return error instanceof Unprocessable && error.reason !== 'invalid' && error.reason !== 'refused';
 }
 
 function summaryOf(content: unknown): string {

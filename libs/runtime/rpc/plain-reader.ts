@@ -8,11 +8,12 @@ import type { OutgoingMessage } from '../message/outgoing-message.js';
 import { transform } from '../message/transformers.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import { Sequence } from '../support/sequence.js';
+import { roughSizeOf } from '../support/rough-size.js';
 import { gapBefore, RPC_HEADER } from './headers.js';
 import type { PendingRequest, ReplyReader } from './pending-request.js';
 
 /** The properties that a request sets itself. */
-const OWN_OPTIONS = ['correlationId', 'replyTo', 'expiration', 'mandatory'] as const;
+const OWN_OPTIONS = ['replyTo', 'expiration', 'mandatory'] as const;
 const STREAM_OPTIONS = ['producer', 'publishingId', 'partitionKey'] as const;
 
 /** A request isn't persistent unless `persistent` says so: its caller wouldn't outlive a broker's restart. */
@@ -29,11 +30,15 @@ export class PlainReader implements ReplyReader {
     private readonly stream: boolean,
   ) {}
 
-  prepare({ properties, options }: OutgoingMessage, given: PublishOptions | undefined): void {
+  prepare(request: OutgoingMessage, given: PublishOptions | undefined): void {
+    const { properties, options } = request;
     const own = given && OWN_OPTIONS.find((name) => given[name] !== undefined);
     if (own) throw invalidMessage(`a request sets its own ${own}`);
     const foreign = given && STREAM_OPTIONS.find((name) => options[name] !== undefined);
     if (foreign) throw unsupported(`${foreign} is for streams, not for requests`);
+    // It would match every reply that has no id.
+    if (options.correlationId === '') throw invalidMessage('correlationId must not be empty');
+    if (request.payload === undefined) leaveEmpty(request);
     if (this.stream) (properties.headers ??= {})[RPC_HEADER.stream] = true;
     else if (properties.headers) properties.headers[RPC_HEADER.stream] = undefined;
   }
@@ -51,12 +56,14 @@ export class PlainReader implements ReplyReader {
       const gap = gapBefore(headers, this.#received++, request.destination);
       if (gap || headers?.[RPC_HEADER.end] !== undefined) return request.end(gap);
     }
+    let value: unknown;
     try {
-      request.emit(this.#decode(reply, request.message));
+      value = this.#decode(reply, request.message);
     } catch (error) {
-      request.failOnUnreadable(error);
+      return request.failOnUnreadable(error);
     }
-    if (!this.stream) request.end();
+    if (this.stream) request.emit(value);
+    else request.endWith(value);
   }
 
   #decode({ body, properties, defect }: InboundMessage, { exchange, routingKey, transformer }: OutgoingMessage) {
@@ -78,4 +85,13 @@ export class PlainReader implements ReplyReader {
     }
     return new AmqpError('RPC_REMOTE', `The request to ${destination} failed: ${summary}`, { remote });
   }
+}
+
+/** Like a reply of `undefined`, it has an empty body, and passes no codec or transformer. */
+function leaveEmpty(request: OutgoingMessage): void {
+  const { properties } = request;
+  properties.contentType = properties.contentEncoding = undefined;
+  (properties.headers ??= {})[RPC_HEADER.noPayload] = true;
+  request.body = '';
+  request.headerBytes = roughSizeOf(properties.headers, 4);
 }

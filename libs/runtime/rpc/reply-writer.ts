@@ -1,13 +1,14 @@
-import { messageOf, type AmqpError } from '../../core/errors.js';
+import { hasCode, messageOf, wrapError, type AmqpError } from '../../core/errors.js';
 import { describeWithCauses } from '../message/causes.js';
 import type { Emit, IncomingMessage, Reply } from '../message/handler-call.js';
 import type { ReplyContent } from '../message/message-factory.js';
 import type { Done } from '../message/outgoing-message.js';
-import { causeOf, Unprocessable } from '../message/unprocessable.js';
+import { causeOf } from '../message/unprocessable.js';
 import type { AmqpContext } from '../options/context.js';
 import type { Log } from '../support/log.js';
 import { Monitor } from '../support/monitor.js';
 import { RPC_HEADER } from './headers.js';
+import { isUnhandled } from './unhandled.js';
 
 /** The server's side of one wire format. */
 export interface ReplyFormat {
@@ -23,6 +24,8 @@ export interface ReplyFormat {
   error(error: unknown): ReplyContent;
   /** Whether the error is meant for the caller, and so isn't logged. */
   isExpected(error: unknown): boolean;
+  /** A value of the stream didn't get to the broker. Without this, the stream ends at its next value. */
+  onValueLost?(error: AmqpError): void;
 }
 
 /** Sends one reply, and calls `done` once the broker has it. `last` is false for a value of a stream. */
@@ -61,7 +64,7 @@ export class ReplyWriter implements Reply {
     const { routingKey, properties } = this.request.context;
     if (!properties.replyTo || !format.isExpected(error)) {
       const problem = `${name} failed on a request with key '${routingKey}': ${describeWithCauses(causeOf(error))}`;
-      this.log.error(`${name}'s failures`, problem, error instanceof Unprocessable ? undefined : error);
+      this.log.error(`${name}'s failures`, problem, isUnhandled(error) ? undefined : causeOf(error));
     }
     if (this.#ended || !properties.replyTo) return;
     try {
@@ -88,7 +91,7 @@ export class ReplyWriter implements Reply {
       const headers = { ...content.headers, [RPC_HEADER.stream]: this.#sent++ };
       this.#unconfirmed++;
       this.send(this.request, { ...content, headers }, false, (error) => {
-        this.#failure ??= error;
+        if (error) this.#onValueLost(error);
         this.#unconfirmed--;
         this.#progress?.notify();
       });
@@ -96,19 +99,31 @@ export class ReplyWriter implements Reply {
     if (this.#failure) throw this.#failure;
   }
 
-  /** Rejects if the reply itself is at fault, so that an error can be sent in its place. */
+  #onValueLost(error: AmqpError): void {
+    this.#failure ??= this.#explain(error);
+    this.format.onValueLost?.(this.#failure);
+  }
+
+  /** Rejects if the reply itself may be at fault, so that an error can be sent in its place. */
   #sendLast(kind: 'result' | 'error', value: unknown, count?: ReplyContent): Promise<void> {
     return new Promise((resolve, reject) => {
       const content = count ?? this.format[kind](value);
       this.#ended = true;
       this.send(this.request, content, true, (error) => {
-        this.#ended = error?.code !== 'INVALID_MESSAGE';
+        this.#ended = error?.code !== 'INVALID_MESSAGE' && error?.code !== 'NACKED';
         if (error && !this.#ended) return reject(error);
         // Running the request again wouldn't help: its caller times out and decides.
-        if (error) this.#logUnsent(error);
+        if (error) this.#logUnsent(this.#explain(error));
         resolve();
       });
     });
+  }
+
+  /** A publish's advice, to declare what is missing, doesn't fit an address that the caller chose. */
+  #explain(error: AmqpError): AmqpError {
+    if (!hasCode(error, 'UNROUTABLE', 'NOT_FOUND')) return error;
+    const { replyTo } = this.request.context.properties;
+    return wrapError(error.code, `the request's replyTo, '${replyTo}', leads to no queue`, error);
   }
 
   #logUnsent(error: unknown): void {

@@ -3,6 +3,7 @@ import type { DriverConnection, Sender } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import type { Contract } from '../message/contract.js';
+import { invalidMessage, refused } from '../message/errors.js';
 import { addressOf } from '../message/message-factory.js';
 import type { Done, Hold, OutgoingMessage, ReplyObserver, Send } from '../message/outgoing-message.js';
 import type { PublishOptions } from '../options/publish-options.js';
@@ -25,7 +26,8 @@ export class RpcClient {
   #requests = new Map<string, PendingRequest>();
   readonly #deadlines = new Deadlines();
   readonly #prefix = `${randomBytes(9).toString('base64url')}.`;
-  #count = 0;
+  #ids = 0;
+  #started = 0;
 
   constructor(
     private readonly supervisor: Supervisor,
@@ -46,12 +48,13 @@ export class RpcClient {
   }
 
   newId(): string {
-    // V8 links each table that a Map outgrows to the next. If one is old, the chain keeps ended requests from being freed.
-    if (this.#count % MAP_LIFETIME === 0 && this.pending < MAP_LIFETIME) this.#requests = new Map(this.#requests);
-    return this.#prefix + (this.#count++).toString(36);
+    return this.#prefix + (this.#ids++).toString(36);
   }
 
-  /** `to` is an exchange or a contract. Returns a function that stops waiting. Never throws. */
+  /**
+   * `to` is an exchange or a contract. `id` wins over `options.correlationId`.
+   * Returns a function that stops waiting. Never throws.
+   */
   request(
     to: string | Contract,
     routingKey: string,
@@ -59,7 +62,7 @@ export class RpcClient {
     options: PublishOptions | undefined,
     reader: ReplyReader,
     observer: ReplyObserver,
-    id = this.newId(),
+    id = options?.correlationId ?? this.newId(),
   ): () => void {
     let message: OutgoingMessage;
     try {
@@ -73,7 +76,11 @@ export class RpcClient {
     message.properties.correlationId = id;
     message.replies = observer;
     this.pipeline.send(message, (error) => (error ? message.replies?.error(error) : message.replies?.complete()));
-    return () => this.#requests.get(id)?.end();
+    return () => {
+      // By now the id may be another request's.
+      const request = this.#requests.get(id);
+      if (request?.message === message) request.end();
+    };
   }
 
   /** Fails every request with `CLOSED`, and leaves no timer. */
@@ -89,24 +96,31 @@ export class RpcClient {
   /** The request is registered before it is sent, since a reply can come before the confirm. */
   #start(id: string, message: OutgoingMessage, reader: ReplyReader, done: Done): void {
     const { publishing } = this.supervisor;
-    const request = new PendingRequest(message, reader, publishing, this.env.messages, (error) => {
-      this.#requests.delete(id);
-      this.#deadlines.clear(request);
-      done(error);
-    });
+    const request = new PendingRequest(id, message, reader, publishing, this.env.messages, this.#forget, done);
     const { signal } = message.options;
     const { maxMessages } = this.bounds;
     if (signal?.aborted) return request.abort(signal.reason);
+    if (this.#requests.has(id)) {
+      const problem = 'another request with the same correlationId still awaits its reply';
+      return request.end(refused(request.destination, invalidMessage(problem)));
+    }
     if (this.#requests.size >= maxMessages) {
       const problem = `${maxMessages} requests await replies; raise publishBuffer.maxMessages`;
       return request.end(new AmqpError('BUFFER_FULL', problem));
     }
+    // V8 links each table that a Map outgrows to the next. If one is old, the chain keeps ended requests from being freed.
+    if (this.#started++ % MAP_LIFETIME === 0 && this.pending < MAP_LIFETIME) this.#requests = new Map(this.#requests);
     this.#requests.set(id, request);
     if (!publishing.ended) this.#deadlines.set(request, request.timeoutMs);
     if (signal) request.unlisten = onAbort(signal, () => request.abort(signal.reason));
     if (message.hold && !publishing.ended) this.#sendWhenReleased(request, message.hold);
     else this.buffer.send(request.publish, undefined);
   }
+
+  readonly #forget = (request: PendingRequest): void => {
+    if (this.#requests.get(request.id) === request) this.#requests.delete(request.id);
+    this.#deadlines.clear(request);
+  };
 
   /** Requests keep no order, so one that is held waits outside the buffer, where it holds up no other. */
   #sendWhenReleased(request: PendingRequest, hold: Hold): void {

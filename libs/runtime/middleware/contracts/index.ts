@@ -25,6 +25,7 @@ export function contracts(env: Environment): Extension {
   let closed: AbortSignal | undefined;
 
   function asReceived(message: OutgoingMessage): unknown {
+    if (message.kind === 'request' && message.payload === undefined) return undefined;
     // Only the receiver's own transformer knows how to undo this one.
     return message.transformer?.outbound ? message.payload : decode(env.messages.encode(message), message.properties);
   }
