@@ -14,7 +14,7 @@ import {
 import { AmqpClientProxy, AmqpServer } from 'nestjs-amqp-kit';
 import { concat, EMPTY, from, lastValueFrom, of, throwError, timer, map, concatMap, toArray } from 'rxjs';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
-import { closedClient, listen } from '../support/microservice.js';
+import { closedClient, listen, useBuiltInConfirms } from '../support/microservice.js';
 import { until } from '../support/wait.js';
 import { useWitness } from '../support/witness.js';
 
@@ -95,13 +95,7 @@ const ourServer = (options) => ({
 
 describeBroker('the built-in RMQ transport and ours', () => {
   const witness = useWitness();
-
-  // The built-in server leaves a rejection unhandled if it is closed before the confirm of a reply.
-  const builtInChannels: any[] = [];
-  afterEach(async () => {
-    for (const channel of builtInChannels.splice(0))
-      await until(() => channel._unconfirmedMessages.length === 0, 'its confirms');
-  });
+  const awaitConfirmsOf = useBuiltInConfirms();
 
   describe.each([
     ['ClientRMQ to ServerRMQ', ClientRMQ, builtInServer],
@@ -118,7 +112,7 @@ describeBroker('the built-in RMQ transport and ours', () => {
         ...extra,
       };
       const { app } = await listen(serverOf(options), { controllers: [controllerWith(events)] });
-      if (serverOf === builtInServer) builtInChannels.push(...app.unwrap<any>()._channels);
+      if (serverOf === builtInServer) awaitConfirmsOf(app);
       const client = closedClient(new Client({ ...options, headers: { app: 'shop', tenant: 'default' } }));
       const all = (pattern, data) => lastValueFrom(client.send(pattern, data).pipe(toArray()));
       const failure = (pattern, data) =>

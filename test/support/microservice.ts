@@ -1,8 +1,9 @@
-import { Module, type ModuleMetadata } from '@nestjs/common';
+import { Module, type INestMicroservice, type ModuleMetadata } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { ClientProxy } from '@nestjs/microservices';
 import { AmqpClientProxy, AmqpServer, type AmqpTransportOptions } from 'nestjs-amqp-kit';
 import { brokerOptions, closedAfterTest, recordingLogger } from './app.js';
+import { until } from './wait.js';
 
 const clients: ClientProxy[] = [];
 
@@ -41,4 +42,14 @@ export async function startServer(options: AmqpTransportOptions, metadata: Modul
   const server = new AmqpServer(transportOptions(options));
   const counts = () => Object.values(server.unwrap().stats().subscriptions)[0];
   return { server, counts, ...(await listen({ strategy: server }, metadata)) };
+}
+
+/** The built-in server leaves a rejection unhandled if it is closed before the confirm of a reply. Call it in a `describe` body. */
+export function useBuiltInConfirms(): (app: INestMicroservice) => void {
+  const channels: any[] = [];
+  afterEach(async () => {
+    for (const channel of channels.splice(0))
+      await until(() => channel._unconfirmedMessages.length === 0, 'its confirms');
+  });
+  return (app) => void channels.push(...app.unwrap<any>()._channels);
 }

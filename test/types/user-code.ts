@@ -93,6 +93,7 @@ export async function migrated(app: INestApplication, { options }: RmqOptions) {
   ClientsModule.registerAsync([{ name: 'JOBS', useFactory: () => ({ customClass: AmqpClientProxy, options }) }]);
   const client: ClientProxy = new AmqpClientProxy(options);
   typeOf(await firstValueFrom(client.send<number>('sum', [1, 2]))).is<number>();
+  new AmqpServer({ queueOptions: { own: 1 }, socketOptions: { own: 1, connectionOptions: { port: 1, family: 4 } } });
   // @ts-expect-error -- a misspelt option
   new AmqpServer({ url: 'amqp://localhost', queu: 'jobs' });
 }

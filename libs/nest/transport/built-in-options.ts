@@ -1,34 +1,25 @@
 /** The options of Nest's built-in RMQ transport, and what each means here. */
-import type { TlsOptions } from '../../core/connect-options.js';
-import { connectionSettingsShape } from '../../core/connection-settings.js';
+import { constants } from 'node:buffer';
 import type { FieldTable } from '../../core/field-value.js';
+import { array, boolean, integer, MAX_TIMER_MS, optional, table, text, type Shape } from '../../core/schema.js';
+import { splitUrls } from '../../core/url.js';
 import {
-  array,
-  boolean,
-  convert,
-  either,
-  integer,
-  object,
-  optional,
-  secret,
-  table,
-  text,
-  type Schema,
-  type Shape,
-} from '../../core/schema.js';
-import { shortText, withoutUnset, type QueueOptions, type RuntimeOptions } from '../../runtime/index.js';
+  DEFAULT_STARTUP_TIMEOUT_MS,
+  MAX_PREFETCH,
+  QUEUE_ARGUMENTS,
+  shortText,
+  withoutUnset,
+  type QueueOptions,
+  type RuntimeOptions,
+} from '../../runtime/index.js';
+import { builtInUrl, urlOf, type BuiltInUrl } from './built-in-urls.js';
+import { foundServersUrl, type Dialing } from './dialing.js';
+import { openObject, unknownKeys, upTo, type Open } from './lenient.js';
+import { impliedBySocket, socketOptions, unknownSocketOptions, type BuiltInSocketOptions } from './socket-options.js';
 
-export interface BuiltInUrl {
-  protocol?: string;
-  hostname?: string;
-  port?: number;
-  username?: string;
-  password?: string;
-  locale?: string;
-  frameMax?: number;
-  heartbeat?: number;
-  vhost?: string;
-}
+const DEFAULT_URL = 'amqp://localhost';
+const DEFAULT_RECONNECT_SECONDS = 5;
+const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
 
 export interface BuiltInQueueOptions {
   durable?: boolean;
@@ -46,27 +37,16 @@ export interface BuiltInQueueOptions {
   noAssert?: boolean;
 }
 
-export interface BuiltInSocketOptions {
-  heartbeatIntervalInSeconds?: number;
-  reconnectTimeInSeconds?: number;
-  connectionOptions?: TlsOptions & {
-    timeout?: number;
-    clientProperties?: FieldTable;
-    noDelay?: boolean;
-    keepAlive?: boolean;
-    keepAliveDelay?: number;
-  };
-}
-
 /** Accepted so that a service can switch by changing its bootstrap alone. Where we have an option for the same thing, ours wins. */
 export interface BuiltInOptions {
+  /** Default: `amqp://localhost`. */
   urls?: readonly (string | BuiltInUrl)[];
-  queueOptions?: BuiltInQueueOptions;
-  /** 0 means the default of 32, since an unlimited prefetch has no bound on memory. */
+  queueOptions?: Open<BuiltInQueueOptions>;
+  /** Default: 32. 0 means the most that the protocol allows, 65,535. */
   prefetchCount?: number;
   /** Makes no difference: the channel has one consumer. */
   isGlobalPrefetchCount?: boolean;
-  socketOptions?: BuiltInSocketOptions;
+  socketOptions?: Open<BuiltInSocketOptions>;
   /** `false` leaves the ack of an event to its handler. Otherwise it is acked when the handler has finished. */
   noAck?: boolean;
   /** Declare nothing, as with `topology.mode: 'skip'`. */
@@ -76,9 +56,9 @@ export interface BuiltInOptions {
   exchangeType?: string;
   exchangeArguments?: FieldTable;
   maxMessageSize?: number;
-  /** Only -1. */
+  /** A server's `listen()` fails if there is no connection in the time that this many attempts take in the built-in transport. */
   maxConnectionAttempts?: number;
-  /** Only direct reply-to. */
+  /** Makes no difference: replies come by direct reply-to. */
   replyQueue?: string;
   /** Makes no difference: a failed event is always retried and parked. */
   nackOnInternalError?: boolean;
@@ -87,19 +67,7 @@ export interface BuiltInOptions {
   gracePeriod?: number;
 }
 
-const builtInUrl = object<BuiltInUrl>({
-  protocol: optional(text),
-  hostname: optional(text),
-  port: optional(integer(1, 65_535)),
-  username: optional(secret),
-  password: optional(secret),
-  locale: optional(text),
-  frameMax: optional(integer(0)),
-  heartbeat: optional(integer(0)),
-  vhost: optional(text),
-});
-
-const queueOptions = object<BuiltInQueueOptions>({
+const queueShape: Shape<BuiltInQueueOptions> = {
   durable: optional(boolean),
   exclusive: optional(boolean),
   autoDelete: optional(boolean),
@@ -109,88 +77,93 @@ const queueOptions = object<BuiltInQueueOptions>({
   deadLetterExchange: optional(shortText),
   deadLetterRoutingKey: optional(shortText),
   maxLength: optional(integer(0)),
-  maxPriority: optional(integer(1, 255)),
+  maxPriority: optional(integer(0, 255)),
   overflow: optional(text),
   queueMode: optional(text),
   noAssert: optional(boolean),
-});
-
-/** What isn't one of the socket's own options must be a TLS option. */
-const connectionOptions: Schema<BuiltInSocketOptions['connectionOptions']> = (value, path, problems) => {
-  const { timeout, clientProperties, credentials, ...rest } = table(value, path, problems) ?? {};
-  const { noDelay: _noDelay, keepAlive: _keepAlive, keepAliveDelay: _keepAliveDelay, ...tls } = rest;
-  if (credentials !== undefined)
-    problems.push(`${path}.credentials is not an option; use username and password, credentials or mechanism`);
-  return {
-    ...connectionSettingsShape.tls(tls, path, problems),
-    timeout: optional(integer(1))(timeout, `${path}.timeout`, problems),
-    clientProperties: optional(table)(clientProperties, `${path}.clientProperties`, problems),
-  };
 };
 
-function only<T>(allowed: T, instead: string): Schema<T | undefined> {
-  const read = (value: unknown) => (String(value) === String(allowed) ? allowed : undefined);
-  return optional(convert(`${String(allowed)} or unset (${instead})`, read));
-}
+const attempts = upTo(Number.MAX_SAFE_INTEGER);
 
 export const builtInShape: Shape<BuiltInOptions> = {
-  urls: optional(array(either<string | BuiltInUrl>((value) => (typeof value === 'object' ? builtInUrl : secret)))),
-  queueOptions: optional(queueOptions),
-  prefetchCount: optional(integer(0, 65_535)),
+  urls: optional(array(builtInUrl)),
+  queueOptions: optional(openObject(queueShape)),
+  prefetchCount: upTo(MAX_PREFETCH),
   isGlobalPrefetchCount: optional(boolean),
-  socketOptions: optional(
-    object<BuiltInSocketOptions>(
-      {
-        heartbeatIntervalInSeconds: optional(integer(0, 65_535)),
-        reconnectTimeInSeconds: optional(integer(0, 86_400)),
-        connectionOptions: optional(connectionOptions),
-      },
-      { findServers: 'list the servers in url', clientProperties: 'write clientProperties beside url' },
-    ),
-  ),
+  socketOptions: optional(socketOptions),
   noAck: optional(boolean),
   noAssert: optional(boolean),
   persistent: optional(boolean),
   headers: optional(table),
   exchangeType: optional(text),
   exchangeArguments: optional(table),
-  maxMessageSize: optional(integer(1)),
-  maxConnectionAttempts: only(
-    -1,
-    'startup.timeoutMs bounds the first connection, and reconnect: false turns later ones off',
-  ),
-  replyQueue: only('amq.rabbitmq.reply-to', 'replies always come by direct reply-to'),
+  maxMessageSize: upTo(constants.MAX_LENGTH),
+  // Nest never reaches a count below 1, such as its default of -1.
+  maxConnectionAttempts: (value, path, problems) =>
+    Number(value) < 1 || value === Infinity ? undefined : attempts(value, path, problems),
+  replyQueue: optional(text),
   nackOnInternalError: optional(boolean),
   gracefulShutdown: optional(boolean),
-  gracePeriod: optional(integer(0, 2 ** 31 - 1)),
+  gracePeriod: upTo(MAX_TIMER_MS),
 };
 
 export const BUILT_IN_HINTS = { consumerTag: 'the broker names consumers; connectionName tells processes apart' };
 
+/** A warning for each option that has no effect here. `given` is as the user wrote it, and has passed its schema. */
+export function ignoredOptions(given: BuiltInOptions, isServer: boolean): string[] {
+  const hasReplyQueue = !isServer && (given.replyQueue ?? DIRECT_REPLY_TO) !== DIRECT_REPLY_TO;
+  return [
+    ...unknownKeys(given.queueOptions, queueShape, 'queueOptions'),
+    ...unknownSocketOptions(given.socketOptions),
+    ...(hasReplyQueue ? ['replyQueue is ignored; replies come by direct reply-to, which needs no queue'] : []),
+  ];
+}
+
 /** Our connection options, with the built-in ones filling what they leave open. */
-export function mergeConnection(own: Partial<RuntimeOptions>, builtIn: BuiltInOptions): Partial<RuntimeOptions> {
-  const { urls, socketOptions = {}, noAssert, persistent, headers, maxMessageSize, gracePeriod } = builtIn;
-  const { timeout, clientProperties, ...tls } = socketOptions.connectionOptions ?? {};
-  const { connection_name: connectionName, ...otherProperties } = clientProperties ?? {};
-  const url = own.url ?? urls?.map(urlOf);
-  const reconnectMs = (socketOptions.reconnectTimeInSeconds ?? 0) * 1000;
-  const implied: Partial<RuntimeOptions> = {
-    url,
-    heartbeatSeconds: socketOptions.heartbeatIntervalInSeconds,
-    connectTimeoutMs: timeout,
-    connectionName: typeof connectionName === 'string' ? connectionName : undefined,
-    clientProperties: otherProperties,
-    tls: Object.keys(tls).length > 0 ? tls : undefined,
-    reconnect: reconnectMs > 0 ? { maxDelayMs: reconnectMs } : undefined,
-    shutdownTimeoutMs: gracePeriod,
-  };
-  return {
-    ...withoutUnset(implied),
+export function mergeConnection(
+  own: Partial<RuntimeOptions>,
+  builtIn: BuiltInOptions,
+  isServer: boolean,
+  warnings: string[],
+): { runtime: RuntimeOptions; dialing: Dialing | undefined } {
+  const { urls, socketOptions: socket = {}, noAssert, persistent, headers, maxMessageSize, gracePeriod } = builtIn;
+  // Only the built-in client asks `findServers`.
+  const findServers = own.url !== undefined || (isServer && urls) ? undefined : socket.findServers;
+  const url = own.url ?? (findServers ? foundServersUrl(own.tls !== undefined) : urls?.map(urlOf));
+  if (url === undefined) warnings.push(`There is neither url nor urls, so it connects to ${DEFAULT_URL}`);
+  const all = [url ?? DEFAULT_URL].flat().flatMap(splitUrls);
+
+  const { tls, heartbeatSeconds, ...implied } = impliedBySocket(socket, own);
+  const isEncrypted = all.every((one) => /^\s*amqps:/i.test(one));
+  if (tls && !isEncrypted && !findServers)
+    warnings.push('The TLS options in socketOptions are ignored for a URL that starts with amqp://; use amqps://');
+  const giveUpAfterMs = isServer && own.startup?.timeoutMs === undefined ? patienceOf(builtIn) : undefined;
+  const timeoutMs = giveUpAfterMs && Math.min(giveUpAfterMs + DEFAULT_STARTUP_TIMEOUT_MS, MAX_TIMER_MS);
+
+  const runtime = {
+    ...implied,
+    ...withoutUnset({
+      tls: isEncrypted ? tls : undefined,
+      // A URL's own heartbeat wins in the built-in transport.
+      heartbeatSeconds: all.every((one) => /[?&]heartbeat=/.test(one)) ? undefined : heartbeatSeconds,
+      shutdownTimeoutMs: gracePeriod,
+    }),
     ...own,
+    ...(timeoutMs && { startup: { ...own.startup, timeoutMs } }),
+    url: url ?? DEFAULT_URL,
     limits: { ...withoutUnset({ maxInboundBodyBytes: maxMessageSize }), ...own.limits },
-    topology: { ...((noAssert ?? builtIn.queueOptions?.noAssert) && { mode: 'skip' }), ...own.topology },
+    topology: { ...((noAssert ?? builtIn.queueOptions?.noAssert) && { mode: 'skip' as const }), ...own.topology },
     defaults: { ...own.defaults, publish: { ...withoutUnset({ persistent, headers }), ...own.defaults?.publish } },
   };
+  // The runtime refuses `tls` unless every URL is encrypted.
+  const dialing = withoutUnset({ findServers, giveUpAfterMs, tls: isEncrypted ? undefined : tls });
+  return { runtime, dialing: Object.keys(dialing).length > 0 ? dialing : undefined };
+}
+
+/** The time from the built-in server's first attempt to its last. Ours come faster, so counting them would give up early. */
+function patienceOf({ maxConnectionAttempts: count, socketOptions: socket }: BuiltInOptions): number | undefined {
+  const seconds = socket?.reconnectTimeInSeconds || (socket?.heartbeatIntervalInSeconds ?? DEFAULT_RECONNECT_SECONDS);
+  return count === undefined ? undefined : Math.ceil((count - 1) * seconds * 1000);
 }
 
 /** The built-in transport takes the empty name for a queue that the broker names. */
@@ -200,24 +173,13 @@ export function mergeQueue(
 ): string | QueueOptions {
   if (given === undefined && queue !== '') return queue;
   const { messageTtl, expires, queueMode, overflow, noAssert: _noAssert, arguments: table, ...same } = given ?? {};
-  const implied = {
-    ...same,
-    messageTtlMs: messageTtl,
-    expiresMs: expires,
-    arguments: withoutUnset({ 'x-queue-mode': queueMode, 'x-overflow': overflow, ...table }),
-  };
+  const options: QueueOptions = withoutUnset({ ...same, messageTtlMs: messageTtl, expiresMs: expires });
+  const all: FieldTable = { ...table, ...withoutUnset({ 'x-queue-mode': queueMode, 'x-overflow': overflow }) };
+  // As in amqplib, an option wins over the argument that it stands for.
+  for (const [option, argument] of Object.entries(QUEUE_ARGUMENTS)) if (option in options) delete all[argument];
+  // Our option starts at 1, but a queue that was declared with 0 must be declared so again.
+  if (options.maxPriority === 0) [all['x-max-priority'], options.maxPriority] = [0, undefined];
+  const implied = { ...options, arguments: withoutUnset(all) };
   if (queue === '') return withoutUnset({ ...implied, temporary: true, durable: undefined, exclusive: undefined });
   return { ...withoutUnset(implied), ...(typeof queue === 'string' ? { name: queue } : queue) };
-}
-
-function urlOf(url: string | BuiltInUrl): string {
-  if (typeof url === 'string') return url;
-  const { protocol = 'amqp', hostname = 'localhost', port, username = 'guest', password = 'guest' } = url;
-  const { vhost, heartbeat, frameMax } = url;
-  const host = hostname.includes(':') && !hostname.startsWith('[') ? `[${hostname}]` : hostname;
-  const query = Object.entries(withoutUnset({ heartbeat, frame_max: frameMax })).map((entry) => entry.join('='));
-  // amqplib percent-decodes the vhost of such an object, but not its credentials.
-  const path = vhost ? `/${vhost.replace(/[^%]+/g, encodeURIComponent)}` : '';
-  const credentials = `${encodeURIComponent(username)}:${encodeURIComponent(password)}`;
-  return `${protocol.replace(/:$/, '')}://${credentials}@${host}${port ? `:${port}` : ''}${path}${query.length > 0 ? `?${query.join('&')}` : ''}`;
 }

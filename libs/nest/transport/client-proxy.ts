@@ -23,6 +23,8 @@ interface PacketFactory {
  */
 export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   readonly #settings: TransportSettings;
+  /** About the options. Logged at the start, since the app's logger may not be set before. */
+  readonly #warnings: string[] = [];
   /** Empty when it sends straight to the queue. */
   readonly #exchange: string;
   readonly #events = new TransportEvents(this._status$);
@@ -31,7 +33,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   /** Opens nothing yet. Throws `CONFIG_INVALID`. */
   constructor(options: AmqpTransportOptions | undefined) {
     super();
-    this.#settings = resolveTransport(options, OWNER);
+    this.#settings = resolveTransport(options, OWNER, this.#warnings);
     const { queue, exchange, wildcards } = this.#settings;
     const byPattern = wildcards || typeOf(exchange) === 'fanout' || nameOf(queue) === undefined;
     this.#exchange = (byPattern && nameOf(exchange)) || '';
@@ -51,6 +53,7 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
     const { supervisor, env } = runtime;
     if (!state.started) {
       state.started = true;
+      for (const warning of this.#warnings) env.log.warn('the options', warning);
       void runtime.start(state.plan);
       void runtime.consume();
     }
@@ -163,15 +166,16 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   }
 
   #prepare(): ClientState {
-    const { queue, exchange, consuming, runtime: options } = this.#settings;
+    const { queue, exchange, consuming, dialing, runtime: options } = this.#settings;
     const name = options.name ?? `${OWNER}(${this.#exchange || nameOf(queue)})`;
-    const runtime = createRuntime({ ...options, name, startup: { ...options.startup, wait: false } }, OWNER);
+    const runtime = createRuntime({ ...options, name, startup: { ...options.startup, wait: false } }, dialing, OWNER);
     // As the built-in client does, so that a message sent before the server's first start is kept.
-    const [source, { routingKey }] = [nameOf(exchange), consuming];
+    const source = this.#exchange || !consuming.routingKey ? undefined : nameOf(exchange);
+    const routingKey = typeOf(exchange) === 'headers' ? undefined : consuming.routingKey;
     const topology = {
       exchanges: exchange ? [exchange] : [],
       queues: queue && !this.#exchange ? [queue] : [],
-      bindings: !this.#exchange && source && routingKey ? [{ exchange: source, queue: nameOf(queue), routingKey }] : [],
+      bindings: source ? [{ exchange: source, queue: nameOf(queue), routingKey }] : [],
     };
     runtime.consumers.add([{ owner: OWNER, options: topology }], []);
     this.#events.follow(runtime);

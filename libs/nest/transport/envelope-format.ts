@@ -21,6 +21,8 @@ const NO_HANDLER = 'There is no matching message handler defined in the remote s
 export class EnvelopeFormat implements ReplyFormat {
   /** What the handler's Observable failed with. It has passed Nest's exception filters, so it is for the caller. */
   #filtered: unknown;
+  /** Set while a stream runs, which it ends. */
+  onValueLost: ((error: unknown) => void) | undefined;
 
   constructor(
     private readonly serializer: Serializer | undefined,
@@ -58,6 +60,7 @@ export class EnvelopeFormat implements ReplyFormat {
     let first: [value: unknown] | undefined;
     let result: unknown;
     const streamed = new Observable((subscriber) => {
+      this.onValueLost = (error) => subscriber.error(error);
       let count = 0;
       const flush = (): void => {
         const waiting = first;

@@ -8,6 +8,7 @@ import {
   Sequence,
   type Bodies,
   type PendingRequest,
+  type PublishOptions,
   type ReplyReader,
 } from '../../runtime/index.js';
 import { parseLeniently } from './inbound.js';
@@ -19,11 +20,17 @@ export class EnvelopeReader implements ReplyReader {
   /** Keeps the replies in order, since a deserializer may be asynchronous. */
   #sequence: Sequence | undefined;
   #received = 0;
+  expirationMs: number | undefined;
 
   constructor(
     private readonly bodies: Bodies,
     private readonly deserializer: Deserializer | undefined,
   ) {}
+
+  /** Keeps the `expiration` of a record. */
+  prepare(_request: unknown, given: PublishOptions | undefined): void {
+    if (given?.expiration !== undefined && given.expiration !== null) this.expirationMs = Number(given.expiration);
+  }
 
   read(reply: InboundMessage, request: PendingRequest): void {
     const { body, properties, defect } = reply;
@@ -47,8 +54,8 @@ export class EnvelopeReader implements ReplyReader {
 /** Any `err` ends the request: the built-in server's "no handler" comes without `isDisposed`. */
 function pass(packet: WritePacket<unknown>, request: PendingRequest): void {
   if (packet.err) return request.end(new AmqpError('RPC_REMOTE', messageOf(packet.err), { remote: packet }));
-  request.emit(packet);
-  if (packet.isDisposed) request.end();
+  if (packet.isDisposed) request.endWith(packet);
+  else request.emit(packet);
 }
 
 /** Anything else is a foreign server's one and final value. */

@@ -71,8 +71,74 @@ describe(`the built-in transport's options`, () => {
     expect(settings).toMatchObject({ runtime: { url: 'amqp://ours' }, consuming: { prefetch: 1, ack: 'auto' } });
   });
 
-  it('keep the safe default where theirs was unbounded', () => {
-    expect(resolve({ prefetchCount: 0, noAck: true, maxConnectionAttempts: -1 }).consuming).toEqual({});
+  it.each([
+    [{ prefetchCount: 0 }, { prefetch: 65_535 }],
+    [{ prefetchCount: 100_000 }, { prefetch: 65_535 }],
+    [{ prefetchCount: NaN, noAck: true, maxConnectionAttempts: -1 }, {}],
+  ])('keep a bound where theirs had none: %j', (options, consuming) => {
+    expect(resolve(options).consuming).toEqual(consuming);
+  });
+
+  it('take fractions, Infinity, and the NaN of an unset variable', () => {
+    const socketOptions = { reconnectTimeInSeconds: 0.25, heartbeatIntervalInSeconds: NaN };
+    const { runtime } = resolve({ maxMessageSize: NaN, gracePeriod: Infinity, socketOptions });
+    expect(runtime).toMatchObject({ reconnect: { maxDelayMs: 250 }, shutdownTimeoutMs: 2 ** 31 - 1 });
+    expect([runtime.limits, runtime.heartbeatSeconds]).toEqual([{}, undefined]);
+  });
+
+  it('default to localhost and a temporary queue, with a warning for each', () => {
+    const warnings: string[] = [];
+    expect(resolveTransport({ exchange: '' }, 'AmqpServer', warnings)).toMatchObject({
+      runtime: { url: 'amqp://localhost' },
+      queue: { temporary: true },
+      exchange: undefined,
+    });
+    expect(warnings).toEqual([expect.stringContaining('amqp://localhost'), expect.stringContaining('temporary')]);
+  });
+
+  it.each([
+    [{ queueOptions: { durabel: true } }, /^queueOptions\.durabel is ignored; did you mean durable/],
+    [{ socketOptions: { ca: 'PEM' } }, /^socketOptions\.ca is ignored/],
+    [{ socketOptions: { connectionOptions: { family: 4, port: 1 } } }, /connectionOptions\.family is ignored/],
+    [{ socketOptions: { connectionOptions: { rejectUnauthorized: false } } }, /TLS options .* are ignored/],
+    [{ replyQueue: 'replies' }, /^replyQueue is ignored/],
+    [{ noAssert: true, wildcards: true }, /exchange 'jobs' and its bindings aren't declared/],
+  ])('are warned of where they have no effect: %j', (options, warning) => {
+    const warnings: string[] = [];
+    resolveTransport({ ...base, ...options }, 'AmqpClientProxy', warnings);
+    expect(warnings).toEqual([expect.stringMatching(warning)]);
+  });
+
+  it('turn mandatory off only for what goes through a delayed-message exchange', () => {
+    const delayed = { exchange: 'later', exchangeType: 'x-delayed-message' };
+    expect(resolve({ ...delayed, wildcards: true }).runtime.defaults).toEqual({ publish: { mandatory: false } });
+    expect(resolve(delayed).runtime.defaults).toEqual({ publish: {} });
+  });
+
+  it('let a queue option win over its argument, as amqplib does', () => {
+    const table = { 'x-message-ttl': 1, 'x-overflow': 'drop-head', 'x-max-length': 3 };
+    expect(resolve({ queueOptions: { messageTtl: 2, overflow: 'reject-publish', arguments: table } }).queue).toEqual({
+      name: 'jobs',
+      messageTtlMs: 2,
+      arguments: { 'x-overflow': 'reject-publish', 'x-max-length': 3 },
+    });
+  });
+
+  it.each([
+    ['amqp://mq//', { endpoint: { vhost: '/' }, heartbeatSeconds: 9 }],
+    ['amqp://me:pw@mq/a/b?locale=en_US&heartbeat=3', { endpoint: { vhost: 'a/b' }, heartbeatSeconds: 3 }],
+    [{ hostname: 'mq', protocol: '', port: NaN }, { endpoint: { label: 'amqp://mq:5672' } }],
+  ])('read the URL %j as amqplib does', (url, target) => {
+    const { runtime } = resolve({ urls: [url], socketOptions: { heartbeatIntervalInSeconds: 9 } });
+    expect(resolveConnectOptions(runtime.url, runtime, ['amqp'])).toMatchObject([target]);
+  });
+
+  it(`give a server as long to connect as Nest's attempts would take`, () => {
+    expect(resolve({ maxConnectionAttempts: 21 })).toMatchObject({
+      dialing: { giveUpAfterMs: 100_000 },
+      runtime: { startup: { timeoutMs: 130_000 } },
+    });
+    expect(resolve({ maxConnectionAttempts: 21, startup: { timeoutMs: 5 } }).dialing).toBeUndefined();
   });
 
   it('name the exchange after the queue with wildcards, and make a temporary queue of the empty name', () => {
@@ -96,17 +162,11 @@ describe(`the built-in transport's options`, () => {
 
   it.each([
     [{ consumerTag: 'me' }, /consumerTag is not an option; .*connectionName/],
-    [{ replyQueue: 'replies' }, /replyQueue must be .*direct reply-to/],
-    [{ maxConnectionAttempts: 3 }, /maxConnectionAttempts must be .*startup\.timeoutMs/],
     [
-      { socketOptions: { findServers: () => [] } },
-      /socketOptions\.findServers is not an option; list the servers in url/,
+      { socketOptions: { connectionOptions: { credentials: { mechanism: 'GSSAPI' } } } },
+      /credentials\.mechanism must be one of 'PLAIN'/,
     ],
-    [
-      { socketOptions: { connectionOptions: { credentials: {} } } },
-      /connectionOptions\.credentials is not an option; use username/,
-    ],
-    [{ queueOptions: { durabel: true } }, /queueOptions\.durabel is not an option; did you mean durable/],
+    [{ socketOptions: { reconnectTimeInSeconds: 'soon' } }, /reconnectTimeInSeconds must be a number/],
     [{ exchange: 'events', exchangeType: 'topics' }, /exchange\.type must be/],
     [{ urls: undefined }, /url is required/],
     [{ queue: undefined }, /queue is required/],

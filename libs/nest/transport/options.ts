@@ -3,6 +3,7 @@ import { implementing } from '../../core/implementing.js';
 import { boolean, either, object, optional, parse, refuse, timeoutMs, type Shape } from '../../core/schema.js';
 import {
   exchange,
+  MAX_PREFETCH,
   overridesShape,
   queue,
   runtimeShape,
@@ -13,16 +14,26 @@ import {
   type RuntimeOptions,
   type SubscribeOptions,
 } from '../../runtime/index.js';
-import { BUILT_IN_HINTS, builtInShape, mergeConnection, mergeQueue, type BuiltInOptions } from './built-in-options.js';
+import {
+  BUILT_IN_HINTS,
+  builtInShape,
+  ignoredOptions,
+  mergeConnection,
+  mergeQueue,
+  type BuiltInOptions,
+} from './built-in-options.js';
+import type { Dialing } from './dialing.js';
 
 const FLOW_KEYS = ['routingKey', 'prefetch', 'concurrency', 'priority', 'exclusive', 'orderBy'] as const;
 const CONSUMING_KEYS = [...FLOW_KEYS, 'ack', 'retry', 'deadLetter', 'maxRedeliveries'] as const;
+
+const IS_IT_SET = 'if it comes from an environment variable, is that set?';
 
 type Connecting = Partial<Omit<RuntimeOptions, 'subscriptions' | 'transformers'>>;
 type Consuming = Pick<SubscribeOptions, (typeof CONSUMING_KEYS)[number]>;
 
 interface Addressing {
-  /** The server's queue. A client needs it unless it publishes to an exchange. */
+  /** The server's queue. Default: a temporary one. A client needs it unless it publishes to an exchange. */
   queue?: string | QueueOptions;
   /** The server binds its patterns to it, unless it has a `routingKey`. A client with `wildcards`, or with no queue, publishes to it. */
   exchange?: string | ExchangeOptions;
@@ -45,6 +56,7 @@ export interface TransportSettings extends Pick<
 > {
   readonly runtime: RuntimeOptions;
   readonly consuming: Consuming;
+  readonly dialing: Dialing | undefined;
 }
 
 function pick<T extends object, K extends keyof T>(source: T, keys: readonly K[]): Pick<T, K> {
@@ -60,7 +72,7 @@ const transportOptions = object<AmqpTransportOptions>(
     ...pick(overridesShape, CONSUMING_KEYS),
     ...builtInShape,
     queue: optional(either<string | QueueOptions>((value) => (value === '' ? shortText : queue))),
-    exchange: optional(exchange),
+    exchange: (value, path, problems) => optional(exchange)(value === '' ? undefined : value, path, problems),
     wildcards: optional(boolean),
     serializer: optional(implementing<Serializer>('serialize')),
     deserializer: optional(implementing<Deserializer>('deserialize')),
@@ -69,34 +81,51 @@ const transportOptions = object<AmqpTransportOptions>(
   { ...BUILT_IN_HINTS, transformers: 'use serializer and deserializer', transport: 'pass only what was under options' },
 );
 
-/** Checks the options, and turns the built-in transport's into ours. Throws `CONFIG_INVALID`. */
-export function resolveTransport(given: unknown, owner: 'AmqpServer' | 'AmqpClientProxy'): TransportSettings {
+/** Checks the options, and turns the built-in transport's into ours. Adds to `warnings`, and throws `CONFIG_INVALID`. */
+export function resolveTransport(
+  given: unknown,
+  owner: 'AmqpServer' | 'AmqpClientProxy',
+  warnings: string[] = [],
+): TransportSettings {
   const subject = `Invalid ${owner} options`;
   const options = parse(transportOptions, given, subject);
+  const isServer = owner === 'AmqpServer';
   const problems: string[] = [];
+  warnings.push(...ignoredOptions(given as BuiltInOptions, isServer));
+  // An option that is left out has Nest's default. One that is there with no value is more likely a mistake.
+  const isNamed = (key: keyof AmqpTransportOptions) => key in (given as object);
 
   const own = pick(options, Object.keys(connectingShape) as (keyof Connecting)[]);
-  const { url, ...connection } = mergeConnection(own, options);
-  if (url === undefined) problems.push('url is required');
+  const { runtime, dialing } = mergeConnection(own, options, isServer, warnings);
+  if ((options.url ?? options.urls ?? dialing?.findServers) === undefined && (isNamed('url') || isNamed('urls')))
+    problems.push(`url is required; ${IS_IT_SET}`);
   if (options.timeoutMs !== undefined) {
-    const publish = { ...connection.defaults?.publish, timeoutMs: options.timeoutMs };
-    connection.defaults = { ...connection.defaults, publish };
+    const publish = { ...runtime.defaults?.publish, timeoutMs: options.timeoutMs };
+    runtime.defaults = { ...runtime.defaults, publish };
   }
 
-  const merged = options.queue === undefined ? undefined : mergeQueue(options.queue, options.queueOptions);
+  const isTemporary = isServer && !isNamed('queue');
+  if (isTemporary) warnings.push('There is no queue, so it reads a temporary one, whose messages end with the process');
+  const givenQueue = isTemporary ? '' : options.queue;
+  const merged = givenQueue === undefined ? undefined : mergeQueue(givenQueue, options.queueOptions);
   const ownQueue = optional(queue)(merged, 'queueOptions', problems);
   const ownExchange = optional(exchange)(exchangeOf(options, ownQueue), 'exchange', problems);
-  if (owner === 'AmqpServer' ? !ownQueue : !ownQueue && !ownExchange) problems.push('queue is required');
+  if (!ownQueue && (isServer || !ownExchange)) problems.push(`queue is required; ${IS_IT_SET}`);
   else if (options.wildcards && !ownExchange)
     problems.push('wildcards need an exchange, or a named queue to name it after');
   refuse(subject, problems);
+  if (ownExchange && runtime.topology?.mode === 'skip' && own.topology?.mode === undefined)
+    warnings.push(`With noAssert, the exchange '${nameOf(ownExchange)}' and its bindings aren't declared either`);
+  // That plugin routes a message only when it is due, so the broker would return each one as unroutable.
+  if (typeOf(ownExchange) === 'x-delayed-message' && (options.wildcards || nameOf(ownQueue) === undefined))
+    runtime.defaults = { ...runtime.defaults, publish: { mandatory: false, ...runtime.defaults?.publish } };
 
   // If the queue has a dead-letter exchange, failed messages keep going there, since something may be reading them.
   const hasOwnExchange =
     typeof ownQueue === 'object' &&
     (ownQueue.deadLetterExchange ?? ownQueue.arguments?.['x-dead-letter-exchange']) !== undefined;
   const implied: Consuming = withoutUnset({
-    prefetch: options.prefetchCount || undefined,
+    prefetch: options.prefetchCount === 0 ? MAX_PREFETCH : options.prefetchCount,
     ack: options.noAck === false ? 'manual' : undefined,
     deadLetter: hasOwnExchange ? 'broker' : undefined,
   });
@@ -104,7 +133,8 @@ export function resolveTransport(given: unknown, owner: 'AmqpServer' | 'AmqpClie
     ...pick(options, ['wildcards', 'serializer', 'deserializer']),
     queue: ownQueue,
     exchange: ownExchange,
-    runtime: { ...connection, url: url ?? '' },
+    runtime,
+    dialing,
     consuming: { ...implied, ...pick(options, CONSUMING_KEYS) },
   };
 }

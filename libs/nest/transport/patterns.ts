@@ -6,15 +6,20 @@ export class Patterns {
   readonly #wildcards = new PatternTrie<{ handler: MessageHandler; place: number }>();
 
   constructor(
-    private readonly handlers: ReadonlyMap<string, MessageHandler>,
+    private readonly handlers: ReadonlyMap<string | undefined, MessageHandler>,
     useWildcards: boolean,
     /** Nest's lookup, which also reads an object pattern whose keys come in another order. */
     private readonly lookUp: (pattern: string) => MessageHandler | null,
   ) {
     if (!useWildcards) return;
     [...handlers].forEach(([key, handler], place) => {
-      if (/(^|\.)[*#](\.|$)/.test(key)) this.#wildcards.add(parsePattern(key), { handler, place });
+      if (key !== undefined && /(^|\.)[*#](\.|$)/.test(key)) this.#wildcards.add(parsePattern(key), { handler, place });
     });
+  }
+
+  /** The handler whose decorator has no pattern. */
+  get fallback(): MessageHandler | undefined {
+    return this.handlers.get(undefined);
   }
 
   find(pattern: string): MessageHandler | undefined {

@@ -37,9 +37,15 @@ export function serialize(
       ...same,
       headers: { ...metadata, ...ownHeaders, ...same.headers, ...copies },
       timestamp: typeof timestamp === 'number' ? new Date(epochMsOf(timestamp)) : timestamp,
-      deliveryMode: typeof deliveryMode === 'boolean' ? Number(deliveryMode) + 1 : deliveryMode,
+      // As in amqplib, `persistent` wins.
+      deliveryMode: same.persistent === undefined ? deliveryModeOf(deliveryMode) : undefined,
     },
   };
+}
+
+function deliveryModeOf(given: RecordOptions['deliveryMode']): number | undefined {
+  if (given === false || given === 0) return 1;
+  return given === true ? 2 : given;
 }
 
 function unwrap(packet: Packet): Packet {

@@ -4,9 +4,10 @@ import type { Driver } from '../../core/driver.js';
 import { refuse } from '../../core/schema.js';
 import { Runtime, type Plan, type RuntimeOptions } from '../../runtime/index.js';
 import { notifyDriver, transportDriver } from '../driver-override.js';
+import { withDialing, type Dialing } from './dialing.js';
 
 /** The driver is chosen at the first attempt to connect, by when a test may have put another in its place. */
-export function createRuntime(options: RuntimeOptions, owner: string): Runtime {
+export function createRuntime(options: RuntimeOptions, dialing: Dialing | undefined, owner: string): Runtime {
   const configured = options.driver ?? amqp091();
   const { name, schemes, streamsOnly } = configured;
   let chosen: Promise<Driver> | undefined;
@@ -15,7 +16,8 @@ export function createRuntime(options: RuntimeOptions, owner: string): Runtime {
     notifyDriver(runtime, driver);
     return driver;
   };
-  const connect: Driver['connect'] = async (target, events) => (await (chosen ??= choose())).connect(target, events);
+  const direct: Driver['connect'] = async (target, events) => (await (chosen ??= choose())).connect(target, events);
+  const connect = withDialing(direct, dialing ?? {}, options, schemes);
   const runtime = new Runtime(options, { name, schemes, streamsOnly, connect }, new Logger(owner));
   return runtime;
 }

@@ -1,6 +1,7 @@
 import type { MessageHandler } from '@nestjs/microservices';
 import { isObservable } from 'rxjs';
 import {
+  currentContext,
   plainFormat,
   stackOf,
   Unprocessable,
@@ -80,6 +81,8 @@ export class ServerDispatcher {
     const context = new AmqpServerContext(incoming.context, message, this.#channel, pattern);
     return this.withHooks(context, async () => {
       if (incoming.reply === undefined) return this.#runEvent(routed, context, call);
+      // The serializer may read a store that the start hook has set.
+      if (this.settings.serializer) call.settleIn = currentContext();
       const result: unknown = await handler(data, context);
       return envelope && isObservable(result) ? envelope.stream(result, call) : awaitResult(result, call);
     });

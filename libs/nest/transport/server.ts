@@ -34,6 +34,8 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
   readonly deadLetters: AmqpDeadLetters;
 
   readonly #settings: TransportSettings;
+  /** About the options. Logged at the start, since the app's logger may not be set before. */
+  readonly #warnings: string[] = [];
   readonly #name: string;
   readonly #runtime: Runtime;
   readonly #connection: AmqpConnection;
@@ -44,9 +46,9 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
   /** Opens nothing yet. Throws `CONFIG_INVALID`. */
   constructor(options: AmqpTransportOptions | undefined) {
     super();
-    this.#settings = resolveTransport(options, OWNER);
+    this.#settings = resolveTransport(options, OWNER, this.#warnings);
     this.#name = options?.name ?? `${OWNER}(${nameOf(this.#settings.queue) ?? 'temporary'})`;
-    this.#runtime = createRuntime({ ...this.#settings.runtime, name: this.#name }, OWNER);
+    this.#runtime = createRuntime({ ...this.#settings.runtime, name: this.#name }, this.#settings.dialing, OWNER);
     this.#connection = new AmqpConnection(this.#runtime);
     this.deadLetters = new AmqpDeadLetters(this.#runtime);
     this.#events.follow(this.#runtime);
@@ -88,6 +90,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     const runtime = this.#runtime;
     if (runtime.health.draining)
       throw new AmqpError('CLOSED', `${this.#name} is closed; make a new one to listen again`);
+    for (const warning of this.#warnings) runtime.env.log.warn('the options', warning);
     letRawErrorsThrough();
     this.#subscribe();
     await runtime.start(compile(runtime, OWNER));
@@ -117,9 +120,12 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     const { queue, exchange, wildcards, consuming, deserializer } = this.#settings;
     const runtime = this.#runtime;
     const explicitKeys = [consuming.routingKey ?? []].flat();
-    const routesByKey = exchange !== undefined && typeOf(exchange) !== 'fanout';
-    const bindsPatterns = routesByKey && typeOf(exchange) !== 'headers' && (wildcards ?? explicitKeys.length === 0);
-    const keys = [...explicitKeys, ...(bindsPatterns ? this.messageHandlers.keys() : [])].map(String);
+    const type = typeOf(exchange);
+    const routesByKey = exchange !== undefined && type !== 'fanout' && type !== 'headers';
+    const bindsPatterns = routesByKey && (wildcards ?? explicitKeys.length === 0);
+    // With `wildcards`, Nest binds the empty key for a handler that has no pattern.
+    const patternKeys = [...this.messageHandlers.keys()].flatMap((key) => key ?? (wildcards ? '' : []));
+    const keys = [...explicitKeys, ...(bindsPatterns ? patternKeys : [])].map(String);
 
     const explicit = explicitKeys.map(parsePattern);
     const patterns = new Patterns(this.messageHandlers, wildcards ?? exchange !== undefined, (pattern) =>
@@ -135,8 +141,10 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     const withHooks: WithHooks = (context, work) => this.#withHooks(context, work);
     const { decode, invoke } = new ServerDispatcher(this.#name, runtime, reader, withHooks, this.#settings);
 
-    const isBound = exchange !== undefined && (!routesByKey || keys.length > 0);
-    const binding = isBound ? { exchange, routingKey: routesByKey ? keys : undefined } : { routingKey: undefined };
+    // A headers exchange ignores keys, so Nest's bindings to one take every message.
+    const isBound = type === 'fanout' || keys.length > 0 || (type === 'headers' && wildcards === true);
+    const binding =
+      exchange && isBound ? { exchange, routingKey: routesByKey ? keys : undefined } : { routingKey: undefined };
     const options: SubscribeOptions = { ...consuming, queue, ...binding };
     runtime.consumers.add(exchange && !isBound ? [{ owner: OWNER, options: { exchanges: [exchange] } }] : [], [
       { name: this.#name, options, decode, invoke, method: this },

@@ -5,6 +5,7 @@ import { Unprocessable } from '../../message/unprocessable.js';
 import type { Environment } from '../../pipeline/environment.js';
 import type { Extension } from '../../pipeline/extension.js';
 import type { HandlerPlan } from '../../plan/plan.js';
+import { hasNoPayload } from '../../rpc/headers.js';
 import { Admission } from './admission.js';
 import { noteNestedRequests } from './request-depth.js';
 
@@ -17,6 +18,7 @@ export function decoding(env: Environment): Extension {
 
   function decode(_: unknown, { delivery, context }: IncomingMessage): unknown {
     checkReadable(delivery);
+    if (hasNoPayload(delivery)) return undefined;
     try {
       const payload = bodies.decode(context.body, delivery.properties);
       const transformer = transformers.forDelivery(context.queue, context.exchange);
