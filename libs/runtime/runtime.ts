@@ -5,7 +5,6 @@ import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
 import { DeadLetters } from './admin/dead-letters.js';
 import { Consumers } from './consuming/consumers.js';
-import { PROBATION_MS } from './consuming/poison-detector.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
 import { logEvents } from './events/logging.js';
 import { Stats, type PublishCounts } from './events/stats.js';
@@ -128,7 +127,6 @@ export class Runtime {
   }
 
   async consume(): Promise<void> {
-    if (this.#copier.blocked) this.#delayConsuming();
     const rescued = this.consumers.onBootstrap();
     if (this.#waits) await Promise.all([this.#boot([]), rescued]);
   }
@@ -201,18 +199,10 @@ export class Runtime {
     if (consumer === undefined) return;
     try {
       await this.#awaitConsumer(consumer);
-      await this.#checkCopying([consumer]);
+      await Promise.all([this.#checkCopying([consumer]), this.#waits && consumer.awaitRescues()]);
     } catch (error) {
       await this.consumers.revert(handler);
       throw error;
-    }
-  }
-
-  /** In an alarm no copy can save a message from the delivery limit. So a process that dies at once must take none. */
-  #delayConsuming(): void {
-    for (const consumer of this.consumers.all) {
-      void consumer.pause('alarm');
-      setTimeout(() => consumer.resume('alarm'), PROBATION_MS).unref();
     }
   }
 

@@ -38,7 +38,7 @@ export class Consumers {
     this.catalog = new Catalog(env.options, [...pipeline.topologies, ...own]);
     const createRunner = (handler: HandlerPlan, flow: FlowControl) =>
       new HandlerRunner(handler, pipeline.compose(handler, flow), copier, env);
-    this.#services = { supervisor, gate: new StartGate(), env, createRunner };
+    this.#services = { supervisor, copier, gate: new StartGate(), env, createRunner };
   }
 
   get all(): QueueConsumer[] {

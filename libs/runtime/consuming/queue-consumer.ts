@@ -5,6 +5,7 @@ import type { Environment } from '../pipeline/environment.js';
 import type { FlowControl } from '../pipeline/extension.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
+import type { Copier } from '../publishing/copier.js';
 import type { Declared } from '../topology/declarer.js';
 import type { TopologyReconciler, TopologyUser } from '../topology/reconciler.js';
 import type { Supervisor } from '../topology/supervisor.js';
@@ -12,7 +13,7 @@ import { AckBatcher } from './ack-batcher.js';
 import { ConsumerSession } from './consumer-session.js';
 import { Dispatcher } from './dispatcher.js';
 import type { HandlerRunner } from './handler-runner.js';
-import { PoisonDetector } from './poison-detector.js';
+import { PoisonDetector, PROBATION_MS } from './poison-detector.js';
 import { PrefetchController, type Controlled } from './prefetch-controller.js';
 import { explainLoss, explainRefusal, refuseSideQueues } from './receiver-errors.js';
 import type { StartGate } from './start-gate.js';
@@ -30,6 +31,7 @@ interface OpenSession {
 /** What the consumers of one connection share. */
 export interface ConsumerServices {
   readonly supervisor: Supervisor;
+  readonly copier: Copier;
   readonly gate: StartGate;
   readonly env: Environment;
   createRunner(handler: HandlerPlan, flow: FlowControl): HandlerRunner;
@@ -59,6 +61,9 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   #lastDetector: PoisonDetector | undefined;
   /** A session is being replaced, which is no fault and no pause. */
   #replacing = false;
+  /** Whether the first receiver's precautions against the delivery limit have been taken, and awaited. */
+  #prepared = false;
+  #rescued = false;
   readonly #prefetch = new PrefetchController(this);
   readonly #supervisor: Supervisor;
   /** Cancelled consumers of the same queue whose calls must end first. */
@@ -136,12 +141,10 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
 
   /** Resolves once the waiting messages that are close to the delivery limit are safe. `undefined` if there can be none. */
   awaitRescues(): Promise<void> | undefined {
-    const { id, spec } = this.plan.queue;
-    const type = spec.arguments['x-queue-type'];
-    const { declared, changes } = this.reconciler;
-    const backlog = declared?.backlogs.get(id) ?? (declared && type === 'quorum' ? Infinity : 0);
-    if (!this.wantsToOpen || backlog === 0 || (type ?? 'quorum') !== 'quorum') return undefined;
-    return changes
+    const backlog = this.#backlogAtRisk;
+    if (backlog === 0 || this.#pauses.size > 0 || this.#rescued) return undefined;
+    this.#rescued = true;
+    return this.reconciler.changes
       .until(() => this.state !== 'starting' || this.reconciler.error !== undefined, OPENING_MS)
       .then(() => this.#current?.detector.awaitRescues(Math.min(backlog, this.plan.prefetch)));
   }
@@ -215,6 +218,8 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   }
 
   async open({ connection }: Declared): Promise<void> {
+    if (!this.#prepared && this.#backlogAtRisk > 0) return this.#prepare();
+    this.#prepared = true;
     const { plan, queue } = this;
     const { exclusive, priority } = plan;
     const { prefetch } = this.#prefetch;
@@ -261,6 +266,24 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
       else if (cause.code === 'INVALID_MESSAGE') this.#haltBeforeMessage(cause, queue);
       else this.reconciler.fail(explainLoss(cause, this.label, queue, connection.open));
     });
+  }
+
+  /** How many messages were waiting in what may be a quorum queue, which counts their deliveries. */
+  get #backlogAtRisk(): number {
+    const { queue, redelivery, defaultHandler } = this.plan;
+    const type = queue.spec.arguments['x-queue-type'];
+    const { declared } = this.reconciler;
+    const copies = redelivery.requeueFrom < Infinity || defaultHandler.failure.end === 'park';
+    if (!copies || !declared?.connection.topology || (type ?? 'quorum') !== 'quorum') return 0;
+    return declared.backlogs.get(queue.id) ?? (type === 'quorum' ? Infinity : 0);
+  }
+
+  /** While no copy can leave, as in an alarm, a process that dies at once must take no message. The reconciler opens next. */
+  async #prepare(): Promise<void> {
+    this.#prepared = true;
+    if (await this.services.copier.prepare()) return;
+    void this.pause('probation');
+    setTimeout(() => this.resume('probation'), PROBATION_MS).unref();
   }
 
   #halt(error: AmqpError): void {

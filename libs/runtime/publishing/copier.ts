@@ -1,4 +1,4 @@
-import { AmqpError, wrapError } from '../../core/errors.js';
+import { AmqpError, hasCode, wrapError } from '../../core/errors.js';
 import type { CopyProperties } from '../message/copies.js';
 import { WITHOUT_SIDE_QUEUES } from '../topology/explain.js';
 import { PendingPublish } from './pending-publish.js';
@@ -10,6 +10,8 @@ const PROBE_TIMEOUT_MS = 2_000;
 
 /** Sends copies straight to a queue, through a buffer of their own, so that a full publish buffer never holds up a retry. */
 export class Copier {
+  #probing: Promise<AmqpError | undefined> | undefined;
+
   constructor(readonly buffer: PublishBuffer) {}
 
   /** Whether the broker is known to take no copy now. */
@@ -40,17 +42,29 @@ export class Copier {
       : error;
   }
 
-  /**
-   * Finds out now, rather than at the first failure, whether the user may write to the default exchange. The probe names
-   * no queue, so the broker drops it.
-   */
+  /** Opens the sender, so that a copy can leave in the tick in which its message arrives. False if none could leave now. */
+  async prepare(): Promise<boolean> {
+    let answered = false;
+    const { changes } = this.buffer;
+    const probe = this.#probe();
+    void probe.then(() => (answered = true)).then(() => changes.notify());
+    await changes.until(() => answered || this.blocked);
+    return !this.blocked && !hasCode(await probe, 'NOT_SENT', 'OUTCOME_UNKNOWN');
+  }
+
+  /** Finds out now, rather than at the first failure, whether the user may write to the default exchange. */
   async checkPermission(handlers: string): Promise<void> {
-    const error = await new Promise<AmqpError | undefined>((done) => {
-      this.buffer.send(new PendingPublish('', '', '', {}, false, true, done), PROBE_TIMEOUT_MS);
-    });
+    const error = await this.#probe();
     if (error?.code !== 'ACCESS_REFUSED') return;
     const problem = `${handlers}: can't retry or park messages: ${error.replyText ?? error.message}`;
     const fix = `Grant the user write permission on the default exchange (amq.default), or ${WITHOUT_SIDE_QUEUES}`;
     throw wrapError('ACCESS_REFUSED', `${problem}. ${fix}`, error.cause);
+  }
+
+  /** Sends a message that names no queue, so the broker drops it. Callers that overlap share one. */
+  #probe(): Promise<AmqpError | undefined> {
+    return (this.#probing ??= new Promise<AmqpError | undefined>((done) => {
+      this.buffer.send(new PendingPublish('', '', '', {}, false, true, done), PROBE_TIMEOUT_MS);
+    }).finally(() => (this.#probing = undefined)));
   }
 }

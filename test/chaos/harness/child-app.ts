@@ -1,6 +1,6 @@
 /** A consumer in a process of its own. Each event is written to a file at once, so the record survives SIGKILL. */
 import 'reflect-metadata';
-import { Injectable, Module, type OnModuleDestroy } from '@nestjs/common';
+import { Injectable, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { openSync, writeSync } from 'node:fs';
 import { setImmediate, setTimeout } from 'node:timers/promises';
@@ -29,6 +29,10 @@ export interface ChildSettings {
   poison?: number;
   /** The message whose handler never ends. */
   stuck?: number;
+  /** No handler ever ends. */
+  hangs?: boolean;
+  /** Dies as soon as its boot has ended, as when its port is taken, or this many ms after it has begun to consume. */
+  dies?: 'afterInit' | number;
   /** Where each handler publishes before it ends. */
   receipts?: string;
 }
@@ -97,7 +101,7 @@ class Consumer {
   async handle({ n }: { n: number }, { attempt }: AmqpContext) {
     note('started', n);
     if (n === settings.poison) die('poisoned', n);
-    if (n === settings.stuck) await new Promise(() => undefined);
+    if (n === settings.stuck || settings.hangs) await new Promise(() => undefined);
     await setTimeout(n % (settings.workMs ?? 3));
     if (settings.failEvery && n % settings.failEvery === 0 && attempt === 1) {
       failed.add(n);
@@ -116,10 +120,17 @@ class Consumer {
   ],
   providers: [Consumer],
 })
-class AppModule {}
+class AppModule implements OnApplicationBootstrap {
+  /** The last hook before consuming begins. */
+  onApplicationBootstrap(): void {
+    const { dies } = settings;
+    if (typeof dies === 'number') void setTimeout(dies).then(() => die('died', dies));
+  }
+}
 
 async function main(): Promise<void> {
   const app = await NestFactory.createApplicationContext(AppModule, { logger: false });
+  if (settings.dies === 'afterInit') die('died', 0);
   process.once('SIGTERM', () => note('terminated'));
   app.enableShutdownHooks(['SIGTERM']);
   app.get(AmqpConnection).status$.subscribe((status) => note('status', status));

@@ -65,6 +65,13 @@ export async function raiseAlarm(broker: PrivateBroker): Promise<() => Promise<u
   return clear;
 }
 
+/** Makes new channels look at their consumer timeout five times a second, in place of once a minute. */
+export async function checkTimeoutsOften(broker: PrivateBroker): Promise<void> {
+  const every = (ms: number) => broker.ctl('eval', `application:set_env(rabbit, channel_tick_interval, ${ms}).`);
+  afterScenario(() => every(60_000));
+  await every(200);
+}
+
 export function newLedger(retryDelaysMs = DEFAULT_RETRY_DELAYS_MS): Ledger {
   const name = `chaos${++ledgers}`;
   return new Ledger({ exchange: name, queue: name, retryDelaysMs });

@@ -1,10 +1,21 @@
 import { stat } from 'node:fs/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
+import { alwaysFails, range } from '../../support/handlers.js';
 import { until } from '../../support/wait.js';
 import { seededRandom } from '../harness/random.js';
 import { count, ms, report } from '../harness/report.js';
-import { afterScenario, briefly, newLedger, onBroker, raiseAlarm, startConsumer, theBroker } from '../harness/stage.js';
+import {
+  afterScenario,
+  briefly,
+  checkTimeoutsOften,
+  newLedger,
+  onBroker,
+  QUEUE_TYPES,
+  raiseAlarm,
+  startConsumer,
+  theBroker,
+} from '../harness/stage.js';
 
 const MIB = 1024 * 1024;
 
@@ -156,6 +167,48 @@ describe('the broker', () => {
     const accounts = await ledger.account({ url: broker.url, stop: app.stop });
     expect(accounts).toMatchObject({ parked: [], queued: [], duplicates: 0 });
     report('Memory alarm', accounts, `publishes settled after ${ms((await settled) - publishedAt)} (deadline 15 s)`);
+  });
+
+  it.each(QUEUE_TYPES)('raises a memory alarm over a backlog of which 1% fails, on a %s queue', async (type) => {
+    const [broker, ledger] = [await theBroker(), newLedger([200])];
+    const work = ({ n }, { attempt }) => n % 100 === 0 && attempt === 1 && alwaysFails();
+    const app = await startConsumer(ledger, { url: broker.url }, { type }, work);
+    const subscription = app.connection.subscription('consumer');
+    await subscription.pause();
+    await ledger.publishMany(app.publisher, 10_000);
+    const clearAlarm = await raiseAlarm(broker);
+    await subscription.resume();
+
+    // The first copy can get through, since the broker blocks a connection only once it has published.
+    await until(() => ledger.handled.length >= 9_900, 'the good messages', 60_000);
+    const { awaitingCopy } = app.connection.stats().subscriptions.consumer;
+    expect(awaitingCopy).toBeGreaterThan(90);
+    await clearAlarm();
+
+    const accounts = await ledger.account({ url: broker.url, stop: app.stop });
+    expect(accounts).toMatchObject({ parked: [], queued: [], duplicates: 0 });
+    report(
+      `Memory alarm over a backlog of which 1% fails, ${type} queue`,
+      accounts,
+      `drained, with ${awaitingCopy} held`,
+    );
+  });
+
+  it.each(QUEUE_TYPES)('has a consumer timeout that one key of retries would outlast, on a %s queue', async (type) => {
+    const [broker, ledger] = [await theBroker(), newLedger([100, 100])];
+    await checkTimeoutsOften(broker);
+    const queue = { name: ledger.route.queue, type, arguments: { 'x-consumer-timeout': 3_000 } };
+    const work = ({ n }) => n < 40 && alwaysFails();
+    const app = await startConsumer(ledger, { url: broker.url }, { queue, orderBy: () => 'one key' }, work);
+    await ledger.publishMany(app.publisher);
+    await ledger.progress(1);
+    ledger.route.retryDelaysMs = [];
+
+    const accounts = await ledger.account({ url: broker.url, stop: app.stop });
+    expect(accounts).toMatchObject({ queued: [], duplicates: 0 });
+    expect(accounts.parked.sort((a, b) => a - b)).toEqual(range(40));
+    expect(app.logs.filter(({ message }) => message.includes('stopped consuming'))).toEqual([]);
+    report(`8 s of retries for one key, consumer timeout 3 s, ${type} queue`, accounts, 'the channel stayed open');
   });
 
   it('is down during 200,000 publishes', async () => {

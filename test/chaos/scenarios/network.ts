@@ -84,8 +84,8 @@ describe('the network', () => {
     }
 
     const accounts = await ledger.account({ url, stop: app.stop });
-    expect(accounts.queued).toEqual([]);
-    report('25 cuts before any handler finishes, quorum queue', accounts, 'parked before the broker would delete them');
+    expect(accounts).toMatchObject({ parked: [], queued: [] });
+    report('25 cuts before any handler finishes, quorum queue', accounts);
   });
 
   it('goes silent both ways', async () => {

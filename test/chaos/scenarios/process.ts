@@ -76,11 +76,30 @@ describe('the consumer', () => {
     report('Consumer SIGKILL 4 times, twice between a retry copy and its ack', accounts);
   });
 
-  it.each([1, 2])('is killed by one message on a quorum queue every time, with %i replicas', async (replicas) => {
+  it.each(QUEUE_TYPES.flatMap((type) => ['just after its boot', 'in its first 50 ms'].map((when) => [when, type])))(
+    'dies %s, 60 times, on a %s queue',
+    async (when, type) => {
+      const [ledger, random] = [newLedger(), seededRandom()];
+      const { spawn, finishWith } = await withBacklog(ledger, { type });
+      for (let start = 0; start < 60; start++) {
+        const child = spawn({ hangs: true, dies: when.includes('boot') ? 'afterInit' : random.between(0, 50) });
+        expect([await child.ended(), child.details('died').length]).toEqual(['SIGKILL', 1]);
+      }
+
+      const accounts = await finishWith(spawn());
+      expect(accounts).toMatchObject({ parked: [], queued: [] });
+      report(`The process dies ${when}, 60 times, ${type} queue`, accounts);
+    },
+  );
+
+  it.each([
+    ['quorum', 1],
+    ['quorum', 2],
+    ['classic', 1],
+  ])('is killed by one message on a %s queue every time, with %i replicas', async (type, replicas) => {
     const ledger = newLedger();
     const poison = seededRandom().between(100, 1_000);
-    const { url, spawn, finishWith } = await withBacklog(ledger, { type: 'quorum' });
-
+    const { url, spawn, finishWith } = await withBacklog(ledger, { type });
     const children: Child[] = [];
     await onBroker(url, async (channel) => {
       const restartUntilParked = async () => {
@@ -98,7 +117,7 @@ describe('the consumer', () => {
     expect(accounts).toMatchObject({ parked: [poison], queued: [] });
     // The first delivery, and `maxRedeliveries` more.
     expect(crashes).toBe(11);
-    const fault = `One message kills its process, ${replicas === 1 ? 'one replica' : `${replicas} replicas`}`;
+    const fault = `One message kills its process, ${type} queue, ${replicas === 1 ? 'one replica' : `${replicas} replicas`}`;
     report(fault, accounts, `parked after ${crashes} crashes`);
   });
 });
