@@ -2,8 +2,8 @@ import { noop, Observable } from 'rxjs';
 import { inThisContext, PlainReader, type ReplyObserver, type RequestOptions, type Runtime } from '../runtime/index.js';
 import type { OptionsArgument, PayloadInputOf, ReplyOf, RpcContract } from './contract.js';
 import type { AwaitableObservable } from './results/awaitable.js';
-import type { Unobserved } from './results/reporting-promise.js';
 import { SingleResult } from './results/single-result.js';
+import type { Unobserved } from './results/unobserved.js';
 
 /** `C`, if a call by it can leave out both the payload and the options. */
 type WithoutArguments<C extends RpcContract> = C &

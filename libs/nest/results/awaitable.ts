@@ -1,6 +1,8 @@
 import {
   lastValueFrom,
   Observable,
+  tap,
+  TimeoutError,
   type Observer,
   type OperatorFunction,
   type Subscriber,
@@ -8,7 +10,8 @@ import {
   type TeardownLogic,
 } from 'rxjs';
 import { inThisContext } from '../../runtime/index.js';
-import { chain, ReportingPromise, type Unobserved } from './reporting-promise.js';
+import { chain, ReportingPromise } from './reporting-promise.js';
+import { markFailure, reportOrThrow, type Unobserved } from './unobserved.js';
 
 type Step<A, B> = OperatorFunction<A, B>;
 
@@ -50,6 +53,9 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
     return this as unknown as AwaitableObservable<T, R>;
   }
 
+  /** True until the work has succeeded or failed. */
+  abstract get pending(): boolean;
+
   abstract attach(subscriber: Observer<T>): TeardownLogic;
 
   protected abstract promise(): Promise<R>;
@@ -58,7 +64,7 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
     onValue?: ((value: R) => A | PromiseLike<A>) | null,
     onError?: ((error: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
-    return chain(this.promise(), onValue, onError, this.report);
+    return chain(this.promise(), onValue, onError);
   }
 
   catch<B = never>(onError?: ((error: unknown) => B | PromiseLike<B>) | null): Promise<R | B> {
@@ -66,7 +72,7 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
   }
 
   finally(onEnd?: (() => void) | null): Promise<R> {
-    return new ReportingPromise(this.promise().finally(onEnd), this.report);
+    return new ReportingPromise(this.promise().finally(onEnd));
   }
 
   /** RxJS throws an error that has no handler from a timer, which ends the process. */
@@ -76,12 +82,16 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
     complete?: (() => void) | null,
   ): Subscription {
     if (typeof next !== 'object' || next === null) {
-      return super.subscribe({ next: next ?? undefined, error: error ?? this.report, complete: complete ?? undefined });
+      return super.subscribe({
+        next: next ?? undefined,
+        error: error ?? reportOrThrow,
+        complete: complete ?? undefined,
+      });
     }
     if (next.error) return super.subscribe(next);
     return super.subscribe({
       next: (value) => next.next?.(value),
-      error: this.report,
+      error: reportOrThrow,
       complete: () => next.complete?.(),
     });
   }
@@ -89,7 +99,10 @@ export abstract class Awaitable<T, R> extends Observable<T> implements Promise<R
   override pipe(...operators: unknown[]): Observable<never> {
     const steps = operators as Step<unknown, unknown>[];
     const piped = steps.reduce<Observable<unknown>>((source, step) => step(source), this);
-    return new Piped(piped as Observable<never>, this.report);
+    // Giving up on a slow broker is no mistake in the user's code, and must not end the process.
+    const error = (thrown: unknown) =>
+      thrown instanceof TimeoutError && this.pending && markFailure(thrown, this.report);
+    return new Piped(tap({ error })(piped) as Observable<never>, this, this.report);
   }
 }
 
@@ -103,9 +116,14 @@ class Piped<T> extends Awaitable<T, T | undefined> {
 
   constructor(
     private readonly inner: Observable<T>,
+    private readonly origin: { readonly pending: boolean },
     report: Unobserved,
   ) {
     super(report);
+  }
+
+  get pending(): boolean {
+    return this.origin.pending;
   }
 
   attach(subscriber: Observer<T>): TeardownLogic {

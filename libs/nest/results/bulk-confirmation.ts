@@ -8,9 +8,12 @@ import {
   type PublishSource,
 } from '../../runtime/index.js';
 import { Awaitable } from './awaitable.js';
+import { markFailure } from './unobserved.js';
 
 /** Subscribers see each outcome from the moment they subscribe; after the last, the stream fails if any message did. */
 export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult> {
+  pending = true;
+
   readonly #outcomes = new Subject<PublishOutcome>();
   readonly #result: Promise<PublishAllResult>;
   #observed = false;
@@ -20,8 +23,13 @@ export class BulkConfirmation extends Awaitable<PublishOutcome, PublishAllResult
     const bulk = new BulkPublish(publisher, (outcome) => this.#outcomes.next(outcome));
     this.#result = bulk.run(source, options);
     this.#result.then(
-      () => this.#outcomes.complete(),
-      (error: unknown) => {
+      () => {
+        this.pending = false;
+        this.#outcomes.complete();
+      },
+      (error: Error) => {
+        this.pending = false;
+        markFailure(error, this.report);
         this.#observed ||= this.#outcomes.observed;
         this.#outcomes.error(error);
         setImmediate(() => this.#observed || this.report(error));

@@ -1,19 +1,15 @@
-/** Reports a failure that no one awaited or subscribed to. */
-export type Unobserved = (error: unknown) => void;
+import { reportOrThrow } from './unobserved.js';
 
 /**
- * A promise that reports its rejection instead of crashing the process, unless someone chains on and so takes it over.
+ * A promise that reports a failed publish instead of crashing the process, unless someone chains on and so takes it over.
  * `publish(…).then(log)` has no one to see a failure, and must be as harmless as a bare `publish(…)`.
  */
 export class ReportingPromise<T> implements Promise<T> {
   readonly [Symbol.toStringTag] = 'Promise';
   #takenOver = false;
 
-  constructor(
-    private readonly promise: Promise<T>,
-    private readonly report: Unobserved,
-  ) {
-    promise.catch((error: unknown) => setImmediate(() => this.#takenOver || report(error)));
+  constructor(private readonly promise: Promise<T>) {
+    promise.catch(() => setImmediate(() => this.#takenOver || this.#leaveUnhandled()));
   }
 
   then<A = T, B = never>(
@@ -21,7 +17,7 @@ export class ReportingPromise<T> implements Promise<T> {
     onError?: ((error: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
     this.#takenOver = true;
-    return chain(this.promise, onValue, onError, this.report);
+    return chain(this.promise, onValue, onError);
   }
 
   catch<B = never>(onError?: ((error: unknown) => B | PromiseLike<B>) | null): Promise<T | B> {
@@ -30,7 +26,12 @@ export class ReportingPromise<T> implements Promise<T> {
 
   finally(onEnd?: (() => void) | null): Promise<T> {
     this.#takenOver = true;
-    return new ReportingPromise(this.promise.finally(onEnd), this.report);
+    return new ReportingPromise(this.promise.finally(onEnd));
+  }
+
+  /** The user's own error becomes an unhandled rejection. */
+  #leaveUnhandled(): void {
+    void this.promise.catch(reportOrThrow);
   }
 }
 
@@ -39,8 +40,7 @@ export function chain<T, A, B>(
   promise: Promise<T>,
   onValue: ((value: T) => A | PromiseLike<A>) | null | undefined,
   onError: ((error: unknown) => B | PromiseLike<B>) | null | undefined,
-  report: Unobserved,
 ): Promise<A | B> {
   const next = promise.then(onValue, onError);
-  return onError ? next : new ReportingPromise(next, report);
+  return onError ? next : new ReportingPromise(next);
 }

@@ -1,5 +1,6 @@
 import type { Observer, TeardownLogic } from 'rxjs';
 import { Awaitable } from './awaitable.js';
+import { markFailure } from './unobserved.js';
 
 /** One value or one error, kept for late subscribers too. It makes a promise only if it is awaited. */
 export class SingleResult<T> extends Awaitable<T, T> {
@@ -11,6 +12,10 @@ export class SingleResult<T> extends Awaitable<T, T> {
   #resolve: ((value: T) => void) | undefined;
   #reject: ((error: unknown) => void) | undefined;
 
+  get pending(): boolean {
+    return this.#state === 'pending';
+  }
+
   resolve(value: T): void {
     this.#state = 'resolved';
     this.#outcome = value;
@@ -21,6 +26,7 @@ export class SingleResult<T> extends Awaitable<T, T> {
   reject(error: Error): void {
     this.#state = 'rejected';
     this.#outcome = error;
+    markFailure(error, this.report);
     this.#reject?.(error);
     this.#tellSubscribers();
     // A failure can come before the call that made this object has even returned.
