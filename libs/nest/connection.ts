@@ -7,14 +7,13 @@ import {
   type BatchOptions,
   type ConnectionStats,
   type ConnectionStatus,
-  type Invoke,
   type Runtime,
   type SubscribeOptions,
   type SubscriptionState,
 } from '../runtime/index.js';
 import type { ContextOf, MessageContract, PayloadOf } from './contract.js';
 import { readArguments, type ContractOptions } from './discovery/arguments.js';
-import { awaitResult } from './discovery/results.js';
+import { functionInvoker } from './discovery/function-invoker.js';
 import { DEFAULT_CONNECTION } from './options.js';
 import { observeStatus } from './status.js';
 
@@ -98,7 +97,7 @@ export class AmqpConnection {
       throw invalidConfig(`${subject}: connection is '${options.connection}', but this one is '${this.name}'`);
     }
     const name = options.name ?? `subscription#${++this.#unnamed}`;
-    const invoke: Invoke = (call) => awaitResult(method(call.payload, call.context), call);
+    const invoke = functionInvoker(name, method, options, this.#runtime.env.log);
     await this.#runtime.subscribe({ name, options, method, invoke, contract });
     return this.#handleOf(name);
   }

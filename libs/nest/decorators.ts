@@ -2,8 +2,10 @@ import type { Observable } from 'rxjs';
 import type { BatchOptions, RpcOptions, SubscribeOptions } from '../runtime/index.js';
 import type { ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contract.js';
 import type { ContractOptions } from './discovery/arguments.js';
+import { HANDLER_METADATA, recordVersions, storedMethodOf } from './discovery/methods.js';
+import { watchDecorators, watchDescriptor } from './discovery/wrappers.js';
 
-export const HANDLER_METADATA = 'nestjs-amqp-kit:handlers';
+watchDecorators();
 
 export interface HandlerMetadata {
   readonly kind: 'subscribe' | 'rpc';
@@ -54,13 +56,17 @@ export function AmqpRpc(...args: unknown[]): MethodDecorator {
 
 /** The metadata goes on the class rather than on the function, which another decorator may replace with a wrapper. */
 function mark(entry: HandlerMetadata): MethodDecorator {
-  return (target, method) => {
-    if (typeof target === 'function' || typeof method !== 'string') {
+  watchDecorators();
+  return (target, method, descriptor: PropertyDescriptor | undefined) => {
+    if (typeof target === 'function' || typeof method !== 'string' || !(descriptor || method in target)) {
       throw new TypeError(
         `An AMQP handler must be an instance method with a string name, and ${String(method)} is not`,
       );
     }
     const below = (Reflect.getOwnMetadata(HANDLER_METADATA, target, method) as HandlerMetadata[] | undefined) ?? [];
     Reflect.defineMetadata(HANDLER_METADATA, [entry, ...below], target, method);
+    // Until all decorators have been applied, the prototype holds the method as it was written.
+    recordVersions(target, method, storedMethodOf(target, method), descriptor?.value);
+    if (descriptor) watchDescriptor(target, method, descriptor);
   };
 }

@@ -24,6 +24,7 @@ export class Registry implements TransportHost {
   /** The runtimes of transport strategies, which connect by themselves, with their names. */
   readonly #transports = new Map<Runtime, string>();
   #consuming = false;
+  #registrar: Registrar | undefined;
 
   constructor(
     private readonly modules: ModulesContainer,
@@ -76,7 +77,10 @@ export class Registry implements TransportHost {
 
   consume(): Promise<void> {
     this.#consuming = true;
-    return this.#closingOnFailure(() => this.#each((runtime) => runtime.consume()));
+    return this.#closingOnFailure(() => {
+      this.#registrar?.onBootstrap();
+      return this.#each((runtime) => runtime.consume());
+    });
   }
 
   drain(): Promise<void> {
@@ -90,7 +94,8 @@ export class Registry implements TransportHost {
   #compile(): Map<Runtime, Plan> {
     const problems: string[] = [];
     this.#handOverFeatures(problems);
-    new Registrar(this.#runtimes, this.moduleRef, problems).register(findHandlerMethods(this.modules));
+    this.#registrar = new Registrar(this.#runtimes, this.moduleRef, problems);
+    this.#registrar.register(findHandlerMethods(this.modules));
     const plans = [...this.#runtimes.values()].map(
       (runtime) => [runtime, runtime.consumers.compile(problems)] as const,
     );

@@ -1,6 +1,7 @@
 import { Controller, Inject, Injectable, Scope, UseGuards } from '@nestjs/common';
-import { APP_GUARD, APP_PIPE, ContextIdFactory, REQUEST } from '@nestjs/core';
+import { APP_FILTER, APP_GUARD, APP_PIPE, ContextIdFactory, REQUEST } from '@nestjs/core';
 import { AmqpSubscribe } from 'nestjs-amqp-kit';
+import { of } from 'rxjs';
 import { NO_RETRIES, startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
 import { inbox } from '../support/inbox.js';
@@ -116,6 +117,57 @@ describeBroker('injection scopes', () => {
       }
     }
     expect(await deliver({ providers: [Orders, Prices] }, [9, 2], {}, 1)).toEqual([2]);
+  });
+
+  describe('a transient guard that is only whole once its constructor has run', () => {
+    @Injectable({ scope: Scope.TRANSIENT })
+    class LimitGuard {
+      constructor(private readonly prices: Prices) {}
+      canActivate = (host) => host.switchToRpc().getData() <= this.prices.limit;
+    }
+    const orders = (...guards) => {
+      @Controller()
+      @UseGuards(...guards)
+      class Orders {
+        @AmqpSubscribe({ queue, concurrency: 1 }) on(payload) {
+          got.add(payload);
+        }
+      }
+      return Orders;
+    };
+    const global = { provide: APP_GUARD, useClass: LimitGuard };
+    const scopedPipe = { provide: APP_PIPE, useFactory: () => ({ transform: (value) => value }), scope: Scope.REQUEST };
+
+    it.each([
+      ['as a global one, on a provider', () => ({ providers: [orders(), global, Prices] })],
+      ['as a global one, on a controller', () => ({ controllers: [orders()], providers: [global, Prices] })],
+      ['on a controller', () => ({ controllers: [orders(LimitGuard)], providers: [Prices] })],
+      ['beside a request-scoped global pipe', () => ({ providers: [orders(LimitGuard), scopedPipe, Prices] })],
+    ])('runs %s', async (_, metadata) => {
+      expect(await deliver(metadata(), [9, 2], { globalEnhancers: ['pipes', 'guards'] }, 1)).toEqual([2]);
+    });
+
+    it('is refused on a value provider, even if Nest has made it for another class', async () => {
+      @UseGuards(LimitGuard)
+      class Other {}
+      const providers = [Other, Prices, { provide: 'orders', useValue: new (orders(LimitGuard))() }];
+      await expect(deliver({ providers }, [])).rejects.toThrow('Orders.on: Nest has not made LimitGuard');
+    });
+  });
+
+  it('runs a durable global filter', async () => {
+    const tree = ContextIdFactory.create();
+    ContextIdFactory.apply({ attach: (contextId) => (info) => (info.isTreeDurable ? tree : contextId) });
+    class Notes {
+      catch = (error) => of(got.add(error.message));
+    }
+    class Orders {
+      @AmqpSubscribe({ queue }) on() {
+        throw new Error('no');
+      }
+    }
+    const providers = [Orders, { provide: APP_FILTER, useClass: Notes, scope: Scope.REQUEST, durable: true }];
+    expect(await deliver({ providers }, [1], { globalEnhancers: ['filters'] })).toEqual(['no']);
   });
 
   it('keeps one durable provider for each tenant', async () => {

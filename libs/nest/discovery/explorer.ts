@@ -1,6 +1,7 @@
-import { MetadataScanner } from '@nestjs/core';
-import { HANDLER_METADATA, type HandlerMetadata } from '../decorators.js';
+import type { HandlerMetadata } from '../decorators.js';
 import type { NestModule, Wrapper } from '../internals/types.js';
+import { shareMetadata } from './metadata.js';
+import { HANDLER_METADATA, handlerNamesOf } from './methods.js';
 
 /** A decorated method of a provider or controller. */
 export interface HandlerMethod {
@@ -14,7 +15,6 @@ export interface HandlerMethod {
 }
 
 export function findHandlerMethods(modules: { values(): Iterable<NestModule> }): HandlerMethod[] {
-  const scanner = new MetadataScanner();
   const wrappers = [...modules.values()].flatMap((module) => [
     ...module.providers.values(),
     ...module.controllers.values(),
@@ -27,11 +27,15 @@ export function findHandlerMethods(modules: { values(): Iterable<NestModule> }):
     const host = hostOf(wrapper);
     if (host === undefined || seen.has(host)) return [];
     seen.add(host);
-    return scanner.getAllMethodNames(Object.getPrototypeOf(host) as object | null).flatMap((methodName) => {
-      const decorators = Reflect.getMetadata(HANDLER_METADATA, host, methodName) as HandlerMetadata[] | undefined;
-      return decorators
-        ? [{ wrapper, host, methodName, label: `${host.constructor.name}.${methodName}`, decorators }]
-        : [];
+    const prototype = Object.getPrototypeOf(host) as object | null;
+    const names = handlerNamesOf(prototype);
+    const { metatype } = wrapper;
+    if (names.length > 0 && metatype && metatype.prototype === prototype) {
+      shareMetadata([host.constructor, metatype]);
+    }
+    return names.map((methodName) => {
+      const decorators = Reflect.getMetadata(HANDLER_METADATA, host, methodName) as HandlerMetadata[];
+      return { wrapper, host, methodName, label: `${host.constructor.name}.${methodName}`, decorators };
     });
   });
 }

@@ -17,10 +17,12 @@ import { asNestException, FilterResponse } from '../exceptions.js';
 import type { ContainerView } from '../internals/container.js';
 import { Enhancers, type Chain } from '../internals/enhancers.js';
 import { localEnhancersOf } from '../internals/local-enhancers.js';
+import { PAYLOAD } from '../internals/metadata-keys.js';
 import { parkReasonOf, withParkReason } from '../parking-rules.js';
 import type { HandlerMethod } from './explorer.js';
 import { methodOf } from './methods.js';
-import { arePlain, PAYLOAD, typeOf, type Parameter, type Parameters } from './parameters.js';
+import { warnOfNack, type CheckResult } from './nack.js';
+import { arePlain, typeOf, type Parameter, type Parameters } from './parameters.js';
 import { awaitResult } from './results.js';
 
 /** How one decorator uses its method. */
@@ -31,22 +33,50 @@ export interface Usage {
   readonly contract: Contract | undefined;
 }
 
+/** A decorated method as the runtime calls it. */
+export interface Invoker extends Pick<HandlerSource, 'invoke' | 'parsesPayload'> {
+  /** Reads the enhancers again, since a lifecycle hook may have added some. */
+  readonly refresh: () => void;
+}
+
 /** Calls the method directly if no enhancer applies to it, and else through Nest. */
-export function createInvoke(
+export function createInvoker(
   handler: HandlerMethod,
   parameters: Parameters,
   usage: Usage,
   view: ContainerView,
   log: Log,
-): Pick<HandlerSource, 'invoke' | 'parsesPayload'> {
-  const { host, methodName, wrapper } = handler;
-  const scoped = view.isScoped(wrapper);
-  if (!scoped && !view.hasGlobals && localEnhancersOf(handler, parameters).length === 0 && arePlain(parameters)) {
-    // Looked up for each call, so that a spy or a tracing wrapper put there later is seen.
-    return { invoke: (call) => awaitResult(methodOf(host, methodName).call(host, call.payload, call.context), call) };
+): Invoker {
+  const { host, methodName, wrapper, label } = handler;
+  const check = warnOfNack(label, log);
+  const needsNest = () =>
+    view.isScoped(wrapper) ||
+    view.globals.anyRun ||
+    localEnhancersOf(handler, parameters).length > 0 ||
+    !arePlain(parameters);
+  const parsesPayload = needsNest();
+  function throughNest(): Invoke | undefined {
+    if (!needsNest()) return undefined;
+    const invoker = new EnhancedInvoker(handler, parameters, { ...usage, parsesPayload, check }, view, log);
+    return view.isScoped(wrapper) ? (call) => invoker.inScope(call) : invoker.forStaticHost();
   }
-  const invoker = new EnhancedInvoker(handler, parameters, usage, view, log);
-  return { invoke: scoped ? (call) => invoker.inScope(call) : invoker.forStaticHost(), parsesPayload: true };
+
+  let enhanced = throughNest();
+  return {
+    // The method is looked up for each call, so that a spy or a tracing wrapper put there later is seen.
+    invoke: (call) =>
+      enhanced
+        ? enhanced(call)
+        : awaitResult(methodOf(host, methodName).call(host, call.payload, call.context), call, check),
+    parsesPayload,
+    refresh: () => void (enhanced = throughNest()),
+  };
+}
+
+interface EnhancedUsage extends Usage {
+  /** False if the runtime has checked the payload against the contract already. */
+  readonly parsesPayload: boolean;
+  readonly check: CheckResult;
 }
 
 /** Runs a handler through its guards, interceptors, pipes and filters. */
@@ -59,16 +89,16 @@ class EnhancedInvoker {
   constructor(
     private readonly handler: HandlerMethod,
     parameters: Parameters,
-    private readonly usage: Usage,
+    private readonly usage: EnhancedUsage,
     private readonly view: ContainerView,
     private readonly log: Log,
   ) {
     const decorated = Object.entries(parameters).find(([key]) => typeOf(key) === PAYLOAD);
     this.#payloadParameter = decorated?.[1] ?? { index: 0, pipes: [] };
-    const { batch, contract } = usage;
+    const { batch, contract, parsesPayload } = usage;
     this.#enhancers = new Enhancers(view, handler, parameters, {
       pipesPayload: batch === undefined,
-      readPayload: contract && !batch ? (payload) => parseForNest(contract, payload) : undefined,
+      readPayload: contract && parsesPayload && !batch ? (payload) => parseForNest(contract, payload) : undefined,
       hasSchema: contract !== undefined,
       onError: (error, source) => {
         const reason = parkReasonOf(error, source);
@@ -77,9 +107,15 @@ class EnhancedInvoker {
     });
   }
 
+  /** Nest's chain holds on to the method, so it is made again when a spy or a wrapper has taken the method's place. */
   forStaticHost(): Invoke {
-    const chain = this.#enhancers.chainFor(this.handler.host);
-    return (call) => this.#enter(chain, call);
+    const { host, methodName } = this.handler;
+    const prepare = () => ({ method: methodOf(host, methodName), chain: this.#enhancers.chainFor({ host }) });
+    let prepared = prepare();
+    return (call) => {
+      if (methodOf(host, methodName) !== prepared.method) prepared = prepare();
+      return this.#enter(prepared.chain, call);
+    };
   }
 
   async inScope(call: HandlerCall): Promise<unknown> {
@@ -88,8 +124,8 @@ class EnhancedInvoker {
     const pattern = (Array.isArray(context) ? context[0] : context).routingKey;
     const getters = { getPattern: () => pattern, getData: () => payload, getContext: () => context };
     const request = { pattern, data: payload, context, ...getters };
-    const { contextId, instance } = await this.view.enter(this.handler.wrapper, request);
-    return this.#enter(this.#enhancers.chainFor(instance, contextId), call);
+    const instances = await this.view.enter(this.handler.wrapper, request);
+    return this.#enter(this.#enhancers.chainFor(instances), call);
   }
 
   #enter(chain: Chain, call: HandlerCall): unknown {
@@ -99,7 +135,8 @@ class EnhancedInvoker {
   async #run(chain: Chain, call: HandlerCall): Promise<unknown> {
     try {
       const result = await chain.call(call.payload, call.context);
-      return isObservable(result) ? await awaitResult(result, call) : result;
+      const value = awaitResult(result, call, this.usage.check);
+      return isObservable(result) ? await value : value;
     } catch (error) {
       return this.#filter(chain, error, call);
     }
@@ -128,7 +165,7 @@ class EnhancedInvoker {
     try {
       const answer = await chain.filter(error, payload, context);
       if (answer !== undefined && answer !== null) {
-        const result = await awaitResult(answer, call);
+        const result = await awaitResult(answer, call, this.usage.check);
         // Needed with manual acks, since the handler threw before it could ack.
         if (!this.usage.answers) for (const handled of [context].flat()) handled.ack();
         return result;

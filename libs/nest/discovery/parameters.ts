@@ -1,12 +1,8 @@
 /** Works out what each parameter of a handler receives. */
 import type { PipeTransform, Type } from '@nestjs/common';
 import { AmqpContext } from '../../runtime/index.js';
+import { CONTEXT, PARAMETERS_METADATA, PAYLOAD } from '../internals/metadata-keys.js';
 import type { HandlerMethod } from './explorer.js';
-
-/** Where Nest keeps parameter decorators, and its numbers for `@Payload()` and `@Ctx()`. */
-const NEST_PARAMETERS = '__routeArguments__';
-export const PAYLOAD = 3;
-export const CONTEXT = 6;
 
 export interface Parameter {
   readonly index: number;
@@ -14,6 +10,8 @@ export interface Parameter {
   readonly pipes: readonly (PipeTransform | Type<PipeTransform>)[];
   /** A custom decorator's. */
   readonly factory?: unknown;
+  /** From `@Payload({ schema })`, in Nest 12. */
+  readonly schema?: unknown;
 }
 
 /** In Nest's form: keyed `<type>:<index>`. */
@@ -35,7 +33,7 @@ export function parameterTypesOf({ host, methodName }: HandlerMethod): unknown[]
 export function parametersOf(handler: HandlerMethod, problems: string[]): Parameters {
   const { host, methodName, label } = handler;
   const parameters = {
-    ...(Reflect.getMetadata(NEST_PARAMETERS, host.constructor, methodName) as Parameters | undefined),
+    ...(Reflect.getMetadata(PARAMETERS_METADATA, host.constructor, methodName) as Parameters | undefined),
   };
   const types = parameterTypesOf(handler);
   const taken = new Set(Object.values(parameters).map(({ index }) => index));

@@ -15,11 +15,12 @@ import { disclose } from '../exceptions.js';
 import { ContainerView } from '../internals/container.js';
 import { watchLazyModules } from '../internals/lazy-modules.js';
 import { checkLocalEnhancers } from '../internals/local-enhancers.js';
+import { checkMetadataKeys, PAYLOAD } from '../internals/metadata-keys.js';
 import { DEFAULT_CONNECTION, ENHANCER_KINDS, type AmqpModuleOptions } from '../options.js';
 import { readArguments } from './arguments.js';
 import { findHandlerMethods, type HandlerMethod } from './explorer.js';
-import { createInvoke } from './invoker.js';
-import { parametersOf, PAYLOAD, typeOf, type Parameters } from './parameters.js';
+import { createInvoker, type Invoker } from './invoker.js';
+import { parametersOf, typeOf, type Parameters } from './parameters.js';
 import { checkValidation } from './validation.js';
 
 const REPLY_FORMAT = plainFormat(disclose);
@@ -29,17 +30,22 @@ interface Connection {
   readonly view: ContainerView;
 }
 
+type Refresh = (problems: string[]) => void;
+
 /** Hands discovered methods to the runtimes of their connections: at boot, and as modules are loaded lazily. */
 export class Registrar {
   readonly #connections = new Map<string, Connection>();
   /** The providers and instances whose handlers are registered. */
   readonly #known = new WeakSet<object>();
+  /** For each handler found before the bootstrap, what reads and checks its enhancers again. */
+  #refreshes: Refresh[] | undefined = [];
 
   constructor(
     runtimes: ReadonlyMap<string, Runtime>,
     private readonly moduleRef: ModuleRef,
     private readonly problems: string[],
   ) {
+    checkMetadataKeys();
     for (const [name, runtime] of runtimes) {
       this.#connections.set(name, { runtime, view: new ContainerView(moduleRef, globalKindsOf(runtime)) });
     }
@@ -52,6 +58,14 @@ export class Registrar {
     }
     for (const owner of ownersOf(methods)) this.#known.add(owner);
     watchLazyModules(this.moduleRef, (modules) => this.#registerLate(findHandlerMethods(modules)));
+  }
+
+  /** The other modules' hooks have run, and may have added enhancers. Throws `CONFIG_INVALID` if Nest would skip one. */
+  onBootstrap(): void {
+    const problems: string[] = [];
+    for (const refresh of this.#refreshes ?? []) refresh(problems);
+    this.#refreshes = undefined;
+    refuse(INVALID_SETUP, problems);
   }
 
   /** Resolves once the new handlers consume. If one can't, none stays, and the next load of their module tries again. */
@@ -89,7 +103,14 @@ export class Registrar {
         }
         const sources = all.get(connection) ?? [];
         const name = declared.options.name ?? freeName(method.label, connection.runtime, sources);
-        sources.push(sourceOf(name, method, parameters, declared, connection, problems));
+        const { refresh, ...source } = sourceOf(name, method, parameters, declared, connection, problems);
+        this.#refreshes?.push((later) => {
+          // Not known if the load of its lazy module has failed.
+          if (!this.#known.has(method.wrapper)) return;
+          checkLocalEnhancers(method, parameters, later);
+          refresh();
+        });
+        sources.push(source);
         all.set(connection, sources);
       }
     }
@@ -129,14 +150,20 @@ function sourceOf(
   { options, contract, answers }: Declaration,
   { runtime, view }: Connection,
   problems: string[],
-): HandlerSource {
+): HandlerSource & Invoker {
   const batch = runtime.env.options.subscriptions?.[name]?.batch ?? options.batch;
   if (batch && Object.entries(parameters).some(([key, { data }]) => typeOf(key) === PAYLOAD && data !== undefined)) {
     problems.push(`${name}: a batch is an array, so @Payload() can't pick a field of it`);
   }
   const usage = { batch: batch && { type: options.batch?.type, ...batch }, answers, contract };
   checkValidation(method, parameters, usage, view, runtime.env.log, problems);
-  const source = { name, options, method, contract, ...createInvoke(method, parameters, usage, view, runtime.env.log) };
+  const source = {
+    name,
+    options,
+    method,
+    contract,
+    ...createInvoker(method, parameters, usage, view, runtime.env.log),
+  };
   if (!answers) return source;
   return { ...source, openReply: (request) => runtime.rpcServer.openReply(name, request, REPLY_FORMAT) };
 }
@@ -155,9 +182,9 @@ function globalKindsOf(runtime: Runtime) {
 }
 
 function noteLeftOut(runtime: Runtime, view: ContainerView): void {
-  const leftOut = ENHANCER_KINDS.filter((kind) => !globalKindsOf(runtime).includes(kind))
-    .filter((kind) => view.globalNames(kind).length > 0)
-    .map((kind) => `${kind} (${view.globalNames(kind).join(', ')})`);
+  const leftOut = ENHANCER_KINDS.map((kind) => [kind, view.globals.leftOut(kind)] as const)
+    .filter(([, names]) => names.length > 0)
+    .map(([kind, names]) => `${kind} (${names.join(', ')})`);
   if (leftOut.length === 0) return;
   const note = `These global enhancers don't run on AMQP handlers: ${leftOut.join(', ')}. See globalEnhancers`;
   runtime.env.log.info('enhancers', note);

@@ -1,18 +1,25 @@
 /** Waits for whatever a handler returns. */
 import { isObservable, type Observable } from 'rxjs';
 import { isThenable, type HandlerCall } from '../../runtime/index.js';
+import type { CheckResult } from './nack.js';
 
 /**
  * Returns a plain value as it is. An Observable, also one inside a promise, is subscribed to, and becomes a promise of its
  * last value. If the call has `emit`, the Observable's values go there instead.
  */
-export function awaitResult(result: unknown, call: HandlerCall): unknown {
+export function awaitResult(result: unknown, call: HandlerCall, check?: CheckResult): unknown {
   if (typeof result !== 'object' || result === null) return result;
-  if (isThenable(result)) return result.then((value) => (isObservable(value) ? subscribeTo(value, call) : value));
-  return isObservable(result) ? subscribeTo(result, call) : result;
+  if (isThenable(result)) return result.then((value) => awaitResult(value, call, check));
+  if (isObservable(result)) return subscribeTo(result, call, check);
+  check?.(result);
+  return result;
 }
 
-function subscribeTo(source: Observable<unknown>, { context, emit }: HandlerCall): Promise<unknown> {
+function subscribeTo(
+  source: Observable<unknown>,
+  { context, emit }: HandlerCall,
+  check?: CheckResult,
+): Promise<unknown> {
   return new Promise((resolve, reject) => {
     let last: unknown;
     let over = false;
@@ -24,6 +31,7 @@ function subscribeTo(source: Observable<unknown>, { context, emit }: HandlerCall
     const subscription = source.subscribe({
       next: (value) => {
         try {
+          if (typeof value === 'object' && value !== null) check?.(value);
           if (emit === undefined) last = value;
           else if (!over) emit(value);
         } catch (error) {

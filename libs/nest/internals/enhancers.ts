@@ -2,8 +2,9 @@ import type { ArgumentMetadata, ArgumentsHost, PipeTransform } from '@nestjs/com
 import { ExternalContextCreator, type ContextId } from '@nestjs/core';
 import type { HandlerMethod } from '../discovery/explorer.js';
 import { decoratedMethodOf, type Method } from '../discovery/methods.js';
-import { CONTEXT, parameterValues, PAYLOAD, type Parameter, type Parameters } from '../discovery/parameters.js';
-import type { ContainerView } from './container.js';
+import { parameterValues, type Parameter, type Parameters } from '../discovery/parameters.js';
+import type { ContainerView, Instances } from './container.js';
+import { CONTEXT, PAYLOAD } from './metadata-keys.js';
 import { withMembers } from './types.js';
 
 const OWN_PARAMETERS = 'nestjs-amqp-kit:parameters';
@@ -57,7 +58,7 @@ export class Enhancers {
   readonly #module: string;
 
   constructor(
-    view: ContainerView,
+    private readonly view: ContainerView,
     private readonly handler: HandlerMethod,
     parameters: Parameters,
     hooks: EnhancerHooks,
@@ -104,8 +105,7 @@ export class Enhancers {
     };
   }
 
-  /** Without `contextId`, for the static instance. */
-  chainFor(instance: object, contextId?: ContextId): Chain {
+  chainFor({ host: instance, contextId, globals }: Instances): Chain {
     const { methodName, wrapper } = this.handler;
     const creator = this.#creator;
     const method = decoratedMethodOf(instance, methodName);
@@ -113,16 +113,19 @@ export class Enhancers {
     // Filters are left to the caller: Nest's own step logs every error, and takes a filter's empty promise for success.
     const flags = { guards: true, interceptors: true, filters: false };
     const target = [instance, method, methodName] as const;
+    const withGlobals = <T>(create: () => T): T => this.view.globals.lend(globals, create);
+    const lookUp = <T>(lookup: Lookup<T>): T =>
+      withGlobals(() => lookup.create(instance, method, this.#module, ...scope));
     return {
-      call: creator.create(...target, OWN_PARAMETERS, parameterValues, ...scope, flags, CONTEXT_TYPE),
+      call: withGlobals(() =>
+        creator.create(...target, OWN_PARAMETERS, parameterValues, ...scope, flags, CONTEXT_TYPE),
+      ),
       filter: (error, payload, context) => {
         const host = creator.contextUtils.getContextFactory(CONTEXT_TYPE, instance, method)([payload, context]);
-        return creator.filtersContextCreator
-          .create(instance, method, this.#module, ...scope)
-          .invokeCustomFilters(error, host);
+        return lookUp(creator.filtersContextCreator).invokeCustomFilters(error, host);
       },
       pipesOf: ({ pipes }) => [
-        ...creator.pipesContextCreator.create(instance, method, this.#module, ...scope),
+        ...lookUp(creator.pipesContextCreator),
         ...creator.pipesContextCreator.createConcreteContext(pipes, ...scope),
       ],
     };

@@ -1,11 +1,10 @@
 import type { HandlerMethod } from '../discovery/explorer.js';
 import { decoratedMethodOf } from '../discovery/methods.js';
 import type { Parameter, Parameters } from '../discovery/parameters.js';
+import { isSingleton } from './container.js';
+import { ENHANCER_METADATA, PIPES_METADATA } from './metadata-keys.js';
 
-const PIPES_METADATA = '__pipes__';
-const ENHANCER_METADATA = ['__guards__', '__interceptors__', PIPES_METADATA, '__exceptionFilters__'];
-
-function declaredOn({ host, methodName }: HandlerMethod, key: string): unknown[] {
+function declaredOn({ host, methodName }: HandlerMethod, key: unknown): unknown[] {
   const targets = [host.constructor, decoratedMethodOf(host, methodName)];
   return targets.flatMap((target) => (Reflect.getMetadata(key, target) as unknown[] | undefined) ?? []);
 }
@@ -29,10 +28,11 @@ export function checkLocalEnhancers(handler: HandlerMethod, parameters: Paramete
   for (const enhancer of localEnhancersOf(handler, parameters)) {
     if (typeof enhancer !== 'function') continue;
     const made = wrapper.host?.injectables.get(enhancer);
-    if (made && (made.isDependencyTreeStatic() || wrapper.getEnhancersMetadata()?.includes(made))) continue;
+    if (made && (isSingleton(made) || wrapper.getEnhancersMetadata()?.includes(made))) continue;
     problems.push(
-      `${label}: Nest has not made ${enhancer.name} and would skip it, as it does on a factory or value provider and ` +
-        `on an overridden method. Provide the class itself and decorate its own method, or pass an instance`,
+      `${label}: Nest has not made ${enhancer.name} and would skip it, as it does on a factory or value provider, on an ` +
+        `overridden or replaced method, and when it is added in a hook. Provide the class itself and decorate its own method, ` +
+        `or pass an instance`,
     );
   }
 }

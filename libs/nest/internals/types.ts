@@ -3,7 +3,7 @@
  * that lacks one fails loudly instead of silently skipping a guard, and each is tested on every supported major.
  */
 import type { ModulesContainer } from '@nestjs/core';
-import { unsupported } from '../../core/errors.js';
+import { unsupported, type AmqpError } from '../../core/errors.js';
 
 export type NestModule = NonNullable<ReturnType<ModulesContainer['get']>>;
 export type Wrapper = NonNullable<ReturnType<NestModule['providers']['get']>>;
@@ -12,5 +12,9 @@ export type Wrapper = NonNullable<ReturnType<NestModule['providers']['get']>>;
 export function withMembers<T>(target: unknown, owner: string, members: readonly (keyof T & string)[]): T {
   const missing = members.filter((member) => (target as T | undefined)?.[member] === undefined);
   if (missing.length === 0) return target as T;
-  throw unsupported(`This version of Nest has no ${owner}.${missing[0]}. nestjs-amqp-kit supports Nest 11 and 12`);
+  throw unknownNest(`has no ${owner}.${missing[0]}`);
+}
+
+export function unknownNest(difference: string): AmqpError {
+  return unsupported(`This version of Nest ${difference}. nestjs-amqp-kit supports Nest 11 and 12`);
 }

@@ -10,6 +10,7 @@ import {
 } from '../../runtime/index.js';
 import { AmqpConnection } from '../connection.js';
 import { AmqpDeadLetters } from '../dead-letters.js';
+import { checkPatternHandlers } from '../internals/pattern-handlers.js';
 import { letRawErrorsThrough } from '../internals/rpc-errors.js';
 import { SET_HOST, type TransportHost } from '../transport-host.js';
 import type { AmqpServerContext } from './context.js';
@@ -91,6 +92,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     if (runtime.health.draining)
       throw new AmqpError('CLOSED', `${this.#name} is closed; make a new one to listen again`);
     for (const warning of this.#warnings) runtime.env.log.warn('the options', warning);
+    checkPatternHandlers(this.messageHandlers.values());
     letRawErrorsThrough();
     this.#subscribe();
     await runtime.start(compile(runtime, OWNER));
