@@ -1,16 +1,31 @@
-import type { FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
-import { array, object, oneOf, optional, text } from '../core/schema.js';
+import type {
+  CanActivate,
+  ExceptionFilter,
+  FactoryProvider,
+  ModuleMetadata,
+  NestInterceptor,
+  PipeTransform,
+  Type,
+} from '@nestjs/common';
+import { array, convert, object, optional, text } from '../core/schema.js';
 import { runtimeShape, topologyShape, type RuntimeOptions, type TopologyOptions } from '../runtime/index.js';
 
 export const DEFAULT_CONNECTION = 'default';
 
 export const ENHANCER_KINDS = ['pipes', 'guards', 'interceptors', 'filters'] as const;
 export type EnhancerKind = (typeof ENHANCER_KINDS)[number];
+/** The class of a pipe, a guard, an interceptor or an exception filter. */
+export type EnhancerClass = abstract new (
+  ...args: never[]
+) => PipeTransform | CanActivate | NestInterceptor | ExceptionFilter;
 
 /** For `AmqpModule.forRoot`. They are checked at boot: an unknown key or a wrong value is `CONFIG_INVALID`. */
 export interface AmqpModuleOptions extends RuntimeOptions {
-  /** Which global enhancers run on handlers. Default: `['pipes']`, since the others are mostly written for HTTP. Local ones always run. */
-  globalEnhancers?: readonly EnhancerKind[];
+  /**
+   * Which global enhancers run on handlers: whole kinds, and single ones by their class, as in `['pipes', TenantGuard]`.
+   * Default: `['pipes']`, since the others are mostly written for HTTP. Local ones always run.
+   */
+  globalEnhancers?: readonly (EnhancerKind | EnhancerClass)[];
 }
 
 /** A provider that makes the options, for `useClass` or `useExisting`. */
@@ -39,8 +54,14 @@ export interface AmqpFeatureOptions extends TopologyOptions {
   connection?: string;
 }
 
+const globalEnhancer = convert(`one of ${ENHANCER_KINDS.map((kind) => `'${kind}'`).join(', ')}, or a class`, (value) =>
+  typeof value === 'function' && value.prototype
+    ? (value as EnhancerClass)
+    : ENHANCER_KINDS.find((kind) => kind === value),
+);
+
 export const moduleOptions = object<AmqpModuleOptions>(
-  { ...runtimeShape, globalEnhancers: optional(array(oneOf(...ENHANCER_KINDS))) },
+  { ...runtimeShape, globalEnhancers: optional(array(globalEnhancer)) },
   {
     uri: 'write url',
     urls: 'write url, which also takes an array',

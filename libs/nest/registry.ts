@@ -64,6 +64,7 @@ export class Registry implements TransportHost {
   start(): Promise<void> {
     return (this.#starting ??= this.#closingOnFailure(async () => {
       const plans = this.#compile();
+      this.#registrar?.checkGlobalEnhancers();
       for (const [runtime, plan] of plans) runtime.env.log.info('handlers', describeHandlers(plan));
       await Promise.all([...plans].map(([runtime, plan]) => runtime.start(plan)));
     }));

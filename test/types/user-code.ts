@@ -31,6 +31,10 @@ AmqpModule.forRootAsync({
   inject: [ConfigService],
   useFactory: async (config) => ({ url: config.getOrThrow('AMQP_URL'), globalEnhancers: ['pipes', 'guards'] }),
 });
+declare const TenantGuard: new (config: ConfigService) => { canActivate(): boolean };
+AmqpModule.forRoot({ url: 'amqp://a', globalEnhancers: ['pipes', TenantGuard] });
+// @ts-expect-error: not an enhancer
+AmqpModule.forRoot({ url: 'amqp://a', globalEnhancers: [Date] });
 AmqpModule.forRoot({
   url: ['amqp://a', 'amqp://b'],
   codecs: { 'text/csv': { encode: (row: string[]) => row.join(), decode: (body) => body.toString().split(',') } },

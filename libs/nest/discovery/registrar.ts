@@ -47,7 +47,7 @@ export class Registrar {
   ) {
     checkMetadataKeys();
     for (const [name, runtime] of runtimes) {
-      this.#connections.set(name, { runtime, view: new ContainerView(moduleRef, globalKindsOf(runtime)) });
+      this.#connections.set(name, { runtime, view: new ContainerView(moduleRef, globalEnhancersOf(runtime)) });
     }
   }
 
@@ -58,6 +58,18 @@ export class Registrar {
     }
     for (const owner of ownersOf(methods)) this.#known.add(owner);
     watchLazyModules(this.moduleRef, (modules) => this.#registerLate(findHandlerMethods(modules)));
+  }
+
+  /** Not part of `register`, since the command line loads an app without the `main.ts` that may add global enhancers. */
+  checkGlobalEnhancers(): void {
+    const unknown = [...this.#connections.values()].flatMap(({ view }) => view.globals.unknownClasses);
+    const fix =
+      'Provide it as APP_GUARD, APP_PIPE, APP_INTERCEPTOR or APP_FILTER, with useClass or useExisting if it is ' +
+      'request-scoped, or pass it to app.useGlobal…() before app.init()';
+    const problems = unknown.map(
+      ({ name }) => `globalEnhancers lists ${name}, which is no global enhancer of this app. ${fix}`,
+    );
+    refuse('Invalid AmqpModule options', problems);
   }
 
   /** The other modules' hooks have run, and may have added enhancers. Throws `CONFIG_INVALID` if Nest would skip one. */
@@ -177,7 +189,7 @@ export function unknownConnection(name: string, known: readonly string[]): strin
   return `no connection is named '${name}'; set connection: ${suggest(name, known)}`;
 }
 
-function globalKindsOf(runtime: Runtime) {
+function globalEnhancersOf(runtime: Runtime) {
   return (runtime.env.options as AmqpModuleOptions).globalEnhancers ?? ['pipes'];
 }
 

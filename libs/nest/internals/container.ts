@@ -1,5 +1,5 @@
-import { ContextIdFactory, type ContextId, type ModuleRef } from '@nestjs/core';
-import type { EnhancerKind } from '../options.js';
+import { ContextIdFactory, ModulesContainer, type ContextId, type ModuleRef } from '@nestjs/core';
+import type { EnhancerClass, EnhancerKind } from '../options.js';
 import { GlobalEnhancers, type ScopedGlobals } from './global-enhancers.js';
 import { withMembers, type Wrapper } from './types.js';
 
@@ -28,11 +28,12 @@ export class ContainerView {
 
   constructor(
     private readonly moduleRef: ModuleRef,
-    chosen: readonly EnhancerKind[],
+    chosen: readonly (EnhancerKind | EnhancerClass)[],
   ) {
     const { container, injector } = withMembers<ModuleRefInternals>(moduleRef, 'ModuleRef', ['container', 'injector']);
     this.#injector = withMembers<typeof injector>(injector, 'Injector', ['loadPerContext']);
-    this.globals = new GlobalEnhancers(container.applicationConfig, chosen);
+    const modules = moduleRef.get(ModulesContainer, { strict: false });
+    this.globals = new GlobalEnhancers(container.applicationConfig, modules, chosen);
     this.container = Object.create(container, { applicationConfig: { value: this.globals.config } }) as object;
   }
 
