@@ -18,6 +18,7 @@ import type { ContainerView } from '../internals/container.js';
 import { Enhancers, type Chain } from '../internals/enhancers.js';
 import { localEnhancersOf } from '../internals/local-enhancers.js';
 import { PAYLOAD } from '../internals/metadata-keys.js';
+import { runInHooks, type PreRequestHook } from '../internals/pre-request-hooks.js';
 import { parkReasonOf, withParkReason } from '../parking-rules.js';
 import type { HandlerMethod } from './explorer.js';
 import { methodOf } from './methods.js';
@@ -52,6 +53,7 @@ export function createInvoker(
   const needsNest = () =>
     view.isScoped(wrapper) ||
     view.globals.anyRun ||
+    view.preRequestHooks.length > 0 ||
     localEnhancersOf(handler, parameters).length > 0 ||
     !arePlain(parameters);
   const parsesPayload = needsNest();
@@ -79,12 +81,13 @@ interface EnhancedUsage extends Usage {
   readonly check: CheckResult;
 }
 
-/** Runs a handler through its guards, interceptors, pipes and filters. */
+/** Runs a handler through Nest's pre-request hooks and its guards, interceptors, pipes and filters. */
 class EnhancedInvoker {
   readonly #enhancers: Enhancers;
   /** Errors of pipes and guards that park the message. Noted aside, so that interceptors and filters see them as thrown. */
   readonly #parkReasons = new WeakMap<object, 'invalid' | 'refused'>();
   readonly #payloadParameter: Parameter;
+  readonly #hooks: readonly PreRequestHook[];
 
   constructor(
     private readonly handler: HandlerMethod,
@@ -93,6 +96,7 @@ class EnhancedInvoker {
     private readonly view: ContainerView,
     private readonly log: Log,
   ) {
+    this.#hooks = view.preRequestHooks;
     const decorated = Object.entries(parameters).find(([key]) => typeOf(key) === PAYLOAD);
     this.#payloadParameter = decorated?.[1] ?? { index: 0, pipes: [] };
     const { batch, contract, parsesPayload } = usage;
@@ -114,7 +118,7 @@ class EnhancedInvoker {
     let prepared = prepare();
     return (call) => {
       if (methodOf(host, methodName) !== prepared.method) prepared = prepare();
-      return this.#enter(prepared.chain, call);
+      return this.#run(prepared.chain, call);
     };
   }
 
@@ -125,16 +129,12 @@ class EnhancedInvoker {
     const getters = { getPattern: () => pattern, getData: () => payload, getContext: () => context };
     const request = { pattern, data: payload, context, ...getters };
     const instances = await this.view.enter(this.handler.wrapper, request);
-    return this.#enter(this.#enhancers.chainFor(instances), call);
-  }
-
-  #enter(chain: Chain, call: HandlerCall): unknown {
-    return this.usage.batch ? this.#runBatch(chain, call) : this.#run(chain, call);
+    return this.#run(this.#enhancers.chainFor(instances), call);
   }
 
   async #run(chain: Chain, call: HandlerCall): Promise<unknown> {
     try {
-      const result = await chain.call(call.payload, call.context);
+      const result = await (this.#hooks.length === 0 ? this.#call(chain, call) : this.#callInHooks(chain, call));
       const value = awaitResult(result, call, this.usage.check);
       return isObservable(result) ? await value : value;
     } catch (error) {
@@ -142,8 +142,16 @@ class EnhancedInvoker {
     }
   }
 
+  #callInHooks(chain: Chain, call: HandlerCall): unknown {
+    return runInHooks(this.#hooks, chain.contextOf(call.payload, call.context), () => this.#call(chain, call));
+  }
+
+  #call(chain: Chain, call: HandlerCall): unknown {
+    return this.usage.batch ? this.#callWithBatch(chain, call) : chain.call(call.payload, call.context);
+  }
+
   /** Pipes check each item by itself, so that an invalid one is parked and the rest are handled. */
-  #runBatch(chain: Chain, call: HandlerCall): unknown {
+  #callWithBatch(chain: Chain, call: HandlerCall): unknown {
     const pipes = chain.pipesOf(this.#payloadParameter);
     const metatype = this.usage.batch?.type ?? Object;
     const metadata = { ...this.#payloadParameter, type: 'body', metatype } as ArgumentMetadata;
@@ -155,7 +163,8 @@ class EnhancedInvoker {
         throw withParkReason(error, 'pipe');
       }
     };
-    return pipes.length === 0 ? this.#run(chain, call) : readPayloads(call, applyPipes, () => this.#run(chain, call));
+    const next = () => chain.call(call.payload, call.context);
+    return pipes.length === 0 ? next() : readPayloads(call, applyPipes, next);
   }
 
   /** A filter handles an error by returning a value or an Observable that completes. If it returns nothing, the error stands. */

@@ -1,6 +1,7 @@
 import { ContextIdFactory, ModulesContainer, type ContextId, type ModuleRef } from '@nestjs/core';
 import type { EnhancerClass, EnhancerKind } from '../options.js';
 import { GlobalEnhancers, type ScopedGlobals } from './global-enhancers.js';
+import { preRequestHooksOf, type PreRequestHook } from './pre-request-hooks.js';
 import { withMembers, type Wrapper } from './types.js';
 
 interface ModuleRefInternals {
@@ -35,6 +36,10 @@ export class ContainerView {
     const modules = moduleRef.get(ModulesContainer, { strict: false });
     this.globals = new GlobalEnhancers(container.applicationConfig, modules, chosen);
     this.container = Object.create(container, { applicationConfig: { value: this.globals.config } }) as object;
+  }
+
+  get preRequestHooks(): readonly PreRequestHook[] {
+    return preRequestHooksOf(this.globals.config);
   }
 
   /** Whether a handler on `wrapper` needs a context of its own for each message. */

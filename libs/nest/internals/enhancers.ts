@@ -1,4 +1,4 @@
-import type { ArgumentMetadata, ArgumentsHost, PipeTransform } from '@nestjs/common';
+import type { ArgumentMetadata, ArgumentsHost, ExecutionContext, PipeTransform } from '@nestjs/common';
 import { ExternalContextCreator, type ContextId } from '@nestjs/core';
 import type { HandlerMethod } from '../discovery/explorer.js';
 import { decoratedMethodOf, type Method } from '../discovery/methods.js';
@@ -23,7 +23,7 @@ interface Creator extends Pick<ExternalContextCreator, 'create'> {
   getParamValue(value: unknown, metadata: ArgumentMetadata, pipes: PipeTransform[]): Promise<unknown>;
   createGuardsFn(...args: unknown[]): ((args: unknown[]) => Promise<void>) | null;
   contextUtils: {
-    getContextFactory(type: string, instance: object, method: Method): (args: unknown[]) => ArgumentsHost;
+    getContextFactory(type: string, instance: object, method: Method): (args: unknown[]) => ExecutionContext;
   };
   filtersContextCreator: Lookup<{ invokeCustomFilters(error: unknown, host: ArgumentsHost): unknown }>;
   pipesContextCreator: Lookup<PipeTransform[]> & {
@@ -37,6 +37,8 @@ export interface Chain {
   call(payload: unknown, context: unknown): Promise<unknown>;
   /** What the matching exception filter returns; `undefined` or `null` if none matches. */
   filter(error: unknown, payload: unknown, context: unknown): unknown;
+  /** What enhancers are told of a call. */
+  contextOf(payload: unknown, context: unknown): ExecutionContext;
   /** The pipes that apply to `parameter`. */
   pipesOf(parameter: Parameter): PipeTransform[];
 }
@@ -116,14 +118,14 @@ export class Enhancers {
     const withGlobals = <T>(create: () => T): T => this.view.globals.lend(globals, create);
     const lookUp = <T>(lookup: Lookup<T>): T =>
       withGlobals(() => lookup.create(instance, method, this.#module, ...scope));
+    const contextOf = (...args: unknown[]) =>
+      creator.contextUtils.getContextFactory(CONTEXT_TYPE, instance, method)(args);
     return {
       call: withGlobals(() =>
         creator.create(...target, OWN_PARAMETERS, parameterValues, ...scope, flags, CONTEXT_TYPE),
       ),
-      filter: (error, payload, context) => {
-        const host = creator.contextUtils.getContextFactory(CONTEXT_TYPE, instance, method)([payload, context]);
-        return lookUp(creator.filtersContextCreator).invokeCustomFilters(error, host);
-      },
+      filter: (error, ...args) => lookUp(creator.filtersContextCreator).invokeCustomFilters(error, contextOf(...args)),
+      contextOf,
       pipesOf: ({ pipes }) => [
         ...lookUp(creator.pipesContextCreator),
         ...creator.pipesContextCreator.createConcreteContext(pipes, ...scope),
