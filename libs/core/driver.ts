@@ -163,6 +163,8 @@ export interface Delivery extends InboundMessage {
 }
 
 export interface Clock {
+  /** In milliseconds, from any starting point. */
+  readonly now: number;
   /** Calls `action` after `delayMs`, unless the returned function is called first. */
   after(delayMs: number, action: () => void): () => void;
 }

@@ -40,6 +40,7 @@ const AMQP_ERROR = Symbol.for('nestjs-amqp-kit.AmqpError');
 const NON_RETRYABLE_ERROR = Symbol.for('nestjs-amqp-kit.NonRetryableError');
 
 const MAX_MESSAGE_LENGTH = 100_000;
+const RETRY_AFTER_ERROR = Symbol.for('nestjs-amqp-kit.RetryAfterError');
 
 function brand(base: { prototype: Error }, name: string, mark: symbol): void {
   Object.defineProperty(base.prototype, 'name', { value: name, writable: true, configurable: true });
@@ -79,6 +80,25 @@ brand(AmqpError, 'AmqpError', AMQP_ERROR);
 /** Throw it from a handler to park the message at once, with no retries. */
 export class NonRetryableError extends Error {}
 brand(NonRetryableError, 'NonRetryableError', NON_RETRYABLE_ERROR);
+
+/** Throw it from a handler to have the message back no sooner than `delayMs`, as after an HTTP 429 or 503. */
+export class RetryAfterError extends Error {
+  readonly delayMs: number;
+  /** Whether the whole subscription waits too. The message then keeps its attempt. */
+  readonly pause: boolean;
+
+  /** Throws a `RangeError` if `delayMs` is no finite number. A negative one means now. */
+  constructor(delayMs: number, options: { cause?: unknown; pause?: boolean } = {}) {
+    const { cause, pause = false } = options;
+    if (!Number.isFinite(delayMs))
+      throw new RangeError(`RetryAfterError needs a delay in milliseconds, not ${String(delayMs)}`, { cause });
+    const wholeMs = Math.max(0, Math.ceil(delayMs));
+    super(`Retry after ${wholeMs} ms`, cause === undefined ? undefined : { cause });
+    this.delayMs = wholeMs;
+    this.pause = pause;
+  }
+}
+brand(RetryAfterError, 'RetryAfterError', RETRY_AFTER_ERROR);
 
 export function invalidConfig(problem: string): AmqpError {
   return new AmqpError('CONFIG_INVALID', problem);

@@ -4,6 +4,7 @@ import { callback, refuse } from '../core/schema.js';
 import {
   subscribeOptions,
   type AmqpContext,
+  type AmqpEvent,
   type BatchOptions,
   type ConnectionStats,
   type ConnectionStatus,
@@ -15,7 +16,7 @@ import type { ContextOf, MessageContract, PayloadOf } from './contract.js';
 import { readArguments, type ContractOptions } from './discovery/arguments.js';
 import { functionInvoker } from './discovery/function-invoker.js';
 import { DEFAULT_CONNECTION } from './options.js';
-import { observeStatus } from './status.js';
+import { observeEvents, observeStatus } from './status.js';
 
 /** One handler on its queue. */
 export interface AmqpSubscription {
@@ -39,6 +40,8 @@ export class AmqpConnection {
   readonly name: string;
   /** The status now, then each change. Completes after `closed`. */
   readonly status$: Observable<ConnectionStatus>;
+  /** Retries, parked and discarded messages, timeouts and breakers, from now on. Completes after `closed`. */
+  readonly events$: Observable<AmqpEvent>;
 
   readonly #runtime: Runtime;
   #unnamed = 0;
@@ -48,6 +51,7 @@ export class AmqpConnection {
     this.#runtime = runtime;
     this.name = runtime.env.options.name ?? DEFAULT_CONNECTION;
     this.status$ = observeStatus(runtime);
+    this.events$ = observeEvents(runtime);
   }
 
   /** The latest value of `status$`. */

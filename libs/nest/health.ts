@@ -15,6 +15,8 @@ export type AmqpHealthResult<Key extends string = string> = Record<
     status: 'up' | 'down';
     /** What is wrong and why. Only when down. */
     message?: string;
+    /** What an operator should know though it is no reason to be down, such as an open breaker. */
+    notices?: string[];
     connections: Record<string, ConnectionStatus>;
   }
 >;
@@ -41,14 +43,14 @@ export class AmqpHealthIndicator {
   #report<Key extends string>(key: Key, only: string | undefined, kind: 'problems' | 'fatalProblems') {
     const all = this.#registry.health;
     const chosen = all.filter(([name]) => only === undefined || name === only);
-    const problems = chosen.flatMap(([name, health]) =>
-      health[kind].map((problem) => (all.length > 1 ? `${name}: ${problem}` : problem)),
-    );
+    const collect = (field: typeof kind | 'notices') =>
+      chosen.flatMap(([name, health]) => health[field].map((text) => (all.length > 1 ? `${name}: ${text}` : text)));
+    const [problems, notices] = [collect(kind), collect('notices')];
     const names = all.map(([name]) => name);
     if (only !== undefined && !chosen.length)
       problems.push(`no connection is named '${only}'; ${suggest(only, names)}`);
     const connections = Object.fromEntries(chosen.map(([name, health]) => [name, health.status]));
     const verdict = problems.length === 0 ? { status: 'up' } : { status: 'down', message: problems.join('; ') };
-    return { [key]: { ...verdict, connections } } as AmqpHealthResult<Key>;
+    return { [key]: { ...verdict, ...(notices.length > 0 && { notices }), connections } } as AmqpHealthResult<Key>;
   }
 }

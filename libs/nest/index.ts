@@ -1,6 +1,6 @@
 export type { Mechanism, TlsOptions } from '../core/connect-options.js';
 export type { Driver } from '../core/driver.js';
-export { AmqpError, NonRetryableError, type AmqpErrorCode } from '../core/errors.js';
+export { AmqpError, NonRetryableError, RetryAfterError, type AmqpErrorCode } from '../core/errors.js';
 export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
 export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
@@ -8,8 +8,11 @@ export type { OffsetStore } from '../core/stream.js';
 export {
   AmqpContext,
   PublishAllError,
+  type AmqpEvent,
+  type AmqpMiddleware,
   type BatchOptions,
   type BindingOptions,
+  type BreakerOptions,
   type Codec,
   type ConnectionStats,
   type ConnectionStatus,
@@ -19,7 +22,9 @@ export {
   type DeadLetterFilter,
   type DeadLetterSelection,
   type ExchangeOptions,
+  type HandlerCallView,
   type MessageInfo,
+  type OutgoingMessageView,
   type ParkReason,
   type PublishAllOptions,
   type PublishAllResult,
@@ -29,8 +34,10 @@ export {
   type PublishOutcome,
   type PublishRequest,
   type QueueOptions,
+  type RateLimitOptions,
   type RequestOptions,
   type RetryOptions,
+  type RetryRule,
   type RpcOptions,
   type StreamReadOptions,
   type SubscribeOptions,

@@ -1,5 +1,5 @@
 import { Observable } from 'rxjs';
-import type { ConnectionStatus, Runtime } from '../runtime/index.js';
+import { onPublicEvents, type AmqpEvent, type ConnectionStatus, type Runtime } from '../runtime/index.js';
 
 /** The status now, then each change. Completes after `closed`. */
 export function observeStatus({ health, env }: Runtime): Observable<ConnectionStatus> {
@@ -14,5 +14,13 @@ export function observeStatus({ health, env }: Runtime): Observable<ConnectionSt
     env.events.on('stateChanged', update);
     subscriber.add(() => env.events.off('stateChanged', update));
     update();
+  });
+}
+
+/** Completes once the connection has closed. */
+export function observeEvents(runtime: Runtime): Observable<AmqpEvent> {
+  return new Observable((subscriber) => {
+    subscriber.add(onPublicEvents(runtime.env.events, (event) => subscriber.next(event)));
+    subscriber.add(observeStatus(runtime).subscribe({ complete: () => subscriber.complete() }));
   });
 }

@@ -3,9 +3,13 @@ import type { SubscriptionReadings } from '../core/instrumentation.js';
 import type { ManagedConnection } from './connection/managed-connection.js';
 import type { Consumers } from './consuming/consumers.js';
 import type { SubscriptionState } from './consuming/queue-consumer.js';
+import { STUCK_MS } from './consuming/running-calls.js';
 import type { HandlerCounts, Stats } from './events/stats.js';
 import { subscriptionInfoOf } from './middleware/tracing.js';
 import type { Environment } from './pipeline/environment.js';
+import type { Finding } from './pipeline/extension.js';
+import type { Pipeline } from './pipeline/pipeline.js';
+import { withoutUnset } from './support/without-unset.js';
 import type { Supervisor } from './topology/supervisor.js';
 
 /**
@@ -22,7 +26,14 @@ export interface SubscriptionStats extends HandlerCounts {
   readonly error?: string;
   /** How many messages stay unacked until the broker has taken their retry or dead copies. Missing if there are none. */
   readonly awaitingCopy?: number;
+  /** For how long the oldest call in flight has been running. Missing if there is none. */
+  readonly oldestInFlightMs?: number;
+  /** Only for a handler with a `breaker`. */
+  readonly breaker?: 'closed' | 'open';
 }
+
+const BLOCKED_BY_CALLS =
+  'it waits for calls that still run, though their channel is lost. If they hang, give it a timeoutMs';
 
 /** The runtime's health, read from its live state. It opens nothing, and remembers only whether it has been ready. */
 export class HealthState {
@@ -33,6 +44,7 @@ export class HealthState {
   constructor(
     private readonly supervisor: Supervisor,
     private readonly consumers: Consumers,
+    private readonly pipeline: Pipeline,
     private readonly stats: Stats,
     private readonly env: Environment,
   ) {
@@ -64,7 +76,12 @@ export class HealthState {
         problems.push(`${name} is not consuming${error ? `: ${error}` : ' yet'}`);
       else if (error) problems.push(error);
     }
-    return problems;
+    return [...problems, ...this.#findings('down', 'fatal')];
+  }
+
+  /** What an operator should know, though the app is healthy. */
+  get notices(): string[] {
+    return this.#findings('notice');
   }
 
   /** The problems that a restart could cure. An alarm, an outage or a conflict would meet the new process as well. */
@@ -72,18 +89,27 @@ export class HealthState {
     // A new process reads its configuration again, and with it a password that has been rotated.
     const staleSecret = (managed: ManagedConnection) =>
       managed.everConnected && hasCode(managed.error, 'AUTH_FAILED') && !this.env.options.credentials;
-    return this.supervisor.started.filter((managed) => managed.gaveUp || staleSecret(managed)).flatMap(troubleWith);
+    const connections = this.supervisor.started.filter((managed) => managed.gaveUp || staleSecret(managed));
+    const stuck = this.consumers.all.filter(({ blockedMs = 0 }) => blockedMs >= STUCK_MS);
+    const stuckCalls = stuck.map(({ label }) => `${label} is not consuming: ${BLOCKED_BY_CALLS}`);
+    return [...connections.flatMap(troubleWith), ...stuckCalls, ...this.#findings('fatal')];
   }
 
   get subscriptions(): Record<string, SubscriptionStats> {
-    const entries = this.consumers.all.flatMap(({ plan, queue, state, reconciler, dispatcher, halted }) => {
+    const entries = this.consumers.all.flatMap(({ plan, queue, state, reconciler, dispatcher, halted, blockedMs }) => {
       const isWanted = state === 'starting' || state === 'recovering' || state === 'consuming';
       const cause: AmqpError | undefined = isWanted ? (this.supervisor.consuming.error ?? reconciler.error) : halted;
-      const error = cause && { error: cause.message };
+      const error = cause?.message ?? (isWanted && blockedMs !== undefined ? BLOCKED_BY_CALLS : undefined);
       return plan.handlers.map((planned) => {
-        const { handler, inFlight, settler } = dispatcher.runnerOf(planned);
-        const copies = settler.copying > 0 && { awaitingCopy: settler.copying };
-        return [handler.name, { queue, state, ...error, inFlight, ...this.stats.of(handler), ...copies }] as const;
+        const { handler, inFlight, settler, running } = dispatcher.runnerOf(planned);
+        const details = withoutUnset({
+          error,
+          awaitingCopy: settler.copying || undefined,
+          oldestInFlightMs: running.oldestMs,
+        });
+        const own = { queue, state, inFlight, ...this.stats.of(handler), ...details };
+        for (const { stats } of this.pipeline.inspect(handler)) Object.assign(own, stats);
+        return [handler.name, own] as const;
       });
     });
     return Object.fromEntries(entries);
@@ -95,6 +121,16 @@ export class HealthState {
     return this.consumers.all.flatMap(({ plan, queue }) =>
       plan.handlers.map((handler) => ({ ...subscriptions[handler.name], ...subscriptionInfoOf(handler, queue) })),
     );
+  }
+
+  #findings(...levels: Finding['level'][]): string[] {
+    const handlers = this.consumers.all.flatMap(({ plan, dispatcher }) =>
+      plan.handlers.map((one) => dispatcher.runnerOf(one).handler),
+    );
+    const findings = handlers.flatMap((handler) =>
+      this.pipeline.inspect(handler).flatMap(({ finding }) => finding ?? []),
+    );
+    return findings.filter(({ level }) => levels.includes(level)).map(({ text }) => text);
   }
 
   /** A subscription or a connection that is just starting at run time doesn't count against this. */

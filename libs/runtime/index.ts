@@ -11,6 +11,7 @@ export type { SweepWatch } from './admin/sweep.js';
 export { fetchCredentials } from './connection/credentials.js';
 export { INVALID_SETUP } from './consuming/consumers.js';
 export type { QueueConsumer, SubscriptionState } from './consuming/queue-consumer.js';
+export { onPublicEvents, type AmqpEvent } from './events/public-events.js';
 export type { ConnectionStatus, HealthState, SubscriptionStats } from './health.js';
 export { Bodies } from './message/bodies.js';
 export { mayBeCompressed } from './message/compression.js';
@@ -27,6 +28,7 @@ export { InvalidPayload, parsePayload } from './middleware/contracts/payloads.js
 export { InvalidReply } from './middleware/contracts/replies.js';
 export type { Codec, MessageInfo, Transformer } from './options/body-options.js';
 export { AmqpContext } from './options/context.js';
+export type { BreakerOptions, RateLimitOptions, RetryRule } from './options/flow-options.js';
 export {
   MAX_PREFETCH,
   overridesShape,
@@ -38,6 +40,7 @@ export {
   type SubscribeOptions,
   type SubscriptionOverrides,
 } from './options/handler-options.js';
+export type { AmqpMiddleware, HandlerCallView, OutgoingMessageView } from './options/middleware-options.js';
 export type { PublishOptions } from './options/publish-options.js';
 export { runtimeShape, type Credentials, type RuntimeOptions, type TopologyMode } from './options/runtime-options.js';
 export type { StreamReadOptions } from './options/stream-options.js';

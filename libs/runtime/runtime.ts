@@ -98,7 +98,7 @@ export class Runtime {
     this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);
     const consumers = (this.consumers = new Consumers(supervisor, this.#copier, pipeline, env));
-    this.health = new HealthState(supervisor, consumers, this.#stats, env);
+    this.health = new HealthState(supervisor, consumers, pipeline, this.#stats, env);
     // After the parts' own observers, so that readers see the state that results.
     changes.observe(() => events.emit('stateChanged'));
 
@@ -152,6 +152,8 @@ export class Runtime {
     const consumer = this.consumerOf(name);
     if (consumer.state === 'stopped' && !consumer.halted)
       throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
+    if (this.env.options.consume === false)
+      throw invalidConfig(`Can't resume ${name}: the connection has consume: false`);
     consumer.resume('user');
     await this.#awaitConsumer(consumer);
     await this.#checkCopying([consumer]).catch(async (error: unknown) => {
@@ -221,6 +223,7 @@ export class Runtime {
 
   async #checkCopying(consumers: readonly QueueConsumer[]): Promise<void> {
     const copying = consumers.filter(({ active, plan }) => active && plan.slice.queues.length > 1);
+    if (this.env.options.consume === false) return;
     if (this.#mayCopy || copying.length === 0 || this.supervisor.connection?.topology === undefined) return;
     await this.#copier.checkPermission(copying.map((consumer) => consumer.label).join(', '));
     this.#mayCopy = true;

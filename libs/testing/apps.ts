@@ -4,6 +4,8 @@ import { real, timersAreFake } from './real-time.js';
 
 /** How long an app's timers may stand still, while it needs them, before that is reported. */
 const FROZEN_AFTER_MS = 1_000;
+/** How long `advance()` waits for a call that has a timeout, before it lets the time pass under it. */
+const HANGS_AFTER_MS = 250;
 
 export const FAKE_TIMERS_ADVICE =
   'Fake timers are on, and an app needs running ones to reconnect, pause, close and start on a stream. ' +
@@ -12,6 +14,8 @@ export const FAKE_TIMERS_ADVICE =
 /** One runtime on the broker. The broker alone can't tell a handler that runs from one that has left a message unacked. */
 class App {
   #probing = false;
+  /** When each running call was first seen, in real time. */
+  readonly #firstSeen = new WeakMap<object, number>();
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -23,16 +27,17 @@ class App {
   }
 
   /** What it is doing that will end without the test's help. */
-  work({ alarm, refusing }: Network): string[] {
+  work({ alarm, refusing }: Network, advancing: boolean): string[] {
     const { supervisor, consumers, publisher, rpcServer, rpcClient } = this.runtime;
     const down = supervisor.started.filter((managed) => !managed.ended && managed.current === undefined);
     const canSend = alarm === undefined && (!refusing || supervisor.connection !== undefined);
     const work: string[] = [];
-    for (const { handler, inFlight, settler } of consumers.withLeaving.flatMap(
+    for (const { handler, inFlight, settler, running } of consumers.withLeaving.flatMap(
       ({ dispatcher }) => dispatcher.runners,
     )) {
       const [{ name }, { copying }] = [handler, settler];
-      if (inFlight > 0) work.push(`${name} is running on ${messages(inFlight)}`);
+      const mayTimeOut = advancing && handler.options.timeoutMs !== undefined && this.#seemsToHang(running.newest);
+      if (inFlight > 0 && !mayTimeOut) work.push(`${name} is running on ${messages(inFlight)}`);
       if (copying > 0 && canSend) work.push(`${name} is moving ${messages(copying)} to a retry or dead queue`);
     }
     const examining = consumers.all.filter((consumer) => consumer.examining && canSend);
@@ -46,6 +51,12 @@ class App {
       }
     }
     return work;
+  }
+
+  #seemsToHang(call: object | undefined): boolean {
+    if (call === undefined) return false;
+    if (!this.#firstSeen.has(call)) this.#firstSeen.set(call, real.now());
+    return real.now() - (this.#firstSeen.get(call) ?? 0) >= HANGS_AFTER_MS;
   }
 
   #warnIfFrozen(): void {
@@ -65,8 +76,11 @@ function needsTimers({ state, plan }: QueueConsumer): boolean {
 }
 
 /** Not one that waits for another's exclusive consumer to end, since that may never happen. */
-function isStarting({ state, reconciler }: QueueConsumer): boolean {
-  return (state === 'starting' || state === 'recovering') && reconciler.error?.code !== 'RESOURCE_LOCKED';
+function isStarting({ state, reconciler, wantsToOpen }: QueueConsumer): boolean {
+  return (
+    (state === 'starting' || state === 'recovering' || wantsToOpen || reconciler.busy) &&
+    reconciler.error?.code !== 'RESOURCE_LOCKED'
+  );
 }
 
 function messages(count: number): string {
@@ -88,7 +102,7 @@ export class Apps {
     if (runtime.supervisor.publishing.started) onChange();
   }
 
-  work(network: Network): string[] {
-    return [...this.#live].flatMap((app) => app.work(network));
+  work(network: Network, advancing: boolean): string[] {
+    return [...this.#live].flatMap((app) => app.work(network, advancing));
   }
 }

@@ -156,7 +156,8 @@ export class InMemoryBroker implements Driver {
   }
 
   /**
-   * Moves the broker's clock forward by `ms`, for retry delays, batch waits, TTLs and queue expiry. Each time something
+   * Moves the broker's clock forward by `ms`, for retry delays, batch waits, a handler's `timeoutMs`, rate limits,
+   * breakers, TTLs and queue expiry. Each time something
    * falls due, it waits for `idle()` before moving on, so one call runs a whole chain of retries. Publish and request
    * timeouts, and the app's own timers, stay on real time.
    */
@@ -248,7 +249,11 @@ export class InMemoryBroker implements Driver {
     clock.running = false;
     const start = clock.now;
     const waitUntilIdle = () =>
-      this.#waitUntilIdle(deadline, `advance(${durationMs}) gave up after ${timeoutMs} ms, at ${clock.now - start} ms`);
+      this.#waitUntilIdle(
+        deadline,
+        `advance(${durationMs}) gave up after ${timeoutMs} ms, at ${clock.now - start} ms`,
+        true,
+      );
     try {
       await waitUntilIdle();
       while (clock.now < start + durationMs) {
@@ -260,13 +265,13 @@ export class InMemoryBroker implements Driver {
     }
   }
 
-  async #waitUntilIdle(deadline: number, timeoutMessage: string): Promise<void> {
+  async #waitUntilIdle(deadline: number, timeoutMessage: string, advancing = false): Promise<void> {
     const { scheduler, clock } = this.#vhost;
     for (let idleTurns = 0; idleTurns < IDLE_EVENT_LOOP_TURNS;) {
       const scheduledBefore = scheduler.scheduledCount;
       await nextEventLoopTurn();
       const brokerBusy = clock.fireDueTimers() || !scheduler.isEmpty || scheduler.scheduledCount !== scheduledBefore;
-      const pendingWork = this.#apps.work(this.#network);
+      const pendingWork = this.#apps.work(this.#network, advancing);
       if (this.#vhost.pendingClientResponses > 0) pendingWork.push('a stream reader is taking its turn');
       idleTurns = brokerBusy || pendingWork.length > 0 ? 0 : idleTurns + 1;
       if (idleTurns > 0) continue;

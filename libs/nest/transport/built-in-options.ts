@@ -107,8 +107,6 @@ export const builtInShape: Shape<BuiltInOptions> = {
   gracePeriod: upTo(MAX_TIMER_MS),
 };
 
-export const BUILT_IN_HINTS = { consumerTag: 'the broker names consumers; connectionName tells processes apart' };
-
 /** A warning for each option that has no effect here. `given` is as the user wrote it, and has passed its schema. */
 export function ignoredOptions(given: BuiltInOptions, isServer: boolean): string[] {
   const hasReplyQueue = !isServer && (given.replyQueue ?? DIRECT_REPLY_TO) !== DIRECT_REPLY_TO;

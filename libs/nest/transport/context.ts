@@ -31,14 +31,14 @@ export class RmqMessage {
 
   readonly #incoming: IncomingMessage;
 
-  constructor(incoming: IncomingMessage, deliveryTag: number) {
+  constructor(incoming: IncomingMessage, deliveryTag: number, consumerTag: string | undefined) {
     const { context } = incoming;
     const { body, exchange, routingKey, properties, attempt } = context;
     this.#incoming = incoming;
     this.content = body;
     // Code that nacks once and gives up when it sees `redelivered` must see it on a retry.
     const redelivered = context.redelivered || attempt > 1;
-    this.fields = { consumerTag: context.queue, deliveryTag, redelivered, exchange, routingKey };
+    this.fields = { consumerTag: consumerTag ?? context.queue, deliveryTag, redelivered, exchange, routingKey };
     const timestamp = properties.timestamp && Math.floor(properties.timestamp.getTime() / 1000);
     this.properties = { ...properties, headers: properties.headers ?? {}, timestamp };
   }

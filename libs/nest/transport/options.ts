@@ -14,18 +14,12 @@ import {
   type RuntimeOptions,
   type SubscribeOptions,
 } from '../../runtime/index.js';
-import {
-  BUILT_IN_HINTS,
-  builtInShape,
-  ignoredOptions,
-  mergeConnection,
-  mergeQueue,
-  type BuiltInOptions,
-} from './built-in-options.js';
+import { builtInShape, ignoredOptions, mergeConnection, mergeQueue, type BuiltInOptions } from './built-in-options.js';
 import type { Dialing } from './dialing.js';
 
 const FLOW_KEYS = ['routingKey', 'prefetch', 'concurrency', 'priority', 'exclusive', 'orderBy'] as const;
-const CONSUMING_KEYS = [...FLOW_KEYS, 'ack', 'retry', 'deadLetter', 'maxRedeliveries'] as const;
+const FAILURE_KEYS = ['retry', 'deadLetter', 'maxRedeliveries', 'breaker'] as const;
+const CONSUMING_KEYS = [...FLOW_KEYS, ...FAILURE_KEYS, 'ack', 'rateLimit', 'consumerTag'] as const;
 
 const IS_IT_SET = 'if it comes from an environment variable, is that set?';
 
@@ -45,6 +39,8 @@ interface Addressing {
   deserializer?: Deserializer;
   /** For a client: how long `emit` waits for its confirm, and `send` for each reply. Default: 15,000. */
   timeoutMs?: number;
+  /** For a server: a handler's `timeoutMs`. */
+  handlerTimeoutMs?: number;
 }
 
 /** For `AmqpServer` and `AmqpClientProxy` alike, so that one object can serve both; each ignores what is the other's. */
@@ -55,7 +51,7 @@ export interface TransportSettings extends Pick<
   'queue' | 'exchange' | 'wildcards' | 'serializer' | 'deserializer'
 > {
   readonly runtime: RuntimeOptions;
-  readonly consuming: Consuming;
+  readonly consuming: SubscribeOptions;
   readonly dialing: Dialing | undefined;
 }
 
@@ -77,8 +73,9 @@ const transportOptions = object<AmqpTransportOptions>(
     serializer: optional(implementing<Serializer>('serialize')),
     deserializer: optional(implementing<Deserializer>('deserialize')),
     timeoutMs: optional(timeoutMs),
+    handlerTimeoutMs: optional(timeoutMs),
   },
-  { ...BUILT_IN_HINTS, transformers: 'use serializer and deserializer', transport: 'pass only what was under options' },
+  { transformers: 'use serializer and deserializer', transport: 'pass only what was under options' },
 );
 
 /** Checks the options, and turns the built-in transport's into ours. Adds to `warnings`, and throws `CONFIG_INVALID`. */
@@ -124,7 +121,8 @@ export function resolveTransport(
   const hasOwnExchange =
     typeof ownQueue === 'object' &&
     (ownQueue.deadLetterExchange ?? ownQueue.arguments?.['x-dead-letter-exchange']) !== undefined;
-  const implied: Consuming = withoutUnset({
+  const implied: SubscribeOptions = withoutUnset({
+    timeoutMs: options.handlerTimeoutMs,
     prefetch: options.prefetchCount === 0 ? MAX_PREFETCH : options.prefetchCount,
     ack: options.noAck === false ? 'manual' : undefined,
     deadLetter: hasOwnExchange ? 'broker' : undefined,

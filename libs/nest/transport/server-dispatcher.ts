@@ -54,7 +54,7 @@ export class ServerDispatcher {
     const [incoming] = call.messages;
     const { replyTo } = incoming.context.properties;
     const openReply = (format: ReplyFormat) => this.runtime.rpcServer.openReply(this.name, incoming, format, true);
-    const message = new RmqMessage(incoming, ++this.#deliveries);
+    const message = new RmqMessage(incoming, ++this.#deliveries, this.settings.consuming.consumerTag);
     let inbound: Inbound;
     try {
       inbound = await this.reader.read(incoming.context, message.properties);

@@ -44,6 +44,7 @@ export class ConsumerSession {
 
   #cause: AmqpError | undefined;
   readonly #aborts = new Set<AbortController>();
+  #ending: AbortController | undefined;
 
   constructor(
     readonly queue: string,
@@ -59,6 +60,12 @@ export class ConsumerSession {
     /** For a queue that takes only requests. */
     private readonly ackBatcher: AckBatcher | undefined,
   ) {}
+
+  /** Aborts when this session ends. */
+  get signal(): AbortSignal {
+    if (this.#ending === undefined) this.watch((this.#ending = new AbortController()));
+    return this.#ending.signal;
+  }
 
   /** Nothing runs, and nothing is left to settle. */
   get idle(): boolean {

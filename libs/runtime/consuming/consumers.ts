@@ -1,7 +1,6 @@
 import { AmqpError } from '../../core/errors.js';
 import { refuse } from '../../core/schema.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { FlowControl } from '../pipeline/extension.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { Catalog, duplicateName } from '../plan/catalog.js';
 import type { HandlerPlan, HandlerSource, Plan, QueuePlan, TopologySource } from '../plan/plan.js';
@@ -9,6 +8,7 @@ import { warningsOf } from '../plan/queue-checks.js';
 import { defaultHandlerOf } from '../plan/queue-plan.js';
 import type { Copier } from '../publishing/copier.js';
 import type { Supervisor } from '../topology/supervisor.js';
+import type { HandlerFlow } from './handler-flow.js';
 import { HandlerRunner } from './handler-runner.js';
 import { QueueConsumer, type ConsumerServices } from './queue-consumer.js';
 import { StartGate } from './start-gate.js';
@@ -35,9 +35,11 @@ export class Consumers {
     private readonly env: Environment,
   ) {
     const own = env.options.topology ? [{ owner: 'topology', options: env.options.topology }] : [];
-    this.catalog = new Catalog(env.options, [...pipeline.topologies, ...own]);
-    const createRunner = (handler: HandlerPlan, flow: FlowControl) =>
-      new HandlerRunner(handler, pipeline.compose(handler, flow), copier, env);
+    this.catalog = new Catalog(env.options, [...pipeline.topologies, ...own], (queue, problems) =>
+      pipeline.check(queue, problems),
+    );
+    const createRunner = (handler: HandlerPlan, flow: HandlerFlow) =>
+      new HandlerRunner(handler, pipeline.compose(handler, flow), flow, copier, env);
     this.#services = { supervisor, copier, gate: new StartGate(), env, createRunner };
   }
 

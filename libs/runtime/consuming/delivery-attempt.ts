@@ -1,10 +1,12 @@
-import type { Delivery, Verdict } from '../../core/driver.js';
+import type { Clock, Delivery, Verdict } from '../../core/driver.js';
+import type { AmqpError } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { MessageProperties } from '../../core/message.js';
 import type { IncomingMessage, Reply } from '../message/handler-call.js';
 import { storedRedeliveries, type Origin, type Redeliveries } from '../message/stored-format.js';
 import { AmqpContext } from '../options/context.js';
 import type { Target } from '../plan/router.js';
+import { BACKGROUND_TIME } from '../support/clock.js';
 import type { ConsumerSession } from './consumer-session.js';
 
 /** For each state of an attempt, the states that may follow. */
@@ -30,9 +32,8 @@ export interface AttemptSettler {
   /** Queues a call of the handler. */
   schedule(attempt: DeliveryAttempt): void;
   ack(attempt: DeliveryAttempt): void;
-  /** Retries or gives up, as the handler's options say of `error`. */
-  fail(attempt: DeliveryAttempt, error: unknown): void;
-  retry(attempt: DeliveryAttempt, error: unknown): void;
+  /** Retries or gives up, as the retry policy says. `asked` is true for `context.retry()`. */
+  fail(attempt: DeliveryAttempt, error: unknown, asked?: boolean): void;
   giveUp(attempt: DeliveryAttempt, error: unknown): void;
   requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries): Promise<boolean>;
 }
@@ -42,6 +43,7 @@ export class DeliveryAttempt implements IncomingMessage {
   readonly context: AmqpContext;
   failure: IncomingMessage['failure'];
   reply: Reply | undefined;
+  callNumber = 0;
   /** Runs in a batch of its own. */
   alone: boolean;
   /** Whether a call with it is queued or under way. A handler can settle its message before it returns, or after. */
@@ -49,7 +51,7 @@ export class DeliveryAttempt implements IncomingMessage {
   /** Set by a retry in place during the call. Resolves after the delay with the next attempt, unless it was handed back. */
   next: Promise<DeliveryAttempt | undefined> | undefined;
 
-  /** Set if this attempt failed before its message was handed back: what is left of the wait for the next. */
+  /** Set if it has come too early: what is left of its wait. */
   waitLeftMs: number | undefined;
 
   #state: State = 'waiting';
@@ -76,9 +78,8 @@ export class DeliveryAttempt implements IncomingMessage {
     return this.target !== undefined;
   }
 
-  /** Where it was first published, with this attempt counted. */
-  get origin(): Origin {
-    return { exchange: this.exchange, routingKey: this.routingKey, attempts: this.number };
+  get clock(): Clock {
+    return this.delivery.clock ?? BACKGROUND_TIME;
   }
 
   get decided(): boolean {
@@ -101,8 +102,23 @@ export class DeliveryAttempt implements IncomingMessage {
     return true;
   }
 
+  /** For a copy that has had this many attempts. */
+  originAfter(attempts: number): Origin {
+    return { exchange: this.exchange, routingKey: this.routingKey, attempts };
+  }
+
   fail(error: unknown): void {
     this.settler.fail(this, error);
+  }
+
+  abort(reason: AmqpError): void {
+    (this.#abort ??= new AbortController()).abort(reason);
+    this.session.unwatch(this.#abort);
+  }
+
+  /** The items of a failed batch run again, and need a signal that their batch's timeout hasn't aborted. */
+  renewSignal(): void {
+    if (this.#abort?.signal.aborted) this.#abort = undefined;
   }
 
   beginCall(): void {
@@ -122,11 +138,13 @@ export class DeliveryAttempt implements IncomingMessage {
     return this.moveTo('settled') && this.session.settle(this.delivery, verdict);
   }
 
-  /** The next attempt, which takes the delivery over. */
-  successor(): DeliveryAttempt {
+  /** The attempt that takes the delivery over. */
+  successor(number: number): DeliveryAttempt {
     this.moveTo('settled');
-    const { delivery, session, sequence, settler, target, exchange, routingKey, number } = this;
-    return new DeliveryAttempt(delivery, session, sequence, settler, target, exchange, routingKey, number + 1);
+    const { delivery, session, sequence, settler, target, exchange, routingKey } = this;
+    const next = new DeliveryAttempt(delivery, session, sequence, settler, target, exchange, routingKey, number);
+    next.alone = true;
+    return next;
   }
 
   #unwatchIfOver(): void {
@@ -180,7 +198,7 @@ class AttemptContext extends AmqpContext {
   }
 
   retry(error: unknown = 'The handler asked for a retry'): void {
-    this.#source.settler.retry(this.#source, error);
+    this.#source.settler.fail(this.#source, error, true);
   }
 
   deadLetter(error: unknown = 'The handler gave the message up'): void {

@@ -1,6 +1,6 @@
 import type { Delivery } from '../../core/driver.js';
 import type { Invoke } from '../message/handler-call.js';
-import { HEADER, storedOrigin } from '../message/stored-format.js';
+import { HEADER, storedOrigin, storedWaitMs } from '../message/stored-format.js';
 import { Unprocessable } from '../message/unprocessable.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
@@ -45,6 +45,7 @@ export class Dispatcher {
     for (const [invoke, runner] of this.#runners) {
       if (wanted.has(invoke)) continue;
       for (const attempt of runner.withdraw()) attempt.settle('release');
+      runner.flow.end();
       this.#runners.delete(invoke);
       this.#retired = [...this.#retired, runner].filter(({ idle }) => !idle);
     }
@@ -72,7 +73,7 @@ export class Dispatcher {
 
   /** For a hand-back after which the retries that wait in place go on where they were. */
   rememberRetries(): void {
-    this.#interrupted.remember(this.runners.flatMap(({ settler }) => [...settler.delayed]));
+    this.#interrupted.remember(this.runners.flatMap((runner) => runner.dueAttempts));
   }
 
   /** Removes every attempt that hasn't started. */
@@ -97,9 +98,10 @@ export class Dispatcher {
     const { settler } = this.runnerOf(target?.handler ?? defaultHandler);
     const isParked = this.isDeadQueue && properties.headers?.[HEADER.reason] !== undefined;
     const interrupted = target && this.#interrupted.take(delivery);
-    const number = interrupted?.attempt ?? (isParked ? 0 : (origin?.attempts ?? 0)) + 1;
+    const number = interrupted?.number ?? (isParked ? 0 : (origin?.attempts ?? 0)) + 1;
     const attempt = new DeliveryAttempt(delivery, session, sequence, settler, target, exchange, routingKey, number);
-    if (interrupted) attempt.waitLeftMs = interrupted.dueAt - performance.now();
+    const waitMs = interrupted ? interrupted.dueAt - attempt.clock.now : origin && target && storedWaitMs(properties);
+    if (waitMs !== undefined && waitMs > 0) attempt.waitLeftMs = waitMs;
     return attempt;
   }
 }

@@ -3,12 +3,16 @@ import { destinationOf } from '../message/outgoing-message.js';
 import { Unprocessable } from '../message/unprocessable.js';
 import type { AmqpContext } from '../options/context.js';
 import type { Environment } from '../pipeline/environment.js';
+import type { Composed } from '../pipeline/pipeline.js';
 import type { HandlerPlan } from '../plan/plan.js';
 import type { Copier } from '../publishing/copier.js';
 import { inCleanContext } from '../support/async-context.js';
 import { isThenable, synchronous } from '../support/promises.js';
 import { Batcher } from './batcher.js';
 import type { DeliveryAttempt } from './delivery-attempt.js';
+import type { HandlerFlow } from './handler-flow.js';
+import type { DueAttempt } from './interrupted-retries.js';
+import { RunningCalls, STUCK_MS } from './running-calls.js';
 import { Scheduler } from './scheduler.js';
 import { Settler } from './settler.js';
 
@@ -21,21 +25,28 @@ interface Task {
 /** Runs one handler within its concurrency, order and batches. It outlives consumer sessions, as running calls do. */
 export class HandlerRunner {
   readonly settler: Settler;
+  readonly running: RunningCalls;
   /** How many messages are in the handler now. */
   inFlight = 0;
 
   readonly #scheduler: Scheduler<Task>;
   readonly #batcher: Batcher<DeliveryAttempt> | undefined;
   readonly #autoAck: boolean;
+  /** The handler with the extensions around it. */
+  readonly #invoke: Invoke;
+  #calls = 0;
 
   constructor(
     readonly handler: HandlerPlan,
-    /** The handler with the extensions around it. */
-    private readonly invoke: Invoke,
+    { invoke, retry }: Composed,
+    readonly flow: HandlerFlow,
     copier: Copier,
     private readonly env: Environment,
   ) {
-    this.settler = new Settler(handler, copier, env, (attempt) => this.add(attempt));
+    this.#invoke = invoke;
+    this.settler = new Settler(handler, retry, copier, env, (attempt) => this.add(attempt));
+    const onStuck = (attempt: DeliveryAttempt) => env.events.emit('stuck', handler, attempt, STUCK_MS);
+    this.running = new RunningCalls(handler.options.timeoutMs === undefined ? onStuck : undefined);
     this.#scheduler = new Scheduler(handler.concurrency, (task) => inCleanContext(this.#start, task));
     this.#batcher =
       handler.batch && new Batcher(handler.batch, (attempts) => this.#scheduler.add({ attempts, key: undefined }));
@@ -49,7 +60,19 @@ export class HandlerRunner {
 
   /** The attempts that wait for their turn or for a retry. */
   get waiting(): DeliveryAttempt[] {
-    return [...this.#scheduler.waiting.flatMap((task) => task.attempts), ...this.settler.delayed.keys()];
+    const queued = this.#scheduler.waiting.flatMap((task) => task.attempts);
+    return [...queued, ...this.flow.heldAttempts, ...this.settler.delayed.keys()];
+  }
+
+  /** For each message that waits for a retry in place: which attempt comes next, and when. */
+  get dueAttempts(): (readonly [DeliveryAttempt, DueAttempt])[] {
+    const held = this.flow.heldAttempts.map((attempt) => [attempt, { number: attempt.number, dueAt: 0 }] as const);
+    return [...held, ...this.settler.delayed];
+  }
+
+  /** Whether calls whose messages the broker has taken back hold every slot. */
+  get saturated(): boolean {
+    return this.inFlight >= this.handler.concurrency && this.running.lost >= this.handler.concurrency;
   }
 
   add(attempt: DeliveryAttempt): void {
@@ -71,13 +94,15 @@ export class HandlerRunner {
   withdraw(): DeliveryAttempt[] {
     const attempts = [...this.#scheduler.withdraw().flatMap((task) => task.attempts), ...(this.#batcher?.take() ?? [])];
     for (const attempt of attempts) attempt.endCall();
-    return attempts;
+    return [...this.flow.withdraw(), ...attempts];
   }
 
   readonly #start = (task: Task): void => {
-    const first = task.attempts[0];
-    if (first.waitLeftMs !== undefined) this.settler.resumeWait(first, first.waitLeftMs);
-    const running = first.waitLeftMs === undefined ? this.#call(task.attempts) : undefined;
+    const { attempts, key } = task;
+    const delayMs = attempts[0].waitLeftMs;
+    let running: Promise<void> | undefined;
+    if (delayMs !== undefined) this.settler.bringBack(attempts[0], { delayMs, free: true });
+    else running = this.flow.isHeld ? this.#callLater(attempts, key) : this.#call(attempts, key);
     if (running === undefined) this.#endTask(task);
     else void running.then(() => this.#endTask(task));
   };
@@ -97,43 +122,56 @@ export class HandlerRunner {
     for (const first of task.attempts) {
       for (let attempt = await first.next; attempt !== undefined; attempt = await attempt.next) {
         attempt.beginCall();
-        await this.#callAlone(attempt);
+        await this.#callAlone(attempt, task.key);
         attempt.endCall();
       }
     }
     this.#scheduler.done(task);
   }
 
-  #callAlone(attempt: DeliveryAttempt): Promise<void> | undefined {
-    if (attempt.session.accepting) return inCleanContext(() => this.#call([attempt]));
-    attempt.settle('release');
-    return undefined;
+  #callAlone(attempt: DeliveryAttempt, key?: unknown): Promise<void> | undefined {
+    if (!attempt.session.accepting) return void attempt.settle('release');
+    return this.flow.isHeld ? this.#callLater([attempt], key) : inCleanContext(() => this.#call([attempt], key));
+  }
+
+  #callLater(attempts: readonly DeliveryAttempt[], key: unknown): Promise<void> {
+    return this.flow.whenReleased(attempts, () => inCleanContext(() => this.#call(attempts, key)));
   }
 
   /** Calls the handler, replies and settles. Returns a promise only if one of these has to wait, and it never rejects. */
-  #call(attempts: readonly DeliveryAttempt[]): Promise<void> | undefined {
+  #call(attempts: readonly DeliveryAttempt[], key: unknown): Promise<void> | undefined {
     const first = attempts[0];
-    for (const attempt of attempts) attempt.moveTo('running');
+    const number = ++this.#calls;
+    for (const attempt of attempts) {
+      attempt.moveTo('running');
+      attempt.callNumber = number;
+    }
     this.inFlight += attempts.length;
     first.reply = this.handler.openReply?.(first);
     const call: HandlerCall = {
       messages: attempts,
       payload: undefined,
       context: this.#batcher ? attempts.map(contextOf) : first.context,
+      key,
       emit: first.reply?.emit,
       pattern: undefined,
       settleIn: undefined,
     };
     let result: unknown;
     try {
-      result = this.invoke(call);
+      result = this.#invoke(call);
     } catch (error) {
       return this.#conclude(call, this.#fail, attempts, error);
     }
     if (!isThenable(result)) return this.#conclude(call, this.#reply, attempts, result);
+    const entry = this.running.add(first);
+    const end = (step: Step, outcome: unknown) => {
+      this.running.delete(entry);
+      return this.#conclude(call, step, attempts, outcome);
+    };
     return Promise.resolve(result).then(
-      (value) => this.#conclude(call, this.#reply, attempts, value),
-      (error: unknown) => this.#conclude(call, this.#fail, attempts, error),
+      (value) => end(this.#reply, value),
+      (error: unknown) => end(this.#fail, error),
     );
   }
 
@@ -164,13 +202,17 @@ export class HandlerRunner {
     const undecided = attempts.filter((attempt) => !attempt.decided);
     if (undecided.length === 0) this.env.events.emit('failed', this.handler, first, error, 'none');
     // One bad item must not get its whole batch parked.
-    if (undecided.length > 1 && !this.settler.wouldRetry(undecided[0], error)) return this.#callEachAlone(undecided);
+    const isLast = (attempt: DeliveryAttempt) => this.settler.policy(attempt, error, false) === undefined;
+    if (undecided.length > 1 && first.session.open && undecided.some(isLast)) return this.#callEachAlone(undecided);
     for (const attempt of undecided) attempt.fail(error);
     return undefined;
   };
 
   async #callEachAlone(attempts: readonly DeliveryAttempt[]): Promise<void> {
-    for (const attempt of attempts) if (!attempt.decided) await this.#callAlone(attempt);
+    for (const attempt of attempts) {
+      attempt.renewSignal();
+      if (!attempt.decided) await this.#callAlone(attempt);
+    }
   }
 }
 

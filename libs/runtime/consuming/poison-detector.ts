@@ -63,7 +63,7 @@ export class PoisonDetector {
     private readonly treatments: Treatments,
   ) {
     this.#limits = plan.redelivery;
-    this.#explained = previous !== undefined && !previous.#suspectRunning;
+    this.#explained = previous !== undefined && (previous.session.open || !previous.#suspectRunning);
     this.#probationEndsAt = previous ? previous.#probationEndsAt : performance.now() + PROBATION_MS;
   }
 

@@ -34,19 +34,31 @@ export class PrefetchController {
   #ceiling = Infinity;
   /** Whether a session was replaced for its stalled copies, and has yet to end. */
   #stalled = false;
+  /** What extensions have asked for. */
+  readonly #limits = new Map<object, number>();
 
   constructor(private readonly consumer: Controlled) {}
 
   /** For the next session. */
   get prefetch(): number {
     const { prefetch, handlers } = this.consumer.plan;
-    const usual = Math.min(prefetch, Math.max(this.#ceiling, handlers[0].batch?.size ?? 1));
+    const usual = Math.min(prefetch, Math.max(this.#ceiling, handlers[0].batch?.size ?? 1), ...this.#limits.values());
     const copying = this.#sum('copying');
     return Math.max(usual, this.#stalled ? Math.min(2 * copying, MAX_COPYING - copying) : 0);
   }
 
+  /** False if that changes nothing. */
+  setLimit(owner: object, limit: number): boolean {
+    if ((this.#limits.get(owner) ?? Infinity) === limit) return false;
+    if (limit === Infinity) this.#limits.delete(owner);
+    else this.#limits.set(owner, limit);
+    return true;
+  }
+
   /** Returns the function that stops watching. `firstWaiting` is for the messages that no handler has yet. */
   watch(session: ConsumerSession, firstWaiting: () => number): () => void {
+    // The broker deletes such a queue as soon as its receiver stops.
+    if (this.consumer.plan.queue.spec.autoDelete) return () => undefined;
     let watchingCopies = false;
     session.onCopy = () => {
       if (watchingCopies || !isCrowded(session)) return;
@@ -92,7 +104,12 @@ export class PrefetchController {
     const oldest = waiting.reduce((least, { sequence }) => Math.min(least, sequence), firstWaiting);
 
     if (marks.length > PERIODS_HELD && oldest < marks[0].received) {
-      this.#ceiling = Math.max(1, Math.floor((session.settled - marks[0].settled) / 2));
+      const finished = session.settled - marks[0].settled;
+      // A hold says nothing of the handler's pace.
+      const wasHeld = finished === 0 && dispatcher.runners.some(({ flow }) => flow.isHeld);
+      if (!wasHeld) this.#ceiling = Math.max(1, Math.floor(finished / 2));
+      // If a stuck call has their key, they would only wait for it again, and come closer to the delivery limit each time.
+      session.blocksNext ||= session.keepsOrder;
       dispatcher.rememberRetries();
       this.consumer.replaceSession();
     } else if (session.prefetch < plan.prefetch) {

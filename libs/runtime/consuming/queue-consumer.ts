@@ -2,9 +2,9 @@ import type { Delivery } from '../../core/driver.js';
 import { AmqpError, wrapError } from '../../core/errors.js';
 import { isDeadQueueName } from '../message/stored-format.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { FlowControl } from '../pipeline/extension.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
 import type { HandlerPlan, QueuePlan } from '../plan/plan.js';
+import { isShortLived } from '../plan/redelivery-plan.js';
 import type { Copier } from '../publishing/copier.js';
 import type { Declared } from '../topology/declarer.js';
 import type { TopologyReconciler, TopologyUser } from '../topology/reconciler.js';
@@ -12,11 +12,12 @@ import type { Supervisor } from '../topology/supervisor.js';
 import { AckBatcher } from './ack-batcher.js';
 import { ConsumerSession } from './consumer-session.js';
 import { Dispatcher } from './dispatcher.js';
+import { HandlerFlow, type Pausable } from './handler-flow.js';
 import type { HandlerRunner } from './handler-runner.js';
 import { PoisonDetector, PROBATION_MS } from './poison-detector.js';
 import { PrefetchController, type Controlled } from './prefetch-controller.js';
 import { explainLoss, explainRefusal, refuseSideQueues } from './receiver-errors.js';
-import type { StartGate } from './start-gate.js';
+import { backlogAtRisk, type StartGate } from './start-gate.js';
 import { OffsetOutOfRange } from './streams/partition.js';
 import { StreamReader } from './streams/reader.js';
 
@@ -34,7 +35,7 @@ export interface ConsumerServices {
   readonly copier: Copier;
   readonly gate: StartGate;
   readonly env: Environment;
-  createRunner(handler: HandlerPlan, flow: FlowControl): HandlerRunner;
+  createRunner(handler: HandlerPlan, flow: HandlerFlow): HandlerRunner;
 }
 
 /** How long the start waits for a receiver to open before it lets other queues go ahead. */
@@ -44,7 +45,7 @@ const OPENING_MS = 2_000;
 const USER_REASONS = ['user', 'disabled', 'halted'];
 
 /** The one consumer of a queue. It opens a receiver whenever one is wanted and missing, and closes it without loss. */
-export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
+export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   readonly reconciler: TopologyReconciler;
   readonly dispatcher: Dispatcher;
   /** The current session, and earlier ones whose handlers still run. */
@@ -52,7 +53,7 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   /** Why it has stopped by itself. It stays so until it is resumed. */
   halted: AmqpError | undefined;
 
-  /** Why it must not consume: `bootstrap` until the app has started, `stopped` for good, `USER_REASONS`, or an extension's. */
+  /** Why it must not consume: `bootstrap` until the app has started, `stopped` for good, `off`, `USER_REASONS`, or another. */
   readonly #pauses = new Set(['bootstrap']);
   /** Whether it has consumed since it was last asked to. */
   #hasConsumed = false;
@@ -64,6 +65,8 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   /** Whether the first receiver's precautions against the delivery limit have been taken, and awaited. */
   #prepared = false;
   #rescued = false;
+  /** When a session last ended while calls were running. */
+  #lostAt = 0;
   readonly #prefetch = new PrefetchController(this);
   readonly #supervisor: Supervisor;
   /** Cancelled consumers of the same queue whose calls must end first. */
@@ -75,8 +78,12 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
     private readonly services: ConsumerServices,
   ) {
     if (!plan.enabled) this.#pauses.add('disabled');
+    if (services.env.options.consume === false) this.#pauses.add('off');
     this.#supervisor = services.supervisor;
-    this.dispatcher = new Dispatcher((handler) => services.createRunner(handler, this), isDeadQueueName(plan.queue.id));
+    this.dispatcher = new Dispatcher(
+      (handler) => services.createRunner(handler, new HandlerFlow(handler.name, this)),
+      isDeadQueueName(plan.queue.id),
+    );
     this.#reader = plan.stream && new StreamReader(this.label, plan.stream, services.env.log);
     this.reconciler = services.supervisor.addReconciler(plan.slice, this);
   }
@@ -86,20 +93,24 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   }
 
   get active(): boolean {
-    return !this.#pauses.has('stopped') && !this.#pauses.has('disabled') && !this.halted;
+    // With `consume: false`, a queue that goes with its consumer would only fill up.
+    const isUseless = this.#pauses.has('off') && isShortLived(this.plan.queue.spec);
+    return !this.#pauses.has('stopped') && !this.#pauses.has('disabled') && !this.halted && !isUseless;
   }
 
   get wantsToOpen(): boolean {
-    return this.#pauses.size === 0 && this.#current === undefined && !this.#awaitsHandBack;
+    return this.#pauses.size === 0 && this.#current === undefined && !this.#awaitsHandBack && !this.#blockedByLostCalls;
   }
 
   get state(): SubscriptionState {
     const pauses = this.#pauses;
     if (pauses.has('stopped') || this.halted) return 'stopped';
-    if (pauses.has('disabled')) return 'disabled';
+    if (pauses.has('disabled') || pauses.has('off')) return 'disabled';
     if (pauses.size > Number(pauses.has('bootstrap'))) return 'paused';
     if (this.#supervisor.consuming.ended) return 'stopped';
-    const isOpen = this.#current?.session.receiver !== undefined || (this.#replacing && !this.reconciler.error);
+    const isOpen =
+      this.#current?.session.receiver !== undefined ||
+      (this.#replacing && !this.reconciler.error && !this.#blockedByLostCalls);
     if (isOpen && this.#supervisor.consuming.current) return 'consuming';
     return this.#hasConsumed ? 'recovering' : 'starting';
   }
@@ -108,13 +119,18 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   get ready(): boolean {
     if (this.halted instanceof OffsetOutOfRange) return false;
     // The hand-back isn't awaited, since it may be waiting for the very handler that awaits `resume()`.
-    const held = this.#pauses.size > 0 || this.#awaitsHandBack;
+    const held = this.#pauses.size > 0 || this.#awaitsHandBack || this.#blockedByLostCalls;
     return !this.active || (this.reconciler.upToDate && (this.state === 'consuming' || held));
   }
 
   /** No handler runs and nothing is held. */
   get idle(): boolean {
     return this.sessions.size === 0;
+  }
+
+  /** For how long calls from a lost channel have kept it from taking messages. */
+  get blockedMs(): number | undefined {
+    return this.#blockedByLostCalls ? performance.now() - this.#lostAt : undefined;
   }
 
   /** Whether it holds returned messages back to look for the one that kills its consumer. */
@@ -141,7 +157,7 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
 
   /** Resolves once the waiting messages that are close to the delivery limit are safe. `undefined` if there can be none. */
   awaitRescues(): Promise<void> | undefined {
-    const backlog = this.#backlogAtRisk;
+    const backlog = backlogAtRisk(this.plan, this.reconciler.declared);
     if (backlog === 0 || this.#pauses.size > 0 || this.#rescued) return undefined;
     this.#rescued = true;
     return this.reconciler.changes
@@ -164,15 +180,20 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
     this.plan = plan;
     for (const handler of plan.handlers) this.dispatcher.runnerOf(handler);
     // A key's next message may go to another runner, which doesn't know of the calls that still run.
-    const risksOrder = (plan.keepsOrder || before.keepsOrder) && plan.handlers.length !== before.handlers.length;
+    const handlersChanged = plan.handlers.length !== before.handlers.length;
+    const risksOrder = handlersChanged && (plan.keepsOrder || before.keepsOrder) && !plan.queue.spec.autoDelete;
     if (risksOrder) for (const session of this.sessions) session.keepsOrder = session.blocksNext = true;
-    const options = ['prefetch', 'exclusive', 'priority'] as const;
+    const options = ['prefetch', 'exclusive', 'priority', 'consumerTag'] as const;
     if (risksOrder || options.some((option) => plan[option] !== before[option])) this.replaceSession();
     const { declared } = this.reconciler;
     // A cancelled handler gets nothing more from now on. A new one joins the routing just before it is bound.
     if (declared && plan.handlers.length < before.handlers.length) this.dispatcher.route(plan, declared.types, []);
     if (topologyChanged) this.reconciler.refresh(plan.slice);
     else this.reconciler.update(plan.slice);
+  }
+
+  limitPrefetch(owner: object, limit: number): void {
+    if (this.#prefetch.setLimit(owner, limit) && this.#current) this.replaceSession();
   }
 
   replaceSession(): void {
@@ -191,7 +212,9 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
     if (lifted.length === 0) return;
     if (reason === 'user') this.halted = undefined;
     if (!this.active) return;
-    this.#hasConsumed = false;
+    // The end of an extension's pause is part of normal work, and must not take health down.
+    if (reason === 'user') this.#hasConsumed = false;
+    else this.#replacing = this.#hasConsumed && this.#current === undefined;
     this.#supervisor.consuming.start();
     // The queue may have been deleted meanwhile, with no consumer there to be told.
     this.reconciler.refresh();
@@ -200,7 +223,9 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   /** Final. Running handlers go on, and can still settle. */
   stop(): Promise<void> {
     this.halted = undefined;
-    return this.pause('stopped');
+    const paused = this.pause('stopped');
+    for (const { flow } of this.dispatcher.runners) flow.end();
+    return paused;
   }
 
   /** Gives up on running handlers: their signals abort, and their messages go back without using an attempt. */
@@ -217,11 +242,12 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
     this.dispatcher.route(this.plan, types, problems);
   }
 
-  async open({ connection }: Declared): Promise<void> {
-    if (!this.#prepared && this.#backlogAtRisk > 0) return this.#prepare();
+  async open(declared: Declared): Promise<void> {
+    if (!this.#prepared && backlogAtRisk(this.plan, declared) > 0) return this.#prepare();
     this.#prepared = true;
+    const { connection } = declared;
     const { plan, queue } = this;
-    const { exclusive, priority } = plan;
+    const { exclusive, priority, consumerTag } = plan;
     const { prefetch } = this.#prefetch;
     const { env, gate } = this.services;
     const hasTopology = connection.topology !== undefined;
@@ -240,7 +266,7 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
     const opened = (this.#current = { session, detector });
     this.sessions.add(session);
     const onDelivery = (delivery: Delivery) => detector.admit(delivery, session.received++);
-    const options = { queue, prefetch, exclusive, priority, onDelivery };
+    const options = { queue, prefetch, exclusive, priority, consumerTag, onDelivery };
     try {
       session.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
@@ -266,16 +292,6 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
       else if (cause.code === 'INVALID_MESSAGE') this.#haltBeforeMessage(cause, queue);
       else this.reconciler.fail(explainLoss(cause, this.label, queue, connection.open));
     });
-  }
-
-  /** How many messages were waiting in what may be a quorum queue, which counts their deliveries. */
-  get #backlogAtRisk(): number {
-    const { queue, redelivery, defaultHandler } = this.plan;
-    const type = queue.spec.arguments['x-queue-type'];
-    const { declared } = this.reconciler;
-    const copies = redelivery.requeueFrom < Infinity || defaultHandler.failure.end === 'park';
-    if (!copies || !declared?.connection.topology || (type ?? 'quorum') !== 'quorum') return 0;
-    return declared.backlogs.get(queue.id) ?? (type === 'quorum' ? Infinity : 0);
   }
 
   /** While no copy can leave, as in an alarm, a process that dies at once must take no message. The reconciler opens next. */
@@ -304,6 +320,13 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
   get #awaitsHandBack(): boolean {
     const blocks = ({ keepsOrder, open, blocksNext }: ConsumerSession) => blocksNext || (keepsOrder && open);
     return this.#current === undefined && (this.#predecessors.size > 0 || [...this.sessions].some(blocks));
+  }
+
+  /** New messages would only wait behind such calls, and come closer to the delivery limit with each consumer timeout. */
+  get #blockedByLostCalls(): boolean {
+    const lost = [...this.sessions].filter(({ open, busy }) => !open && busy > 0);
+    if (lost.length === 0) return false;
+    return lost.some(({ blocksNext }) => blocksNext) || this.dispatcher.runners.some(({ saturated }) => saturated);
   }
 
   /** Stops the receiver and hands back what hasn't started. The receiver closes once the rest has been settled. */
@@ -336,7 +359,14 @@ export class QueueConsumer implements TopologyUser, FlowControl, Controlled {
       this.dispatcher.withdraw();
     }
     if (cause instanceof OffsetOutOfRange) this.#halt(cause);
+    if (this.#blockedByLostCalls) {
+      this.#lostAt = performance.now();
+      void this.#closeSession();
+    }
+    // The end of any of its calls may free a slot.
+    const unobserve = session.progress.observe(() => this.#current === undefined && this.reconciler.notify());
     await session.progress.until(() => session.idle);
+    unobserve();
     this.sessions.delete(session);
     this.reconciler.notify();
     await this.#prefetch.onSessionEnd(this.#current?.session);

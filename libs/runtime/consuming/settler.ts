@@ -1,24 +1,26 @@
-import { AmqpError, messageOf, NonRetryableError, propertyOf } from '../../core/errors.js';
+import { AmqpError } from '../../core/errors.js';
 import type { AttemptOutcome } from '../events/events.js';
 import { failureRecordOf, parkedCopy, requeuedCopy, retryCopy, type CopyProperties } from '../message/copies.js';
 import { deadQueueName, retryQueueName, type Redeliveries } from '../message/stored-format.js';
-import { causeOf, describeError, Unprocessable } from '../message/unprocessable.js';
+import { causeOf, describeError } from '../message/unprocessable.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { HandlerPlan } from '../plan/plan.js';
+import type { Retry, RetryPolicy } from '../pipeline/extension.js';
+import type { FailurePlan, HandlerPlan } from '../plan/plan.js';
 import type { Copier } from '../publishing/copier.js';
 import { Backoff } from '../support/backoff.js';
-import { synchronous } from '../support/promises.js';
 import type { AttemptSettler, DeliveryAttempt } from './delivery-attempt.js';
+import type { DueAttempt } from './interrupted-retries.js';
 
 /** Decides what becomes of one handler's attempts, and carries that out. The first decision on an attempt wins. */
 export class Settler implements AttemptSettler {
   /** How many messages are on their way to a retry or dead queue. */
   copying = 0;
-  /** The attempts that wait in this process for the next, and when that is due. */
-  readonly delayed = new Map<DeliveryAttempt, number>();
+  /** The attempts that wait in this process for the next. */
+  readonly delayed = new Map<DeliveryAttempt, DueAttempt>();
 
   constructor(
     private readonly handler: HandlerPlan,
+    readonly policy: RetryPolicy,
     private readonly copier: Copier,
     private readonly env: Environment,
     readonly schedule: (attempt: DeliveryAttempt) => void,
@@ -28,52 +30,31 @@ export class Settler implements AttemptSettler {
     if (!attempt.decided && attempt.settle('accept')) this.#report(attempt, 'handled');
   }
 
-  fail(attempt: DeliveryAttempt, error: unknown): void {
-    if (this.wouldRetry(attempt, error)) this.retry(attempt, error);
-    else this.giveUp(attempt, error);
-  }
-
-  wouldRetry(attempt: DeliveryAttempt, error: unknown): boolean {
-    const { name, failure } = this.handler;
-    if (attempt.number > failure.delaysMs.length) return false;
-    // In a rolling deploy, a newer replica may have a handler for an unmatched message.
-    if (error instanceof Unprocessable) return error.reason === 'unmatched';
-    if (error instanceof NonRetryableError) return false;
-    const { when } = failure;
-    if (when === undefined) return !(error instanceof AmqpError) || Boolean(propertyOf(error, 'retryable'));
-    try {
-      return Boolean(synchronous(when(error), 'retry.when'));
-    } catch (thrown) {
-      const problem = `${name}: retry.when failed, so the message is retried: ${messageOf(thrown)}`;
-      this.env.log.error(`${name}'s retry.when`, problem, thrown);
-      return true;
-    }
-  }
-
-  retry(attempt: DeliveryAttempt, error: unknown): void {
-    const { delaysMs, inPlace } = this.handler.failure;
-    if (attempt.number > delaysMs.length) return this.giveUp(attempt, error);
+  fail(attempt: DeliveryAttempt, error: unknown, asked = false): void {
+    const retry = attempt.decided || !attempt.session.open ? undefined : this.policy(attempt, error, asked);
+    if (retry === undefined) return this.giveUp(attempt, error);
     if (!this.#recordFailure(attempt, error)) return;
-    const delayMs = delaysMs[attempt.number - 1];
-    this.env.events.emit('failed', this.handler, attempt, error, delayMs);
-    if (!inPlace && attempt.session.hasSideQueues) void this.#retryInBroker(attempt, delayMs);
-    else this.#retryHere(attempt, delayMs);
+    this.env.events.emit('failed', this.handler, attempt, error, retry.free ? 'postpone' : retry.delayMs);
+    this.bringBack(attempt, retry);
   }
 
-  /** Goes on with a wait that a hand-back interrupted. */
-  resumeWait(attempt: DeliveryAttempt, leftMs: number): void {
-    attempt.next = this.#delay(attempt, leftMs);
+  /** Carries out a retry, or the rest of a wait. */
+  bringBack(attempt: DeliveryAttempt, retry: Retry): void {
+    const step =
+      retry.place || !attempt.session.hasSideQueues ? undefined : stepFor(retry.delayMs, this.handler.failure);
+    if (step !== undefined) void this.#retryInBroker(attempt, retry, step);
+    else if (retry.place === 'queue') void this.#retryAtBack(attempt, retry);
+    else this.#retryHere(attempt, retry);
   }
 
-  /** Moves a message that hasn't run to the back of its queue. False if it can't be: the message then stays unsettled. */
-  async requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries): Promise<boolean> {
-    const { session, delivery, origin } = attempt;
+  /** Moves a message to the back of its queue, at no cost in attempts. False if it can't be, and stays unsettled. */
+  async requeue(attempt: DeliveryAttempt, redeliveries?: Redeliveries): Promise<boolean> {
+    const { session, delivery, number } = attempt;
     if (!session.hasSideQueues || this.copier.blocked) return false;
-    const copy = requeuedCopy(delivery, { ...origin, attempts: origin.attempts - 1 }, redeliveries);
+    const copy = requeuedCopy(delivery, attempt.originAfter(number - 1), redeliveries);
     return this.#copying(attempt, async () => {
-      const error = await this.copier.copy(session.queue, delivery.body, copy, attempt.signal);
+      const error = await this.copier.copy(session.queue, delivery.body, copy, session.signal);
       if (error === undefined) attempt.settle('accept');
-      else attempt.moveTo('settled');
       return error === undefined || !session.open;
     });
   }
@@ -100,24 +81,29 @@ export class Settler implements AttemptSettler {
   }
 
   #report(attempt: DeliveryAttempt, outcome: AttemptOutcome): void {
-    this.env.events.emit('attemptEnded', this.handler, attempt, outcome);
+    // The rest of a wait is no attempt.
+    if (attempt.waitLeftMs === undefined || attempt.failure)
+      this.env.events.emit('attemptEnded', this.handler, attempt, outcome);
   }
 
-  #retryHere(attempt: DeliveryAttempt, delayMs: number): void {
-    const next = this.#delay(attempt, delayMs);
+  #retryHere(attempt: DeliveryAttempt, { delayMs, free }: Retry): void {
+    const next = this.#delay(attempt, delayMs, attempt.number + Number(!free));
     this.#report(attempt, 'retried');
     if (attempt.inCall) attempt.next = next;
     else void next.then((successor) => this.#scheduleOrRelease(successor));
   }
 
   /** Resolves with the next attempt after the delay, or with nothing if the consumer stops first. */
-  async #delay(attempt: DeliveryAttempt, delayMs: number): Promise<DeliveryAttempt | undefined> {
-    const { session } = attempt;
+  async #delay(attempt: DeliveryAttempt, delayMs: number, number: number): Promise<DeliveryAttempt | undefined> {
+    const { session, clock } = attempt;
+    const dueAt = clock.now + delayMs;
     attempt.moveTo('delayed');
-    this.delayed.set(attempt, performance.now() + delayMs);
-    await session.progress.until(() => session.stopped, delayMs, attempt.delivery.clock);
+    this.delayed.set(attempt, { number, dueAt });
+    // A timer can fire a little early, and can't hold a very long wait.
+    do await session.progress.until(() => session.stopped, dueAt - clock.now, clock);
+    while (clock.now < dueAt && !session.stopped);
     this.delayed.delete(attempt);
-    if (session.accepting) return attempt.successor();
+    if (session.accepting) return attempt.successor(number);
     await this.#handBackAtStop(attempt);
     return undefined;
   }
@@ -134,18 +120,28 @@ export class Settler implements AttemptSettler {
   }
 
   /** A message whose headers leave no room for the attempt count can't be copied, and is retried in place. */
-  async #retryInBroker(attempt: DeliveryAttempt, delayMs: number): Promise<void> {
-    const { session, delivery } = attempt;
-    const queue = retryQueueName(session.queue, delayMs);
-    if (!(await this.#move(attempt, queue, 'retried', () => retryCopy(delivery, attempt.origin)))) return;
-    await session.progress.until(() => !attempt.inCall);
-    this.#retryHere(attempt, delayMs);
+  async #retryInBroker(attempt: DeliveryAttempt, retry: Retry, stepMs: number): Promise<void> {
+    const origin = attempt.originAfter(attempt.number - Number(retry.free ?? false));
+    const copy = () => retryCopy(attempt.delivery, origin, Math.max(0, Math.ceil(retry.delayMs - stepMs)));
+    const obstacle = await this.#move(attempt, retryQueueName(attempt.session.queue, stepMs), 'retried', copy);
+    if (obstacle) await this.#retryHereInstead(attempt, retry);
+  }
+
+  async #retryAtBack(attempt: DeliveryAttempt, retry: Retry): Promise<void> {
+    if (!attempt.session.hasSideQueues || this.copier.blocked) this.#retryHere(attempt, retry);
+    else if (await this.requeue(attempt)) this.#report(attempt, 'retried');
+    else await this.#retryHereInstead(attempt, retry);
+  }
+
+  async #retryHereInstead(attempt: DeliveryAttempt, retry: Retry): Promise<void> {
+    await attempt.session.progress.until(() => !attempt.inCall);
+    this.#retryHere(attempt, retry);
   }
 
   async #park(attempt: DeliveryAttempt, error: unknown): Promise<void> {
     const queue = deadQueueName(attempt.session.queue);
     const record = failureRecordOf(error, attempt.target?.handler.name);
-    const copy = () => parkedCopy(attempt.delivery, attempt.origin, record);
+    const copy = () => parkedCopy(attempt.delivery, attempt.originAfter(attempt.number), record);
     const obstacle = await this.#move(attempt, queue, 'parked', copy);
     if (!obstacle) return;
     this.env.events.emit('copyFailed', this.handler, queue, obstacle, true);
@@ -162,7 +158,7 @@ export class Settler implements AttemptSettler {
     const backoff = new Backoff();
     return this.#copying(attempt, async () => {
       while (session.open) {
-        const error = await this.copier.copy(queue, attempt.delivery.body, copy(), attempt.signal);
+        const error = await this.copier.copy(queue, attempt.delivery.body, copy(), session.signal);
         if (error === undefined) {
           this.#report(attempt, outcome);
           attempt.settle('accept');
@@ -203,4 +199,15 @@ export class Settler implements AttemptSettler {
     if (attempt.settle('accept')) this.#report(attempt, 'discarded');
     attempt.session.endWork();
   }
+}
+
+/**
+ * The retry queue to wait in, by its delay: the shortest that is long enough, unless it would more than double the wait.
+ * A shorter one is then passed several times. `undefined` if none fits.
+ */
+function stepFor(delayMs: number, { queueDelaysMs }: FailurePlan): number | undefined {
+  const enough = Math.min(...queueDelaysMs.filter((stepMs) => stepMs >= delayMs));
+  const shorter = Math.max(0, ...queueDelaysMs.filter((stepMs) => stepMs < delayMs));
+  if (enough <= 2 * delayMs || shorter === 0) return enough === Infinity ? undefined : enough;
+  return shorter;
 }

@@ -9,8 +9,8 @@ export type ConnectionRole = 'publishing' | 'consuming';
 /** How an attempt at a message ended, as `stats()` counts it. */
 export type AttemptOutcome = 'handled' | 'retried' | 'parked' | 'discarded';
 
-/** What is done about a failure: a retry after this many milliseconds, or a final step. `none` if it came after the ack. */
-export type FailureAction = number | 'park' | 'deadLetter' | 'reject' | 'discard' | 'stop' | 'none';
+/** What is done about a failure: a retry after this many milliseconds, a free one, or a final step. `none` if it came after the ack. */
+export type FailureAction = number | 'postpone' | 'park' | 'deadLetter' | 'reject' | 'discard' | 'stop' | 'none';
 
 /**
  * What a runtime tells its readers: stats, health, logs and metrics. Readers are called synchronously, so they must be
@@ -43,4 +43,10 @@ export type Events = EventEmitter<{
   /** A retry or dead queue didn't take a copy. Unless that is `final`, it is tried again. */
   copyFailed: [handler: HandlerPlan, queue: string, error: AmqpError, final: boolean];
   attemptEnded: [handler: HandlerPlan, message: IncomingMessage, outcome: AttemptOutcome];
+  timedOut: [handler: HandlerPlan, message: IncomingMessage, error: AmqpError];
+  /** A call without a timeout has run for `ms`. Emitted once for it. */
+  stuck: [handler: HandlerPlan, message: IncomingMessage, ms: number];
+  /** With the message whose failure or success did it. */
+  breakerOpened: [handler: HandlerPlan, message: IncomingMessage, error: unknown];
+  breakerClosed: [handler: HandlerPlan, message: IncomingMessage];
 }>;

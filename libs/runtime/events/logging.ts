@@ -34,9 +34,21 @@ export function logEvents(events: Events, log: Log): void {
   });
   events.on('failed', ({ name }, message, error, action) => {
     const line = `${describeFailure(name, message, error)}. ${describeAction(message, action)}`;
-    if (typeof action === 'number') log.warn(`${name}'s retries`, line);
+    if (typeof action === 'number' || action === 'postpone') log.warn(`${name}'s retries`, line);
     else log.error(`${name}'s failures`, line, error instanceof Unprocessable ? undefined : error);
   });
+  events.on('stuck', ({ name }, message, ms) => {
+    const problem = `${name} has been running for ${ms} ms on ${describeMessage(message)}, and keeps its slot`;
+    log.warn(`${name}'s stuck calls`, `${problem}. Give it a timeoutMs`);
+  });
+  events.on('breakerOpened', ({ name }, _message, error) => {
+    const cause = describeWithCauses(causeOf(error));
+    log.error(
+      `${name}'s breaker`,
+      `The breaker of ${name} has opened, so it takes no messages but for a trial: ${cause}`,
+    );
+  });
+  events.on('breakerClosed', ({ name }) => log.info(`${name}'s breaker`, `The breaker of ${name} has closed`));
   events.on('copyFailed', ({ name }, queue, error, final) => {
     const problem = final
       ? `can't park a message, so it stays unacked and takes up a place in the prefetch`
@@ -45,9 +57,13 @@ export function logEvents(events: Events, log: Log): void {
   });
 }
 
-function describeFailure(handler: string, { context, matched }: IncomingMessage, error: unknown): string {
-  const { messageId } = context.properties;
-  const message = `${messageId === undefined ? 'a message' : `message ${messageId}`} with key '${context.routingKey}'`;
+function describeMessage({ context: { properties, routingKey } }: IncomingMessage): string {
+  return `${properties.messageId === undefined ? 'a message' : `message ${properties.messageId}`} with key '${routingKey}'`;
+}
+
+function describeFailure(handler: string, incoming: IncomingMessage, error: unknown): string {
+  const { context, matched } = incoming;
+  const message = describeMessage(incoming);
   const what = error instanceof Unprocessable ? `can't take ${message} (${error.reason})` : `failed on ${message}`;
   const subject = matched ? handler : `Queue '${context.queue}'`;
   return `${subject} ${what}, attempt ${context.attempt}: ${describeWithCauses(causeOf(error))}`;
@@ -60,6 +76,7 @@ function describeAction({ context }: IncomingMessage, action: FailureAction): st
     deadLetter: 'Rejecting it to the dead-letter exchange',
     reject: 'Rejecting it',
     discard: context.offset === undefined ? 'Discarding it' : 'Skipping it',
+    postpone: 'It will come again, and keeps its attempt',
     stop: 'Stopping there',
     none: 'It was settled before',
   }[action];

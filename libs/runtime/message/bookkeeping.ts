@@ -9,3 +9,7 @@ export function withoutBookkeeping(headers: FieldTable): FieldTable {
   for (const name in copy) if ((name[0] === 'a' || name[0] === 'x') && BOOKKEEPING.test(name)) delete copy[name];
   return copy;
 }
+
+export function isBookkeeping(name: string): boolean {
+  return BOOKKEEPING.test(name);
+}

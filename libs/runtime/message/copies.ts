@@ -4,7 +4,7 @@
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, OutboundProperties } from '../../core/message.js';
 import { causeLinesOf, codeOf } from './causes.js';
-import { HEADER, type Origin, type ParkReason, type Redeliveries } from './stored-format.js';
+import { HEADER, storedWaitMs, type Origin, type ParkReason, type Redeliveries } from './stored-format.js';
 import { causeOf, describeError, stackOf, Unprocessable } from './unprocessable.js';
 
 /** Alternatives, the fullest first. Headers must fit one frame, and the original's may leave little room for ours. */
@@ -27,7 +27,7 @@ export function failureRecordOf(error: unknown, handler: string | undefined): Fa
 }
 
 /** The counts would be taken for the copy's own, and `CC` and `BCC` would send it to other queues. */
-const HARMFUL = /^(x-(delivery|acquired)-count|amqp-kit-(redeliveries|last-run)|B?CC)$/;
+const HARMFUL = /^(x-(delivery|acquired)-count|amqp-kit-(redeliveries|last-run|wait-ms)|B?CC)$/;
 /** A stale `x-death` trips RabbitMQ 3.13's cycle detection, and an earlier failure's headers are out of date. */
 const HISTORY =
   /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error(-.*)?|stack|handler|failed-at))$/;
@@ -37,8 +37,8 @@ const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
 const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
 
 /** There is no shorter alternative: without its attempt count a message would be retried for ever. */
-export function retryCopy(message: InboundMessage, origin: Origin): CopyProperties {
-  const properties = withHeaders(message, originHeaders(origin));
+export function retryCopy(message: InboundMessage, origin: Origin, waitMs = 0): CopyProperties {
+  const properties = withHeaders(message, { ...originHeaders(origin), [HEADER.waitMs]: waitMs || undefined });
   return [{ ...properties, headers: without(DIVERTING, properties.headers) }];
 }
 
@@ -59,7 +59,12 @@ export function* replayedCopy(message: InboundMessage, origin: Origin): CopyProp
 export function requeuedCopy(message: InboundMessage, origin: Origin, redeliveries?: Redeliveries): CopyProperties {
   const { headers, ...properties } = harmless(message);
   const counts = { [HEADER.redeliveries]: redeliveries?.count, [HEADER.lastRun]: redeliveries?.lastRun || undefined };
-  const ours = { ...userHeader(message), ...originHeaders(origin), ...counts };
+  const ours = {
+    ...userHeader(message),
+    ...originHeaders(origin),
+    ...counts,
+    [HEADER.waitMs]: storedWaitMs(message.properties),
+  };
   const kept = without(/^x-(death|(first|last)-death-.*)$/, headers);
   return [{ ...properties, expiration: message.properties.expiration, headers: { ...kept, ...ours } }];
 }

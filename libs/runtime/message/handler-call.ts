@@ -1,5 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
-import type { Delivery } from '../../core/driver.js';
+import type { Clock, Delivery } from '../../core/driver.js';
+import type { AmqpError } from '../../core/errors.js';
 import type { AmqpContext } from '../options/context.js';
 import type { Monitor } from '../support/monitor.js';
 import { isThenable } from '../support/promises.js';
@@ -28,12 +29,18 @@ export interface IncomingMessage {
   readonly decided: boolean;
   /** Set once it has failed, also by `context.retry()` or `context.deadLetter()`. */
   readonly failure: { readonly error: unknown } | undefined;
+  /** The handler's calls are numbered from 1. This is the latest with this message, or 0. */
+  readonly callNumber: number;
+  /** What its timers go by: real time, unless it comes from a test's broker. They don't keep the process alive. */
+  readonly clock: Clock;
   /** Set on a request. */
   reply: Reply | undefined;
   /** Its consumer is `stopped` by a pause, a drain or a lost channel. `progress` is notified of that. */
-  readonly session: { readonly stopped: boolean; readonly progress: Monitor };
+  readonly session: { readonly stopped: boolean; readonly progress: Monitor; readonly hasSideQueues: boolean };
   /** Hands it back to the broker, which costs it no attempt. */
   settle(verdict: 'release'): boolean;
+  /** Aborts `context.signal`. */
+  abort(reason: AmqpError): void;
   /** Fails this message alone, as if its handler had thrown `error`. */
   fail(error: unknown): void;
 }
@@ -46,6 +53,8 @@ export interface HandlerCall {
   payload: unknown;
   /** The handler's second argument. */
   context: AmqpContext | AmqpContext[];
+  /** What `orderBy` gave. */
+  readonly key: unknown;
   /** Set if the values of an Observable that the handler returns go to a caller one by one. */
   emit: Emit | undefined;
   /** Set by `AmqpServer`: the message pattern that chose the method. */

@@ -3,7 +3,7 @@
  * upgrades, so nothing here may change without a migration. See docs/stored-format.md.
  */
 import type { FieldTable } from '../../core/field-value.js';
-import type { InboundMessage } from '../../core/message.js';
+import type { InboundMessage, MessageProperties } from '../../core/message.js';
 import type { QueueSpec } from '../../core/topology.js';
 
 export const HEADER = {
@@ -16,6 +16,8 @@ export const HEADER = {
   redeliveries: 'amqp-kit-redeliveries',
   /** True if the next such return parks it. */
   lastRun: 'amqp-kit-last-run',
+  /** How much longer it must wait once it is back from this retry queue. */
+  waitMs: 'amqp-kit-wait-ms',
   reason: 'amqp-kit-reason',
   error: 'amqp-kit-error',
   stack: 'amqp-kit-stack',
@@ -109,4 +111,10 @@ export function storedRedeliveries({ exchange, properties: { headers } }: Addres
   const count = exchange === '' ? headers?.[HEADER.redeliveries] : undefined;
   if (typeof count !== 'number' || !Number.isSafeInteger(count) || count <= 0) return undefined;
   return { count, lastRun: headers?.[HEADER.lastRun] === true };
+}
+
+/** For a message with a `storedOrigin`. */
+export function storedWaitMs({ headers }: MessageProperties): number | undefined {
+  const waitMs = headers?.[HEADER.waitMs];
+  return typeof waitMs === 'number' && waitMs > 0 && Number.isFinite(waitMs) ? waitMs : undefined;
 }

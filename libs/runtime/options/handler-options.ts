@@ -13,6 +13,16 @@ import {
   type Shape,
 } from '../../core/schema.js';
 import type { AmqpContext } from './context.js';
+import {
+  breakerOption,
+  delaysMs,
+  flowShape,
+  retryRule,
+  switchable,
+  type BreakerOptions,
+  type FlowOptions,
+  type RetryRule,
+} from './flow-options.js';
 import { streamReadOptions, type StreamReadOptions } from './stream-options.js';
 import {
   exchange,
@@ -29,6 +39,8 @@ export interface RetryOptions {
   delaysMs?: readonly number[];
   /** Return false to park at once. It also decides for an `AmqpError`, in place of its `retryable`. */
   when?: (error: unknown) => boolean;
+  /** Other delays for some errors. The first rule that matches wins, also over `when`. */
+  rules?: readonly RetryRule[];
   /**
    * Wait in the process, which keeps order, instead of in the broker.
    * Default: true with `orderBy` or a single active consumer.
@@ -47,7 +59,7 @@ export interface BatchOptions {
 }
 
 /** What `@AmqpRpc` and `@AmqpSubscribe` share. */
-export interface RpcOptions extends RouteOptions {
+export interface RpcOptions extends RouteOptions, FlowOptions {
   /** A bare name means the topology's or the broker's exchange of that name, else a new durable topic exchange. */
   exchange?: string | ExchangeOptions;
   /** A bare name means the topology's queue of that name, else a durable one. Required, here or in `subscriptions`. */
@@ -80,6 +92,8 @@ export interface SubscribeOptions extends RpcOptions {
   retry?: RetryOptions | boolean;
   /** Where a message ends that has failed for good: `<queue>.dead` (true), the queue's dead-letter exchange, or nowhere. */
   deadLetter?: boolean | 'broker';
+  /** Stops taking messages after failures in a row, and tries one now and then. No message is parked for an outage. */
+  breaker?: BreakerOptions | boolean;
   /** The handler gets an array of payloads and an array of contexts. */
   batch?: BatchOptions;
   /** For a queue of type `'stream'`: where to start, and how to keep the place. */
@@ -92,14 +106,10 @@ export type SubscriptionOverrides = Omit<SubscribeOptions, 'name' | 'connection'
 export const MAX_PREFETCH = 65_535;
 export const prefetch = integer(1, MAX_PREFETCH);
 
-/** An object of options, or a boolean that turns their feature on or off. */
-export function switchable<T>(options: Schema<T>): Schema<T | boolean> {
-  return either<T | boolean>((value) => (typeof value === 'object' ? options : boolean));
-}
-
 export const retry = switchable(
   object<RetryOptions>({
-    delaysMs: optional(array(integer(0, MAX_TIMER_MS))),
+    delaysMs: optional(delaysMs),
+    rules: optional(array(retryRule)),
     when: optional(callback()),
     inPlace: optional(boolean),
   }),
@@ -109,6 +119,7 @@ const identityShape = { name: optional(text), connection: optional(text) };
 
 const consumingShape: Shape<Omit<RpcOptions, 'name' | 'connection'>> = {
   ...routeShape,
+  ...flowShape,
   exchange: optional(exchange),
   queue: optional(queue),
   enabled: optional(boolean),
@@ -125,6 +136,7 @@ export const overridesShape: Shape<SubscriptionOverrides> = {
   ...consumingShape,
   stream: optional(streamReadOptions),
   retry: optional(retry),
+  breaker: optional(breakerOption),
   deadLetter: optional(either<boolean | 'broker'>((value) => (value === 'broker' ? oneOf('broker') : boolean))),
   batch: optional(
     object<BatchOptions>({
@@ -148,5 +160,12 @@ const NOT_FOR_RPC = 'a request is answered once, alone, and a failure goes back 
 
 export const rpcOptions = object<RpcOptions>(
   { ...identityShape, ...consumingShape },
-  { ...HINTS, retry: NOT_FOR_RPC, deadLetter: NOT_FOR_RPC, batch: NOT_FOR_RPC, stream: NOT_FOR_RPC },
+  {
+    ...HINTS,
+    retry: NOT_FOR_RPC,
+    breaker: NOT_FOR_RPC,
+    deadLetter: NOT_FOR_RPC,
+    batch: NOT_FOR_RPC,
+    stream: NOT_FOR_RPC,
+  },
 );

@@ -21,14 +21,9 @@ import {
 } from '../../core/schema.js';
 import type { BackoffPolicy } from '../support/backoff.js';
 import type { Codec, Transformer } from './body-options.js';
-import {
-  overridesShape,
-  prefetch,
-  retry,
-  switchable,
-  type RetryOptions,
-  type SubscriptionOverrides,
-} from './handler-options.js';
+import { breakerOption, flowShape, switchable, type BreakerOptions, type FlowOptions } from './flow-options.js';
+import { overridesShape, prefetch, retry, type RetryOptions, type SubscriptionOverrides } from './handler-options.js';
+import { middleware, type AmqpMiddleware } from './middleware-options.js';
 import { publishDefaults, type PublishDefaults } from './publish-options.js';
 import { name, topologyShape, type TopologyOptions } from './topology-options.js';
 
@@ -63,13 +58,15 @@ export interface RootTopologyOptions extends TopologyOptions {
   repairIntervalMs?: number;
 }
 
-export interface Defaults {
+export interface Defaults extends FlowOptions {
   /** For durable queues that name no type. */
   queueType?: 'classic' | 'quorum';
   /** How many unacked messages a queue's consumer holds. Default: 32. */
   prefetch?: number;
   /** `false` parks at the first failure. Default: after 1 s, 10 s and 60 s. */
   retry?: RetryOptions | boolean;
+  /** For every handler but those that answer requests. */
+  breaker?: BreakerOptions | boolean;
   /** The options of every publish that doesn't set them itself. */
   publish?: PublishDefaults;
 }
@@ -112,6 +109,12 @@ export interface RuntimeOptions extends ConnectionSettings {
   codecs?: Readonly<Record<string, Codec>>;
   /** Change payloads after decoding and before encoding, as for an envelope. */
   transformers?: readonly Transformer[];
+  /** With false, the app publishes and declares, but runs no handler, and is healthy. Default: true. */
+  consume?: boolean;
+  /** Code around every publish and every call of a handler. The first is outermost. */
+  middleware?: readonly AmqpMiddleware[];
+  /** Names of headers that go from a handler's message to all that it sends, unless it sets them itself. */
+  propagate?: readonly string[];
   /** Traces and metrics: `openTelemetry()` from `nestjs-amqp-kit/otel`. */
   instrumentation?: Instrumentation;
   /** One deadline for the whole drain. Default: 25,000. */
@@ -162,6 +165,8 @@ export const runtimeShape: Shape<RuntimeOptions> = {
   sideQueues: optional(object<NonNullable<RuntimeOptions['sideQueues']>>({ type: optional(durableType) })),
   defaults: optional(
     object<Defaults>({
+      ...flowShape,
+      breaker: optional(breakerOption),
       queueType: optional(durableType),
       prefetch: optional(prefetch),
       retry: optional(retry),
@@ -179,6 +184,9 @@ export const runtimeShape: Shape<RuntimeOptions> = {
   resendUnconfirmed: optional(boolean),
   codecs: optional(record(implementing<Codec>('encode', 'decode'))),
   transformers: optional(array(transformer)),
+  consume: optional(boolean),
+  middleware: optional(array(middleware)),
+  propagate: optional(array(name)),
   instrumentation: optional(implementing<Instrumentation>('attach')),
   shutdownTimeoutMs: optional(integer(0, MAX_TIMER_MS)),
 };

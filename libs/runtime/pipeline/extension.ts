@@ -1,27 +1,70 @@
-import type { Invoke } from '../message/handler-call.js';
+import type { Clock } from '../../core/driver.js';
+import type { IncomingMessage, Invoke } from '../message/handler-call.js';
 import type { Send } from '../message/outgoing-message.js';
-import type { HandlerPlan, TopologySource } from '../plan/plan.js';
+import type { HandlerPlan, QueuePlan, TopologySource } from '../plan/plan.js';
 
-/** Pauses one queue's consumer. It consumes only while no reason to pause is left, so one can't undo another. */
+/**
+ * Slows or stops one handler. It runs only while no reason against that is left, so one can't undo another. All that was
+ * asked for is undone when the handler is cancelled or drained.
+ */
 export interface FlowControl {
-  /** Stops deliveries, and hands back the messages that haven't started. Running calls go on. */
+  readonly queue: QueuePlan;
+  /** Stops the whole queue's deliveries, and hands back the messages that haven't started. Running calls go on. */
   pause(reason: string): Promise<void>;
   resume(reason: string): void;
+  /** Starts no more calls, from this moment on. Messages wait in the process, unless `expectedMs` is too long for that. */
+  hold(reason: string, expectedMs?: number): void;
+  release(reason: string): void;
+  /** Has the queue take fewer messages at a time. `Infinity` lifts the limit. */
+  limitPrefetch(limit: number): void;
+  /** Calls `action` in a clean async context, unless the returned function is called first. */
+  after(delayMs: number, clock: Clock, action: () => void): () => void;
+}
+
+/** When and how a failed message comes back. */
+export interface Retry {
+  readonly delayMs: number;
+  /** It costs no attempt. */
+  readonly free?: boolean;
+  /** Where it waits: in this process, or at the back of its queue. Default: as the handler's options say. */
+  readonly place?: 'process' | 'queue';
+}
+
+/** `undefined` gives the message up. `asked` is true for `context.retry()`. It may be called twice for one failure. */
+export type RetryPolicy = (message: IncomingMessage, error: unknown, asked: boolean) => Retry | undefined;
+
+/** Something for the health check to say. With `down` readiness fails, and with `fatal` liveness too. */
+export interface Finding {
+  readonly level: 'notice' | 'down' | 'fatal';
+  readonly text: string;
+}
+
+/** An extension's view of one handler. */
+export interface Inspection {
+  readonly finding?: Finding;
+  /** Further fields of its entry in `stats()`. */
+  readonly stats?: object;
 }
 
 /**
  * A behaviour that the core doesn't know. `middleware/index.ts` lists the extensions, and docs/architecture.md shows how
- * to write one. Where one doesn't apply, `publish` and `consume` return `next`, so that it costs nothing per message.
+ * to write one. Where one doesn't apply, its wrappers return `next`, so that it costs nothing per message.
  */
 export interface Extension {
   /** What it needs declared, beside the app's own topology. */
   readonly topology?: TopologySource;
+  /** Says why it can't serve a handler, which refuses the boot or the `subscribe()`. */
+  check?(handler: HandlerPlan, queue: QueuePlan): string | undefined;
   /** Called once. What it returns wraps each publish, request and reply, but not the copies for retry and dead queues. */
   publish?(next: Send): Send;
-  /** Called once for each handler. What it returns wraps each call; the reply and the ack come after it has finished. */
-  consume?(handler: HandlerPlan, next: Invoke): Invoke;
-  /** Called once for each handler, with the means to pause its queue. */
+  /** Called once for each handler, and first, with the means to slow or stop it. */
   admit?(handler: HandlerPlan, flow: FlowControl): void;
+  /** Called once for each handler. What it returns wraps each call; the reply and the ack come after it has finished. */
+  consume?(handler: HandlerPlan, next: Invoke, flow: FlowControl): Invoke;
+  /** Called once for each handler. What it returns decides on each failure. */
+  retry?(handler: HandlerPlan, next: RetryPolicy, flow: FlowControl): RetryPolicy;
+  /** For health and stats. */
+  inspect?(handler: HandlerPlan): Inspection | undefined;
   /** The runtime starts to connect. `closed` aborts once it has closed. */
   start?(closed: AbortSignal): void;
   /** The handlers have finished, and publishing still works. Awaited for at most `leftMs`, and may be called again. */

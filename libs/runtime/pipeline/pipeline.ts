@@ -8,11 +8,17 @@ import {
   type OutgoingMessage,
   type Send,
 } from '../message/outgoing-message.js';
-import type { HandlerPlan, TopologySource } from '../plan/plan.js';
+import type { HandlerPlan, QueuePlan, TopologySource } from '../plan/plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { within } from '../support/promises.js';
 import type { Environment } from './environment.js';
-import type { Extension, FlowControl } from './extension.js';
+import type { Extension, FlowControl, Inspection, RetryPolicy } from './extension.js';
+import { plannedRetries } from './retry-policy.js';
+
+export interface Composed {
+  readonly invoke: Invoke;
+  readonly retry: RetryPolicy;
+}
 
 /** Composes the extensions. A message passes them first to last on its way in, and last to first on its way out. */
 export class Pipeline {
@@ -48,10 +54,26 @@ export class Pipeline {
     return error;
   }
 
-  /** The handler with every extension around it. */
-  compose(handler: HandlerPlan, flow: FlowControl): Invoke {
-    for (const extension of this.extensions) extension.admit?.(handler, flow);
-    return this.extensions.reduceRight((next, extension) => extension.consume?.(handler, next) ?? next, handler.invoke);
+  check(queue: QueuePlan, problems: string[]): void {
+    for (const handler of queue.handlers) {
+      const refusals = this.extensions.flatMap((extension) => extension.check?.(handler, queue) ?? []);
+      problems.push(...refusals.map((refusal) => `${handler.name}: ${refusal}`));
+    }
+  }
+
+  /** The handler and its retry policy, with every extension around them. */
+  compose(handler: HandlerPlan, flow: FlowControl): Composed {
+    const { extensions } = this;
+    for (const extension of extensions) extension.admit?.(handler, flow);
+    const planned = plannedRetries(handler, this.env.log);
+    return {
+      invoke: extensions.reduceRight((next, one) => one.consume?.(handler, next, flow) ?? next, handler.invoke),
+      retry: extensions.reduceRight((next, one) => one.retry?.(handler, next, flow) ?? next, planned),
+    };
+  }
+
+  inspect(handler: HandlerPlan): Inspection[] {
+    return this.extensions.flatMap((extension) => extension.inspect?.(handler) ?? []);
   }
 
   start(): void {

@@ -21,6 +21,8 @@ export class Catalog {
   constructor(
     private readonly options: RuntimeOptions,
     public topologies: readonly TopologySource[],
+    /** Notes what the extensions can't do on a queue. */
+    private readonly check: (queue: QueuePlan, problems: string[]) => void,
   ) {}
 
   get names(): string[] {
@@ -62,6 +64,8 @@ export class Catalog {
       if (handler.openReply && (override?.batch ?? override?.retry ?? override?.deadLetter) !== undefined) {
         problems.push(`subscriptions.${handler.name}: an RPC handler takes no batch, retry or deadLetter`);
       }
+      if (handler.openReply && override?.breaker)
+        problems.push(`subscriptions.${handler.name}: an RPC handler has no breaker`);
       // All are added again, to keep their order.
       this.delete(handler.name, false);
       this.add(override ? { ...handler, options: overridden(handler.options, override) } : handler);
@@ -72,7 +76,7 @@ export class Catalog {
   compile(problems: string[], topologies = this.topologies): Plan {
     problems.push(...this.#duplicates);
     const sources = [...topologies, ...this.#inherited.values()];
-    return compilePlan(this.options, sources, [...this.#handlers.values()], problems);
+    return this.#compile(sources, [...this.#handlers.values()], problems);
   }
 
   /** The plans of the queue that `handler` names: one, or on a stream one for each reader. */
@@ -89,7 +93,7 @@ export class Catalog {
       .filter((other) => !group.has(other))
       .map(({ name, options }) => ({ owner: name, options: { exchanges: [options.exchange ?? ''] } }));
     const sources = [...this.topologies, ...exchanges, this.#inherited.get(key) ?? []].flat();
-    return compilePlan(this.options, sources, [...group], problems).queues;
+    return this.#compile(sources, [...group], problems).queues;
   }
 
   /** Whether a topology names the queue, so that it is wanted even with no handler. */
@@ -98,6 +102,12 @@ export class Catalog {
       ({ options: { queues = [], bindings = [] } }) =>
         queues.some((listed) => nameOf(listed) === queue) || bindings.some((binding) => binding.queue === queue),
     );
+  }
+
+  #compile(topologies: readonly TopologySource[], handlers: readonly HandlerSource[], problems: string[]): Plan {
+    const plan = compilePlan(this.options, topologies, handlers, problems);
+    for (const queue of plan.queues) this.check(queue, problems);
+    return plan;
   }
 }
 

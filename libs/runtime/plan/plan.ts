@@ -3,6 +3,7 @@ import type { FieldTable } from '../../core/field-value.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import type { Contract } from '../message/contract.js';
 import type { HandlerCall, IncomingMessage, Invoke, Reply } from '../message/handler-call.js';
+import type { RetryRule } from '../options/flow-options.js';
 import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
 import type { StreamReadOptions } from '../options/stream-options.js';
 import type { TopologyOptions } from '../options/topology-options.js';
@@ -73,11 +74,15 @@ export interface TopologySlice {
 export interface FailurePlan {
   readonly delaysMs: readonly number[];
   readonly when: ((error: unknown) => boolean) | undefined;
+  readonly rules: readonly RetryRule[];
   readonly inPlace: boolean;
+  /** The delays of its retry queues. None if it retries in place. */
+  readonly queueDelaysMs: readonly number[];
   /** What becomes of a message that has failed for good. `reject` leaves it to the broker's dead-letter exchange. */
   readonly end: 'park' | 'reject' | 'discard' | 'answer' | 'stop';
 }
 
+/** Its `options` lie over the connection's `defaults`. */
 export interface HandlerPlan extends HandlerSource {
   readonly binding: BindingPlan | undefined;
   /** Whether it gets the messages that match no binding of its queue. */
@@ -102,6 +107,7 @@ export interface QueuePlan {
   readonly prefetch: number;
   readonly exclusive: boolean | undefined;
   readonly priority: number | undefined;
+  readonly consumerTag: string | undefined;
   /** Whether messages must start in the order of the queue, across pauses and replicas too. */
   readonly keepsOrder: boolean;
   /** The broker closes a channel on which a message has been unsettled for this long. */

@@ -1,8 +1,10 @@
 /** Compiles the handlers of one queue. */
-import { deadQueueSpec, isDeadQueueName, retryQueueSpec } from '../message/stored-format.js';
-import { MAX_PREFETCH, type RetryOptions, type SubscribeOptions } from '../options/handler-options.js';
+import { deadQueueSpec, retryQueueSpec } from '../message/stored-format.js';
+import { MAX_PREFETCH, type SubscribeOptions } from '../options/handler-options.js';
 import { sideQueueTypeOf, type RuntimeOptions } from '../options/runtime-options.js';
 import { MAX_NAME_BYTES } from '../options/topology-options.js';
+import { withoutUnset } from '../support/without-unset.js';
+import { planFailure } from './failure-plan.js';
 import type {
   BindingPlan,
   FailurePlan,
@@ -12,11 +14,10 @@ import type {
   QueuePlan,
   TopologySlice,
 } from './plan.js';
-import { isShortLived, planRedelivery } from './redelivery-plan.js';
+import { planRedelivery } from './redelivery-plan.js';
 import { checkStreamHandler, isStream } from './stream-plan.js';
 
 const DEFAULT_PREFETCH = 32;
-const DEFAULT_DELAYS_MS = [1_000, 10_000, 60_000];
 /** RabbitMQ's default. */
 const DEFAULT_CONSUMER_TIMEOUT_MS = 30 * 60_000;
 
@@ -46,7 +47,7 @@ export function planQueue(
   const batchSize = bound[0].source.options.batch?.size;
   const prefetch =
     agreed('prefetch', (handler) => handler.prefetch) ??
-    (batchSize ? Math.min(2 * batchSize, MAX_PREFETCH) : (options.defaults?.prefetch ?? DEFAULT_PREFETCH));
+    (batchSize ? Math.min(2 * batchSize, MAX_PREFETCH) : defaultPrefetch(bound, options));
   if (batchSize && prefetch < batchSize)
     problems.push(`${names}: a batch of ${batchSize} can't fill with prefetch ${prefetch}`);
   const stream = isStream(queue) ? (bound[0].source.options.stream ?? {}) : undefined;
@@ -58,7 +59,7 @@ export function planQueue(
     checkStreamHandler(source, queue, note);
     const failure = planFailure(source, queue, options, note);
     const takesRest = binding === undefined || source.decode !== undefined;
-    return { ...source, binding, takesRest, concurrency, batch, failure };
+    return { ...source, options: withDefaults(source, options), binding, takesRest, concurrency, batch, failure };
   });
 
   const { 'x-single-active-consumer': singleActive, 'x-consumer-timeout': timeoutMs } = queue.spec.arguments;
@@ -75,51 +76,25 @@ export function planQueue(
     prefetch,
     exclusive: agreed('exclusive', (handler) => handler.exclusive),
     priority: agreed('priority', (handler) => handler.priority),
+    consumerTag: agreed('consumerTag', (handler) => handler.consumerTag) ?? options.defaults?.consumerTag,
     keepsOrder,
     consumerTimeoutMs: typeof timeoutMs === 'number' && timeoutMs > 0 ? timeoutMs : DEFAULT_CONSUMER_TIMEOUT_MS,
     redelivery: planRedelivery(queue, handlers, keepsOrder, maxRedeliveries),
   };
 }
 
-function planFailure(
-  source: HandlerSource,
-  queue: QueueDeclaration,
-  options: RuntimeOptions,
-  note: (problem: string) => void,
-): FailurePlan {
-  if (source.openReply) return { delaysMs: [], when: undefined, inPlace: true, end: 'answer' };
-
-  const { spec } = queue;
-  const { deadLetter, orderBy, stream, retry: own } = source.options;
-  const inherited = options.defaults?.retry;
-  const retry = { ...retryOptionsOf(inherited), ...retryOptionsOf(own) };
-  const delaysMs = (own ?? inherited) === false ? [] : (retry.delaysMs ?? DEFAULT_DELAYS_MS);
-  if (isStream(queue))
-    return { delaysMs, when: retry.when, inPlace: true, end: stream?.onFailure === 'skip' ? 'discard' : 'stop' };
-
-  const shortLived = isShortLived(spec);
-  const asksForSideQueues = retryOptionsOf(own).inPlace === false;
-  if (shortLived && (deadLetter === true || asksForSideQueues)) {
-    note('a temporary, exclusive, auto-delete or expiring queue has no retry or dead queues');
-  }
-  if (deadLetter === 'broker' && asksForSideQueues) {
-    note(
-      `deadLetter: 'broker' retries in place, since a retry queue changes the key that the dead-letter exchange sees`,
-    );
-  }
-  const keepsOrder = orderBy !== undefined || spec.arguments['x-single-active-consumer'] === true;
-  // A retry copy drops the details of the failure that a dead queue's handler is there to read.
-  const prefersInPlace = keepsOrder || isDeadQueueName(spec.name);
-  return {
-    delaysMs,
-    when: retry.when,
-    inPlace: shortLived || deadLetter === 'broker' || (retry.inPlace ?? prefersInPlace),
-    end: deadLetter === 'broker' ? 'reject' : shortLived || deadLetter === false ? 'discard' : 'park',
-  };
+function withDefaults({ options, openReply }: HandlerSource, { defaults = {} }: RuntimeOptions): SubscribeOptions {
+  const { timeoutMs, rateLimit, breaker } = defaults;
+  return { ...withoutUnset({ timeoutMs, rateLimit, breaker: openReply ? undefined : breaker }), ...options };
 }
 
-function retryOptionsOf(retry: RetryOptions | boolean | undefined): RetryOptions {
-  return typeof retry === 'object' ? retry : {};
+/** Under a rate limit, no more than a minute's worth: the rest of the backlog is left to the broker and to other replicas. */
+function defaultPrefetch(bound: readonly BoundHandler[], options: RuntimeOptions): number {
+  const perMinute = bound.reduce((sum, { source }) => {
+    const { max = Infinity, perMs = 1 } = withDefaults(source, options).rateLimit ?? {};
+    return sum + Math.ceil(max * Math.max(1, 60_000 / perMs));
+  }, 0);
+  return Math.min(options.defaults?.prefetch ?? DEFAULT_PREFETCH, perMinute);
 }
 
 /** Prefers a handler that keeps failed messages. */
@@ -137,9 +112,7 @@ function sideQueuesOf(
   const type = sideQueueTypeOf(options);
   const sideQueues = new Map<string, QueueDeclaration>();
   for (const { name: owner, failure } of handlers) {
-    const specs = failure.inPlace
-      ? []
-      : failure.delaysMs.map((delayMs) => retryQueueSpec(queue.spec.name, delayMs, type));
+    const specs = failure.queueDelaysMs.map((delayMs) => retryQueueSpec(queue.spec.name, delayMs, type));
     if (failure.end === 'park') specs.push(deadQueueSpec(queue.spec.name, type));
     for (const spec of specs) {
       if (sideQueues.has(spec.name)) continue;

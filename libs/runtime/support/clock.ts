@@ -1,8 +1,23 @@
 import type { Clock } from '../../core/driver.js';
+import { MAX_TIMER_MS } from '../../core/schema.js';
 
 export const REAL_TIME: Clock = {
+  get now() {
+    return performance.now();
+  },
   after(delayMs, action) {
     const timer = setTimeout(action, delayMs);
+    return () => clearTimeout(timer);
+  },
+};
+
+/** Real time, with timers that don't keep the process alive. */
+export const BACKGROUND_TIME: Clock = {
+  get now() {
+    return performance.now();
+  },
+  after(delayMs, action) {
+    const timer = setTimeout(action, Math.min(delayMs, MAX_TIMER_MS)).unref();
     return () => clearTimeout(timer);
   },
 };
