@@ -26,7 +26,7 @@ export abstract class AmqpContext {
   abstract readonly attempt: number;
   /** The message's place in its stream; `undefined` on a queue. */
   abstract readonly offset: bigint | undefined;
-  /** Aborts when the channel is lost or the drain's deadline passes: the message will be delivered again. */
+  /** Aborts at the handler's `timeoutMs`, when the channel is lost, or when the drain's deadline passes. */
   abstract readonly signal: AbortSignal;
 
   /** The work is done. */
