@@ -3,11 +3,23 @@ import { AmqpModule, AmqpPublisher, AmqpRpc, AmqpRpcClient, AmqpSubscribe } from
 import { bindingsOf } from '../messages.mjs';
 import { classWith, startApp } from './nest-app.mjs';
 
+/** Every option on, and none of them ever reached. */
+const FLOW_CONTROL = {
+  defaults: {
+    timeoutMs: 30_000,
+    rateLimit: { max: 1_000_000, perMs: 1_000 },
+    breaker: true,
+    retry: { rules: [{ when: TypeError, delaysMs: [] }] },
+  },
+  middleware: [{ publish: () => undefined, consume: (_, next) => next() }],
+  propagate: ['x-request-id'],
+};
+
 export async function open(job, onMessage) {
   const { exchange, url, startupTimeoutMs: timeoutMs } = job;
   const topology = { exchanges: [{ name: exchange, type: job.exchangeType }] };
   const app = await startApp({
-    imports: [AmqpModule.forRoot({ url, topology, startup: { timeoutMs } })],
+    imports: [AmqpModule.forRoot({ url, topology, startup: { timeoutMs }, ...(job.flowControl && FLOW_CONTROL) })],
     providers: [classWith(Injectable(), onMessage || job.serve ? handlers(job, onMessage) : [])],
   });
   const publisher = app.get(AmqpPublisher);

@@ -1,4 +1,4 @@
-import { clients, nestLayers } from '../contenders/index.mjs';
+import { clients, nestLayers, only } from '../contenders/index.mjs';
 import { againstBestPeer, againstPeer, keepsUp } from '../report/targets.mjs';
 import { confirming, consuming, firing, requesting } from '../workloads/traffic.mjs';
 
@@ -38,6 +38,15 @@ export const lanes = [
   nest('confirm', 'Confirm, window 500', confirming, { warmUp: 25_000, count: 25_000 }, [2.5, 4.5]),
   nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
   nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),
+  {
+    ...consuming,
+    name: 'nest-consume-flow',
+    group: 'nest',
+    title: 'Consume, all flow control and middleware on',
+    contenders: only('kit-nest'),
+    job: { json: true, flowControl: true, warmUp: 22_000, count: 22_000 },
+    seconds: 4.8,
+  },
   nest(
     'rpc-1',
     'RPC, 1 in flight',

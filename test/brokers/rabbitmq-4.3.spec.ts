@@ -55,7 +55,8 @@ describe('RabbitMQ 4.3, scripted', () => {
 
     deliver(consume, 1, 'handed back', { 'x-acquired-count': 40 }, true);
     deliver(consume, 2, 'forwarded', { 'x-acquired-count': 1, 'x-delivery-count': 19 }, true);
-    deliver(consume, 3, 'killer', { 'x-acquired-count': 40, 'x-delivery-count': 11 }, true);
+    const lastRun = { 'amqp-kit-redeliveries': 10, 'amqp-kit-last-run': true };
+    deliver(consume, 3, 'killer', { ...lastRun, 'x-acquired-count': 40, 'x-delivery-count': 1 }, true);
     await jobs.reaches('parked', 1);
 
     expect(jobs.calls.map(({ payload }) => payload)).toEqual(['handed back', 'forwarded']);

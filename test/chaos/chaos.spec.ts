@@ -7,6 +7,9 @@ import './scenarios/broker.js';
 import './scenarios/process.js';
 import './scenarios/messages.js';
 import './scenarios/hand-backs.js';
+import './scenarios/outages.js';
+import './scenarios/pace.js';
+import './scenarios/tenants.js';
 import './scenarios/closing.js';
 import './scenarios/cluster.js';
 

@@ -14,7 +14,15 @@ export const settings = fc
     concurrency: fc.constantFrom(undefined, 1, 2),
     maxRedeliveries: fc.constantFrom(undefined, 2),
     deliveryLimit: fc.constantFrom(undefined, 10),
+    timeoutMs: fc.constantFrom(undefined, undefined, 400),
+    rateLimit: fc.constantFrom(undefined, undefined, { max: 3, perMs: 200 }),
+    breaker: fc.constantFrom(undefined, undefined, { failures: 2, openMs: 300 }),
   })
+  // That is refused at boot.
+  .filter(
+    ({ breaker, type, mode, concurrency }) =>
+      !breaker || type === 'classic' || (mode !== 'orderBy' && concurrency !== 1),
+  )
   .map(({ type, mode, inPlace, deliveryLimit, ...same }) => ({
     retriesInPlace: inPlace,
     options: {
@@ -26,7 +34,7 @@ export const settings = fc
     },
   }));
 
-const outcome = fc.constantFrom('ack', 'ack', 'retry', 'retry', 'park');
+const outcome = fc.constantFrom('ack', 'ack', 'retry', 'retry', 'park', 'retryAfter', 'pause');
 const pick = (list: unknown[], index: number) => list[index % list.length];
 
 /** `which` chooses among whatever the step can apply to. */

@@ -1,14 +1,19 @@
 /** Replicas of one service on the test broker, and the record of what they did. Time moves only when a step moves it. */
 import { Test } from '@nestjs/testing';
-import { AmqpConnection, AmqpModule, AmqpPublisher, NonRetryableError } from 'nestjs-amqp-kit';
+import { AmqpConnection, AmqpModule, AmqpPublisher, NonRetryableError, RetryAfterError } from 'nestjs-amqp-kit';
 import { InMemoryBroker } from 'nestjs-amqp-kit/testing';
 import { mortal } from '../support/mortal.js';
 
 export const QUEUE = 'jobs';
 const SILENT = { log() {}, warn() {}, error() {} };
-const ERRORS = { retry: () => new Error('try again'), park: () => new NonRetryableError('never') };
+const ERRORS = {
+  retry: () => new Error('try again'),
+  park: () => new NonRetryableError('never'),
+  retryAfter: () => new RetryAfterError(420),
+  pause: () => new RetryAfterError(150, { pause: true }),
+};
 
-export type Outcome = 'ack' | 'retry' | 'park';
+export type Outcome = 'ack' | keyof typeof ERRORS;
 
 export async function turns(count = 6): Promise<void> {
   for (let turn = 0; turn < count; turn++) await new Promise(setImmediate);
@@ -72,6 +77,8 @@ export class World {
     return new Promise((resolve, reject) => {
       const call = { replica, messages, resolve, reject };
       this.running.push(call);
+      const { timeoutMs } = this.settings.options;
+      if (timeoutMs) setTimeout(() => this.#abandon(call), timeoutMs - 1);
       if (this.healed) this.finish(call, 'ack');
     });
   }
@@ -91,12 +98,23 @@ export class World {
     }
     // The items of a batch that can't be retried run once more, each alone.
     if (messages.length > 1) for (const { n, context } of messages) this.#attempts.delete(`${n}/${context.attempt}`);
+    this.#mayRepeat(messages, outcome);
     reject(ERRORS[outcome]());
   }
 
   settle({ n, context }, outcome: Outcome): void {
     if (outcome === 'ack') this.handled.add(n);
-    context[outcome === 'park' ? 'deadLetter' : outcome]();
+    this.#mayRepeat([{ n, context }], outcome);
+    if (outcome === 'ack') context.ack();
+    else context[outcome === 'park' ? 'deadLetter' : 'retry'](ERRORS[outcome]());
+  }
+
+  /** These failures cost no attempt. */
+  #mayRepeat(messages, outcome: Outcome): void {
+    if (outcome !== 'pause' && (outcome === 'ack' || !this.settings.options.breaker)) return;
+    for (const { n, context } of messages) this.#attempts.delete(`${n}/${context.attempt}`);
+    // An open breaker hands messages back.
+    this.handedBack();
   }
 
   /** A dead process finishes nothing. */
@@ -104,6 +122,13 @@ export class World {
     for (const list of [this.running, this.unsettled]) {
       list.splice(0, Infinity, ...list.filter((entry) => entry.replica !== replica));
     }
+  }
+
+  /** It never ends. */
+  #abandon(call): void {
+    if (!this.running.includes(call)) return;
+    this.running.splice(this.running.indexOf(call), 1);
+    this.#mayRepeat(call.messages, call.messages.length > 1 ? 'pause' : 'retry');
   }
 
   #check({ n, context, replica }): void {

@@ -39,7 +39,9 @@ export function historyOf(delivery: Delivery, { queue, redelivery }: QueuePlan, 
   const brokerCount = doubtful && inherited ? 0 : deliveryCount;
 
   // A classic queue only sets the flag. Over AMQP 1.0 every dead-lettered message has it, and with that every retry.
-  const onlyFlagged = delivery.redelivered && deliveryCount === 0 && queue.spec.arguments['x-queue-type'] !== 'quorum';
+  const isQuorum =
+    queue.spec.arguments['x-queue-type'] === 'quorum' || 'x-acquired-count' in (delivery.properties.headers ?? {});
+  const onlyFlagged = delivery.redelivered && deliveryCount === 0 && !isQuorum;
   // A copy can't have another user's id, which a guard may need.
   const mayCopy = redelivery.requeues && delivery.properties.userId === undefined;
   const returns = brokerCount || Number(onlyFlagged && mayCopy && (early || death === undefined));

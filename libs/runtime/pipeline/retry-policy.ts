@@ -35,7 +35,7 @@ export function delaysFor(
 /** Tests an error against a user's class or function. If that fails, it is logged, and the answer is `otherwise`. */
 export function holds(test: RetryRule['when'], error: unknown, what: string, otherwise: boolean, log: Log): boolean {
   try {
-    return isClass(test) ? error instanceof test : Boolean(synchronous(test(error), 'it'));
+    return isClass(test) ? error instanceof test : Boolean(synchronous(test(error), what));
   } catch (thrown) {
     log.error(what, `${what} failed, so it counts as ${otherwise}: ${messageOf(thrown)}`, thrown);
     return otherwise;

@@ -9,6 +9,7 @@ import {
   AmqpModule,
   AmqpPublisher,
   AmqpSubscribe,
+  RetryAfterError,
   type AmqpContext,
   type AmqpModuleOptions,
   type Driver,
@@ -29,6 +30,8 @@ export interface ChildSettings {
   poison?: number;
   /** The message whose handler never ends. */
   stuck?: number;
+  /** Every call fails, with an ordinary error or with one that asks for a long pause. */
+  fails?: 'outage' | 'pause';
   /** No handler ever ends. */
   hangs?: boolean;
   /** Dies as soon as its boot has ended, as when its port is taken, or this many ms after it has begun to consume. */
@@ -100,6 +103,8 @@ class Consumer {
   @AmqpSubscribe(settings.subscription)
   async handle({ n }: { n: number }, { attempt }: AmqpContext) {
     note('started', n);
+    if (settings.fails)
+      throw settings.fails === 'pause' ? new RetryAfterError(300_000, { pause: true }) : new Error('down');
     if (n === settings.poison) die('poisoned', n);
     if (n === settings.stuck || settings.hangs) await new Promise(() => undefined);
     await setTimeout(n % (settings.workMs ?? 3));

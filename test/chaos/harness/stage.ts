@@ -87,6 +87,14 @@ export function subscriptionOf({ route }: Ledger, { type, ...options }: Consumer
   return { name: 'consumer', exchange, queue: type ? { name: queue, type } : queue, ...retry, ...options };
 }
 
+/** Publishes while the app's one subscription is paused, and resumes it. */
+export async function addBacklog(ledger: Ledger, app, total?: number): Promise<void> {
+  const subscription = app.connection.subscription('consumer');
+  await subscription.pause();
+  await ledger.publishMany(app.publisher, total);
+  await subscription.resume();
+}
+
 /** Long enough for a fault to find messages in their handlers. */
 export const briefly = () => new Promise((resolve) => setTimeout(resolve, 2));
 
@@ -115,6 +123,7 @@ export async function startConsumer(
     publisher,
     connection,
     health: () => health.check('amqp').amqp,
+    counts: () => connection.stats().subscriptions.consumer,
     stop: () => app.close(),
     reaches: (status: string) => until(() => connection.status === status, `the status ${status}`, 90_000),
   };
