@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import * as net from 'node:net';
 import * as tls from 'node:tls';
 import type { ConnectOptions, TlsOptions } from '../core/connect-options.js';
-import { AmqpError, type AmqpErrorDetails, messageOf } from '../core/errors.js';
+import { AmqpError, messageOf, type AmqpErrorDetails } from '../core/errors.js';
 import { deadline } from './deadline.js';
 import { SocketTransport } from './socket-transport.js';
 import type { Protocol, Transport } from './transport.js';
@@ -24,7 +24,7 @@ export function dial<P extends Protocol>(options: ConnectOptions, start: (transp
     let settled = false;
 
     const cancelDeadline = deadline(connectTimeoutMs, () => failWith(`no answer within ${connectTimeoutMs} ms`));
-    const onAbort = () => failWith('the attempt was aborted');
+    const onAbort = () => failWith('the attempt was aborted', { cause: signal?.reason });
 
     function settle(): boolean {
       cancelDeadline();
@@ -57,7 +57,9 @@ export function dial<P extends Protocol>(options: ConnectOptions, start: (transp
 
     function onConnected(connected: net.Socket): void {
       connected.off('error', onDialError).setNoDelay(true);
-      transport = new SocketTransport(connected, endpoint.label, start);
+      transport = new SocketTransport(connected, endpoint.label, start, (greeting, connectTimeoutMs, signal) =>
+        greet({ ...options, connectTimeoutMs, signal }, greeting),
+      );
       const { protocol } = transport;
       protocol.opened.then(
         () => settle() && resolve(protocol),
@@ -89,6 +91,18 @@ export function dial<P extends Protocol>(options: ConnectOptions, start: (transp
       const message = `Cannot connect to ${endpoint.label}: the TLS options are unusable: ${messageOf(cause)}`;
       fail(new AmqpError('CONFIG_INVALID', message, { cause }));
     });
+  });
+}
+
+/** Resolves as soon as the peer answers `greeting` with anything, and hangs up. */
+function greet(options: ConnectOptions, greeting: Uint8Array): Promise<unknown> {
+  return dial(options, (transport) => {
+    let onData!: () => void;
+    let onLost!: (error: AmqpError) => void;
+    const answered = new Promise<void>((resolve, reject) => ([onData, onLost] = [() => resolve(), reject]));
+    transport.writer().bytes(greeting);
+    const opened = answered.then(() => transport.shutDown());
+    return { opened, stage: 'waiting for an answer', onData, onLost, onFlush() {}, onDrain() {} };
   });
 }
 

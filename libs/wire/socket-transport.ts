@@ -5,9 +5,12 @@ import { deadline } from './deadline.js';
 import { Heartbeat } from './heartbeat.js';
 import { Outbox } from './outbox.js';
 import { ReadPacer } from './read-pacer.js';
+import { SilenceWatch, type SilenceCheck } from './silence-watch.js';
 import type { Protocol, Transport } from './transport.js';
 
 const KEEPALIVE_DELAY_MS = 30_000;
+
+type Greet = (greeting: Uint8Array, timeoutMs: number, signal: AbortSignal) => Promise<unknown>;
 
 /** Runs a protocol over a connected socket. */
 export class SocketTransport<P extends Protocol> implements Transport {
@@ -19,10 +22,14 @@ export class SocketTransport<P extends Protocol> implements Transport {
   readonly #label: string;
   readonly #outbox: Outbox;
   readonly #pacer: ReadPacer;
+  readonly #greet: Greet;
+  readonly #ending = new AbortController();
   #heartbeat: Heartbeat | undefined;
+  #silenceWatch: SilenceWatch | undefined;
   #ended = false;
 
-  constructor(socket: Socket, label: string, start: (transport: Transport) => P) {
+  constructor(socket: Socket, label: string, start: (transport: Transport) => P, greet: Greet) {
+    this.#greet = greet;
     this.#socket = socket;
     this.#label = label;
     this.#pacer = new ReadPacer(socket);
@@ -85,10 +92,27 @@ export class SocketTransport<P extends Protocol> implements Transport {
     });
   }
 
+  watchSilence(check: SilenceCheck): void {
+    if (this.#ended) return;
+    this.#silenceWatch = new SilenceWatch(this, check, (silentMs) =>
+      this.#lose(`the broker owed an answer or a heartbeat, and nothing arrived for ${silentMs} ms`),
+    );
+  }
+
+  greet(greeting: Uint8Array, timeoutMs: number): Promise<unknown> {
+    return this.#greet(greeting, timeoutMs, this.#ending.signal);
+  }
+
+  allowFor(bytes: number): void {
+    this.#silenceWatch?.allowFor(bytes);
+  }
+
   shutDown(): void {
     if (this.#ended) return;
     this.#ended = true;
     this.#heartbeat?.stop();
+    this.#silenceWatch?.stop();
+    this.#ending.abort();
     this.#pacer.stop();
     this.#outbox.flush();
     this.#socket.destroy();

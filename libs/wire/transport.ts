@@ -1,6 +1,7 @@
 /** The line between a protocol's logic and the world: all of its input, output and time pass through here. */
 import type { AmqpError } from '../core/errors.js';
 import type { ByteWriter } from './byte-writer.js';
+import type { SilenceCheck } from './silence-watch.js';
 
 export type Cancel = () => void;
 
@@ -21,6 +22,10 @@ export interface Transport {
   countBulk?(): void;
   /** Sends `beat` at half the interval, and gives up on a peer that is silent for two. 0 turns on TCP keepalive instead. */
   startHeartbeats(intervalMs: number, beat: Uint8Array): void;
+  /** Gives up on a peer that is silent for 15 s, whatever the heartbeat interval. */
+  watchSilence?(check: SilenceCheck): void;
+  /** Tells that watch of a message that is about to be written. Call it between frames, since it may write a ping. */
+  allowFor?(bytes: number): void;
   /** Calls `onExpiry` after `ms`, once the input that has arrived by then has been read. */
   deadline(ms: number, onExpiry: () => void): Cancel;
   /** Offers the socket what is buffered, and drops it. The protocol hears nothing more. */

@@ -11,6 +11,8 @@ export class ProxiedConnection {
   readonly bytes: Record<Direction, number> = { toBroker: 0, toClient: 0 };
   private readonly cutAt: Record<Direction, number> = { toBroker: Infinity, toClient: Infinity };
   private silent = false;
+  /** What the client has sent since `ration()`, and the broker hasn't got yet. */
+  private rationed: Buffer[] | undefined;
 
   constructor(
     private readonly client: Socket,
@@ -40,6 +42,22 @@ export class ProxiedConnection {
     this.silent = true;
   }
 
+  /** A slow uplink: from now on the client's bytes are taken at once, and reach the broker only through `pass`. */
+  ration(): void {
+    this.rationed ??= [];
+  }
+
+  get rationedBytes(): number {
+    return (this.rationed ?? []).reduce((sum, chunk) => sum + chunk.length, 0);
+  }
+
+  /** `Infinity` ends the rationing. */
+  pass(bytes: number): void {
+    const held = Buffer.concat(this.rationed ?? []);
+    this.rationed = bytes === Infinity ? undefined : [held.subarray(bytes)];
+    this.broker.write(held.subarray(0, bytes));
+  }
+
   /** Bytes that the broker never sent. They land between frames only while the connection is idle. */
   sendToClient(bytes: Uint8Array): void {
     this.client.write(bytes);
@@ -54,6 +72,7 @@ export class ProxiedConnection {
     to.on('drain', () => from.resume());
     from.on('data', (chunk: Buffer) => {
       if (this.silent || !to.writable) return;
+      if (this.rationed && direction === 'toBroker') return void this.rationed.push(chunk);
       const part = chunk.subarray(0, this.cutAt[direction] - this.bytes[direction]);
       this.bytes[direction] += part.length;
       if (!to.write(part)) from.pause();

@@ -15,6 +15,7 @@ export function amqp091(): Driver {
         timeouts: TIMEOUTS,
         onBlocked: (reason) => events.onBlocked(reason),
       });
+      session.watchSilence();
       return new Amqp091Connection(session);
     },
   };

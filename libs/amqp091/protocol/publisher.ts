@@ -1,10 +1,10 @@
 import { isUint8Array } from 'node:util/types';
 import type { OutcomeSink } from '../../core/driver.js';
 import type { ByteWriter } from '../../wire/byte-writer.js';
+import { refusal, Unencodable } from '../../wire/unencodable.js';
 import { FRAME_OVERHEAD } from '../codec/frames.js';
 import { writeBody, writePublish } from '../codec/hot-frames.js';
-import { type WritableProperties, writeContentHeader } from '../codec/properties.js';
-import { refusal, Unencodable } from '../../wire/unencodable.js';
+import { writeContentHeader, type WritableProperties } from '../codec/properties.js';
 import type { Confirms } from './confirms.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
@@ -94,6 +94,7 @@ export class Publisher {
       return transport.commit();
     }
     const bytes = typeof body === 'string' ? Buffer.from(body) : body;
+    transport.allowFor?.(size);
     for (let from = 0; from < size; from += step) {
       writeBody(transport.writer(), this.#channel, bytes, from, Math.min(from + step, size));
       transport.commit();

@@ -3,9 +3,9 @@ import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.
 import type { FieldTable } from '../../core/field-value.js';
 import type { Limits } from '../../core/message.js';
 import { BaseProtocol } from '../../wire/base-protocol.js';
-import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import { malformed, type ByteReader } from '../../wire/byte-reader.js';
 import type { Cancel, Protocol, Transport } from '../../wire/transport.js';
-import { type FrameHandler, FrameParser } from '../codec/frame-parser.js';
+import { FrameParser, type FrameHandler } from '../codec/frame-parser.js';
 import { HEARTBEAT, PROTOCOL_HEADER } from '../codec/frames.js';
 import type { Method } from '../codec/method-table.js';
 import { decodeMethod, encodeMethod } from '../codec/methods.js';
@@ -13,9 +13,12 @@ import { Calls, timedOut } from './calls.js';
 import { ProtocolChannel } from './channel.js';
 import type { Context, Counters, Timeouts } from './context.js';
 import { Handshake, type Tuning } from './handshake.js';
+import { Pinger } from './pinger.js';
 import { connectionError, FRAME_ERROR, GOODBYE, handshakeError } from './replies.js';
 
 const HIGHEST_CHANNEL = 65_535;
+/** With fewer channels than this, none is spent on pings, and only heartbeats tell of a dead connection. */
+const MIN_CHANNELS_TO_PING = 16;
 
 export interface SessionOptions {
   readonly timeouts: Timeouts;
@@ -56,6 +59,8 @@ export class Session extends BaseProtocol implements Protocol, Context, FrameHan
   readonly #channels = new Map<number, ProtocolChannel>();
   /** Holds the credentials, so it is dropped as soon as it is done. */
   #handshake: Handshake | undefined;
+  /** Has the highest channel number to itself. */
+  #pinger: Pinger | undefined;
   #state: State = 'opening';
   #lastNumber = 0;
   #overdueAnswers = 0;
@@ -97,6 +102,18 @@ export class Session extends BaseProtocol implements Protocol, Context, FrameHan
     this.#channels.set(number, channel);
     await channel.call('channel.open');
     return channel;
+  }
+
+  /** Ends the connection when the broker is silent for 15 s outside an alarm. Call it before opening a channel. */
+  watchSilence(): void {
+    const highest = this.#highestNumber;
+    if (highest < MIN_CHANNELS_TO_PING) return;
+    this.#pinger = new Pinger(highest, (frame) => this.#write(frame));
+    this.transport.watchSilence?.({
+      ping: () => (this.open ? this.#pinger?.ping() : undefined),
+      greeting: PROTOCOL_HEADER,
+      isExcused: () => this.blockedBy !== undefined,
+    });
   }
 
   async updateSecret(secret: string, reason: string): Promise<void> {
@@ -153,7 +170,8 @@ export class Session extends BaseProtocol implements Protocol, Context, FrameHan
   }
 
   onMethod(number: number, payload: ByteReader): void {
-    if (number !== 0) this.#channel(number)?.onMethod(payload);
+    if (number === this.#pinger?.channel) this.#pinger.onMethod(decodeMethod(payload.uint32(), payload));
+    else if (number !== 0) this.#channel(number)?.onMethod(payload);
     else if (this.#state !== 'closed') this.#onOwnMethod(decodeMethod(payload.uint32(), payload));
   }
 
@@ -216,9 +234,13 @@ export class Session extends BaseProtocol implements Protocol, Context, FrameHan
     if (reason === undefined) this.onDrain();
   }
 
+  get #highestNumber(): number {
+    return (this.tuning.channelMax || HIGHEST_CHANNEL) - (this.#pinger ? 1 : 0);
+  }
+
   /** Numbers rotate, so that one is used again as late as possible. */
   #nextFreeNumber(): number {
-    const highest = this.tuning.channelMax || HIGHEST_CHANNEL;
+    const highest = this.#highestNumber;
     if (this.#channels.size >= highest) {
       throw new AmqpError('RESOURCE_LOCKED', `Cannot open a channel: all ${highest} that channelMax allows are in use`);
     }

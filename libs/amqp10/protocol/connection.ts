@@ -2,11 +2,11 @@ import type { ConnectOptions } from '../../core/connect-options.js';
 import { AmqpError, asAmqpError, messageOf, wrapError } from '../../core/errors.js';
 import type { Limits } from '../../core/message.js';
 import { BaseProtocol } from '../../wire/base-protocol.js';
-import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import { malformed, type ByteReader } from '../../wire/byte-reader.js';
 import type { Cancel, Protocol, Transport } from '../../wire/transport.js';
 import type { Composite, Fields } from '../codec/composite-table.js';
 import { readComposite, readDescriptor } from '../codec/composites.js';
-import { type FrameHandler, FrameParser } from '../codec/frame-parser.js';
+import { FrameParser, type FrameHandler } from '../codec/frame-parser.js';
 import * as frames from '../codec/frames.js';
 import { conditionError } from './conditions.js';
 import type { Context, Timeouts } from './context.js';
@@ -18,6 +18,8 @@ const LARGEST_FRAME = 128 * 1024;
 const SMALLEST_FRAME = 512;
 const HIGHEST_CHANNEL = 0xffff;
 const DEFAULT_HEARTBEAT_SECONDS = 30;
+/** A broker that sends a frame this often needs no pings. Azure Service Bus refuses a shorter time. */
+const DEFAULT_IDLE_TIMEOUT_MS = 10_000;
 const SHORTEST_BEAT_MS = 25;
 /** RabbitMQ refuses an `open` by hanging up three seconds later. A hang-up before this is the network's. */
 const SILENT_REFUSAL_MS = 2500;
@@ -49,6 +51,7 @@ export class Connection extends BaseProtocol implements Protocol, Context, Frame
   readonly #label: string;
   readonly #vhost: string;
   readonly #ours: Required<Pick<Composite<'open'>, 'maxFrameSize' | 'channelMax' | 'idleTimeOut'>>;
+  readonly #heartbeatMs: number;
   readonly #parser: FrameParser;
   readonly #transfer = new frames.Transfer();
   readonly #disposition = new frames.Disposition();
@@ -79,8 +82,9 @@ export class Connection extends BaseProtocol implements Protocol, Context, Frame
     this.#ours = {
       maxFrameSize: Math.min(options.frameMax ?? LARGEST_FRAME, LARGEST_FRAME),
       channelMax: options.channelMax ?? HIGHEST_CHANNEL,
-      idleTimeOut: (options.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS) * 1000,
+      idleTimeOut: options.heartbeatSeconds === undefined ? DEFAULT_IDLE_TIMEOUT_MS : options.heartbeatSeconds * 1000,
     };
+    this.#heartbeatMs = (options.heartbeatSeconds ?? DEFAULT_HEARTBEAT_SECONDS) * 1000;
     this.#parser = new FrameParser(this, LARGEST_FRAME);
     this.#handshake = new Handshake(options, {
       write: (body) => this.write(0, body),
@@ -233,10 +237,21 @@ export class Connection extends BaseProtocol implements Protocol, Context, Frame
     this.maxFrameBytes = Math.min(maxFrameSize, this.#ours.maxFrameSize);
     this.#channels = Math.min(channelMax, this.#ours.channelMax) + 1;
     // Section 2.4.5: each side has a timeout of its own. The transport watches ours, and beats often enough for that.
-    const ours = this.#ours.idleTimeOut;
+    const ours = this.#heartbeatMs;
     this.transport.startHeartbeats(ours, frames.EMPTY_FRAME);
     if (idleTimeOut && (ours === 0 || idleTimeOut < ours)) this.#beatEvery(Math.max(idleTimeOut / 2, SHORTEST_BEAT_MS));
+    const asked = this.#ours.idleTimeOut;
+    const keepsTalking = asked > 0 && asked <= DEFAULT_IDLE_TIMEOUT_MS;
+    this.transport.watchSilence?.(keepsTalking ? {} : { ping: () => this.#ping(), greeting: frames.SASL_HEADER });
     this.settleOpened();
+  }
+
+  /** The protocol has no ping, but a broker answers a session's `begin` and `end`, also during an alarm. */
+  #ping(): Promise<void> | undefined {
+    if (!this.open || this.#channels - this.#sessions.size < 2) return undefined;
+    const session = this.session({ alone: true });
+    session.end();
+    return new Promise((resolve) => (session.onEnded = resolve));
   }
 
   #beatEvery(ms: number): void {

@@ -1,12 +1,13 @@
 import type { OutcomeSink } from '../../core/driver.js';
-import { type AmqpError, wrapError } from '../../core/errors.js';
+import { wrapError, type AmqpError } from '../../core/errors.js';
 import type { OutboundMessage } from '../../core/message.js';
 import { ByteWriter } from '../../wire/byte-writer.js';
 import { refusal, Unencodable } from '../../wire/unencodable.js';
 import type { Composite, DeliveryState } from '../codec/composite-table.js';
+import type { Conventions } from '../codec/conventions.js';
 import { beginTransfer, endFrame, TRANSFER_BYTES } from '../codec/frames.js';
-import { type Conventions, MessageWriter, type Route } from '../codec/message.js';
-import { type Attachment, Link, SettleMode } from './link.js';
+import { MessageWriter, type Route } from '../codec/message-writer.js';
+import { Link, SettleMode, type Attachment } from './link.js';
 import { faultOf, reportRefusal, reportState } from './outcomes.js';
 import type { Session } from './session.js';
 import { Unsettled } from './unsettled.js';
@@ -148,6 +149,7 @@ export class SenderLink extends Link {
     const { transport, maxFrameBytes } = session.context;
     const { payload, sink } = waiting;
     while (session.window > 0 && (waiting.deliveryId !== undefined || this.#credit > 0)) {
+      if (waiting.bytesSent === 0) transport.allowFor?.(payload.length);
       const id = (waiting.deliveryId ??= this.#beginDelivery(waiting.mandatory, sink));
       const end = Math.min(waiting.bytesSent + maxFrameBytes - TRANSFER_BYTES, payload.length);
       const writer = transport.writer();

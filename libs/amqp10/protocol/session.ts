@@ -1,4 +1,4 @@
-import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import { malformed, type ByteReader } from '../../wire/byte-reader.js';
 import type { Composite, FieldsOf } from '../codec/composite-table.js';
 import type { Disposition, Transfer } from '../codec/frames.js';
 import { conditionError } from './conditions.js';
@@ -17,6 +17,8 @@ export class Session {
   /** Whether the broker has set its window to nothing, rather than our having used it up. */
   shut = false;
   nextDeliveryId = 0;
+  /** Called when the broker's `end` has come. */
+  onEnded: (() => void) | undefined;
 
   /** By our handle, and by the broker's. A link stays until both sides have detached it. */
   readonly #links = new Map<number, Link>();
@@ -60,6 +62,11 @@ export class Session {
     while (this.#links.has(handle)) handle++;
     this.#links.set(handle, link);
     return handle;
+  }
+
+  end(): void {
+    this.write({ kind: 'end' });
+    this.#ending = true;
   }
 
   write(body: Composite): void {
@@ -154,14 +161,12 @@ export class Session {
     this.#incoming.delete(detach.handle);
     link.onDetach(detach);
     this.#links.delete(link.handle);
-    if (this.size > 0) return;
-    this.write({ kind: 'end' });
-    this.#ending = true;
+    if (this.size === 0) this.end();
   }
 
   #onEnd(error: Composite<'error'> | undefined): void {
-    this.write({ kind: 'end' });
-    this.#ending = true;
+    this.end();
+    this.onEnded?.();
     const cause = conditionError('The broker ended the session', error, 'CLOSED');
     for (const report of this.links().map((link) => link.sever(cause))) report();
   }

@@ -1,14 +1,19 @@
-import type { ConnectOptions } from '../../core/connect-options.js';
-import { withVhost } from '../../core/url.js';
+import { setMaxListeners } from 'node:events';
+import type { ConnectOptions, Endpoint } from '../../core/connect-options.js';
 import { AmqpError, messageOf, wrapError } from '../../core/errors.js';
+import { withVhost } from '../../core/url.js';
 import { deadline } from '../../wire/deadline.js';
 import { dial } from '../../wire/dial.js';
+import { encodeRequest } from '../codec/commands.js';
 import type { NodeAddress } from '../protocol/handshake.js';
+import { answeredWith, Code } from '../protocol/responses.js';
 import { Session } from '../protocol/session.js';
-import { type AddressResolver, asAdvertised } from './options.js';
+import { asAdvertised, type AddressResolver } from './options.js';
 
 /** A balancer that picks one of five nodes at random misses a given one this often once in 800 times. */
 const MAX_ATTEMPTS = 30;
+
+const GREETING = encodeRequest('peerProperties', 1, { properties: {} });
 
 type Kind = 'publishers' | 'subscriptions';
 
@@ -34,7 +39,9 @@ export class Nodes {
     private readonly resolveAddress: AddressResolver,
   ) {
     this.#password = entry.options.password;
-    this.#sessions.add(entry);
+    // Each node may have an attempt listening.
+    setMaxListeners(0, this.#ending.signal);
+    this.#add(entry);
     entry.onEnding = (error) => {
       this.#ending.abort();
       // One that is closing has a deadline of its own, and messages to get out.
@@ -72,6 +79,37 @@ export class Nodes {
     for (const session of this.#sessions) session.end(undefined);
   }
 
+  #dial(endpoint: Endpoint): Promise<Session> {
+    return openSession({ ...this.entry.options, endpoint, password: this.#password, signal: this.#ending.signal });
+  }
+
+  #add(session: Session): void {
+    const { calls, transport, options } = session;
+    this.#sessions.add(session);
+    void session.closed.then(() => this.#sessions.delete(session));
+    transport.watchSilence?.({
+      ping: () => calls.ping(),
+      greeting: GREETING,
+      isExcused: () => calls.hasSlowCall,
+      hasAlarm: () => this.#hasDiskAlarm(options.endpoint),
+    });
+  }
+
+  /**
+   * In a disk alarm, RabbitMQ stops reading its connections without telling them. A new one is still served, and is
+   * refused a publisher before the stream's name is even looked at.
+   */
+  async #hasDiskAlarm(endpoint: Endpoint): Promise<boolean> {
+    const spare = await this.#dial(endpoint);
+    const drop = () => spare.end(undefined);
+    this.#ending.signal.addEventListener('abort', drop);
+    const answer = await spare.calls
+      .make('declarePublisher', { id: 0, producer: '', stream: '' }, 'look for an alarm')
+      .catch((error: unknown) => error);
+    void spare.close().then(() => this.#ending.signal.removeEventListener('abort', drop));
+    return answeredWith(answer, Code.preconditionFailed);
+  }
+
   /** Starts at a random one, which spreads readers over the replicas. */
   async #reachAny(nodes: readonly NodeAddress[]): Promise<void> {
     const first = Math.floor(Math.random() * nodes.length);
@@ -95,16 +133,8 @@ export class Nodes {
     for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
       const { host, port } = await this.#addressOf(node);
       const endpoint = withVhost({ ...options.endpoint, host, port }, options.endpoint.vhost);
-      const session = await openSession({
-        ...options,
-        endpoint,
-        password: this.#password,
-        signal: this.#ending.signal,
-      });
-      if (this.entry.open && isOn(session, acceptable)) {
-        this.#sessions.add(session);
-        return void session.closed.then(() => this.#sessions.delete(session));
-      }
+      const session = await this.#dial(endpoint);
+      if (this.entry.open && isOn(session, acceptable)) return this.#add(session);
       await session.close();
     }
     throw new AmqpError('CONNECT_FAILED', `other nodes answered ${MAX_ATTEMPTS} times`);
@@ -115,17 +145,22 @@ export class Nodes {
     const entry = { host: endpoint.host, port: endpoint.port };
     // A second session to the entry node goes the way that is known to work.
     if (isOn(this.entry, [node]) && this.resolveAddress === asAdvertised) return entry;
-    let cancel: (() => void) | undefined;
+    const { signal } = this.#ending;
+    signal.throwIfAborted();
+    let giveUp!: () => void;
     const late = new Promise<never>((_, reject) => {
       const problem = `addressResolver gave no answer within ${connectTimeoutMs} ms`;
-      cancel = deadline(connectTimeoutMs, () => reject(new AmqpError('CONNECT_FAILED', problem)));
+      giveUp = () => reject(new AmqpError('CONNECT_FAILED', problem));
     });
+    const cancel = deadline(connectTimeoutMs, giveUp);
+    signal.addEventListener('abort', giveUp);
     try {
       const address = await Promise.race([this.resolveAddress(node, entry), late]);
       if (typeof address?.host === 'string' && Number.isInteger(address.port)) return address;
       throw new AmqpError('CONFIG_INVALID', 'addressResolver must give { host, port }');
     } finally {
-      cancel?.();
+      cancel();
+      signal.removeEventListener('abort', giveUp);
     }
   }
 }

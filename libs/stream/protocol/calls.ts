@@ -1,12 +1,14 @@
-import { AmqpError } from '../../core/errors.js';
-import { type ByteReader, malformed } from '../../wire/byte-reader.js';
+import type { AmqpError } from '../../core/errors.js';
+import { malformed, type ByteReader } from '../../wire/byte-reader.js';
 import type { Cancel, Transport } from '../../wire/transport.js';
 import { refusal } from '../../wire/unencodable.js';
-import { type Answer, type CallName, CALLS, encodeRequest, type Request, RESPONSE } from '../codec/commands.js';
+import { CALLS, encodeRequest, RESPONSE, type Answer, type CallName, type Request } from '../codec/commands.js';
 import { Code, responseError } from './responses.js';
 
 /** The broker works through a connection's requests one by one, and creating a replicated stream takes a while. */
 const CALL_TIMEOUT_MS = 30_000;
+
+const SLOW_CALLS: readonly CallName[] = ['create', 'delete', 'createSuperStream', 'deleteSuperStream'];
 
 interface Pending {
   readonly name: CallName;
@@ -31,8 +33,18 @@ export class Calls {
     private readonly onUnanswered: (problem: string) => void,
   ) {}
 
+  /** Whether the broker is at work on a request that may take long, and answers nothing else meanwhile. */
+  get hasSlowCall(): boolean {
+    return [...this.#pending.values()].some(({ name }) => SLOW_CALLS.includes(name));
+  }
+
+  /** A request that costs the broker nothing. It has no deadline, since the broker reads nothing during a disk alarm. */
+  ping(): Promise<unknown> {
+    return this.make('metadata', { streams: [] }, 'ping the broker', false);
+  }
+
   /** `action` completes "Cannot …". */
-  make<N extends CallName>(name: N, request: Request<N>, action: string): Promise<Answer<N>> {
+  make<N extends CallName>(name: N, request: Request<N>, action: string, timed = this.timed): Promise<Answer<N>> {
     if (this.#ended) return Promise.reject(this.#ended);
     const correlation = (this.#correlation = (this.#correlation + 1) >>> 0);
     let frame: Buffer;
@@ -43,7 +55,7 @@ export class Calls {
     }
     return new Promise((resolve, reject) => {
       const expire = () => this.onUnanswered(`a request to ${action} had no answer within ${CALL_TIMEOUT_MS} ms`);
-      const cancelDeadline = this.timed ? this.transport.deadline(CALL_TIMEOUT_MS, expire) : undefined;
+      const cancelDeadline = timed ? this.transport.deadline(CALL_TIMEOUT_MS, expire) : undefined;
       this.#pending.set(correlation, { name, action, cancelDeadline, resolve, reject });
       this.transport.writer().bytes(frame);
     });

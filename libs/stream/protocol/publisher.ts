@@ -6,13 +6,13 @@ import { FILTER_HEADER } from '../../core/stream.js';
 import type { ByteReader } from '../../wire/byte-reader.js';
 import { ByteWriter } from '../../wire/byte-writer.js';
 import { refusal, Unencodable, within } from '../../wire/unencodable.js';
-import { type Compression, type CompressionCodec, COMPRESSIONS } from '../codec/compression.js';
+import { COMPRESSIONS, type Compression, type CompressionCodec } from '../codec/compression.js';
 import {
   PUBLISH_HEAD_BYTES,
   PublishFrame,
-  type PublishingId,
   recycle,
   SUB_ENTRY_HEAD_BYTES,
+  type PublishingId,
 } from '../codec/publish-frame.js';
 import { Link } from './link.js';
 import { Code, responseError } from './responses.js';
@@ -216,6 +216,7 @@ export class Publisher extends Link implements Sender {
   #sendFrame(end = this.#frame.entries.length): void {
     if (this.#frame.count === 0) return;
     const { transport } = this.session;
+    transport.allowFor?.(end);
     this.#frame.moveTo(transport.writer(), this.id, end);
     transport.commit();
   }
