@@ -3,7 +3,8 @@
  * `test/conformance` holds every driver to the rules stated here.
  *
  * Drivers never reconnect and hold no offline queue. Every promise here settles by a deadline of the driver's own,
- * and rejects only with an `AmqpError`.
+ * and rejects only with an `AmqpError`. A connection whose broker is silent for about 15 s, outside an alarm, ends with
+ * `CONNECTION_LOST`.
  */
 import type { ConnectOptions } from './connect-options.js';
 import type { AmqpError } from './errors.js';
@@ -154,6 +155,8 @@ export interface Delivery extends InboundMessage {
   readonly deliveryCount: number;
   /** From a stream: its place there. Offsets rise, and may have gaps. Settling only makes room for more. */
   readonly offset?: bigint;
+  /** From a stream, where the protocol tells: when the broker stored it, by the broker's clock. */
+  readonly storedAtMs?: number;
   /** From a super stream: `ReceiverOptions.queue`. */
   readonly partition?: string;
   /** From a broker that keeps a time of its own: what the wait for a retry or a batch goes by. Default: real time. */

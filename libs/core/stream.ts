@@ -49,8 +49,13 @@ const UNIT_SECONDS: Partial<Record<string, number>> = {
 
 /** The time that lies an age such as `'1h'` back, by this machine's clock. Throws `CONFIG_INVALID`. */
 export function startOfAge(age: string): Date {
+  return new Date(Math.max(0, Date.now() - ageMsOf(age)));
+}
+
+/** Throws `CONFIG_INVALID`. */
+export function ageMsOf(age: string): number {
   const [, amount, unit] = /^(\d+)(\w)$/.exec(age) ?? [];
   const seconds = UNIT_SECONDS[unit];
   if (seconds === undefined) throw new AmqpError('CONFIG_INVALID', `'${age}' is no age, such as '1h' or '7D'`);
-  return new Date(Math.max(0, Date.now() - Number(amount) * seconds * 1000));
+  return Number(amount) * seconds * 1000;
 }

@@ -34,6 +34,70 @@ describe('RabbitMQ 4.3, scripted', () => {
     expect(broker().heard('basic.consume')).toHaveLength(1);
   });
 
+  describe('as its verdict on a kind of declaration changes', () => {
+    const brief = { queue: { name: 'brief', durable: false }, retry: false, deadLetter: false } as const;
+    const dropConnections = () => {
+      for (const heard of broker().heard('connection.open')) heard.closeConnection(320, 'CONNECTION_FORCED');
+    };
+    const refuseWhere = (name: string, refuses: (heard: Heard) => boolean) =>
+      broker().on(name, (heard) => (refuses(heard) ? heard.closeConnection(541, 'deprecated') : heard.agree()));
+    const KINDS = [
+      ['a transient queue', brief, 'queue.declare', ({ queue }: Heard) => queue === 'brief'],
+      [
+        'an exchange type',
+        { exchange: { name: 'hashed', type: 'x-consistent-hash' }, routingKey: '1', queue: 'hashed' },
+        'exchange.declare',
+        ({ type }: Heard) => type === 'x-consistent-hash',
+      ],
+      [
+        'a master locator',
+        { queue: { name: 'placed', arguments: { 'x-queue-master-locator': 'min-masters' } } },
+        'queue.declare',
+        ({ queue }: Heard) => queue === 'placed',
+      ],
+    ] as const;
+
+    it.each(KINDS)('is asked afresh about %s on each new connection', async (_, options, method, matches) => {
+      const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
+      await jobs.connection.subscribe({ ...options, name: 'odd' }, () => undefined);
+      const odd = () => jobs.connection.stats().subscriptions.odd;
+
+      refuseWhere(method, matches);
+      dropConnections();
+      await until(
+        () => /^odd: .*deprecated/.test(odd().error ?? '') && jobs.counts().state === 'consuming',
+        'the refusal',
+      );
+      expect(jobs.connection.stats().reconnects).toBe(2);
+
+      refuseWhere(method, () => false);
+      dropConnections();
+      await until(() => odd().state === 'consuming', 'the subscription to come back');
+      expect(jobs.connection.stats().reconnects).toBe(4);
+    });
+
+    it('is asked again when the first of a kind was refused for a reason of its own', async () => {
+      broker().on('queue.declare', (heard) => {
+        if (heard.queue === 'other') heard.refuse(406, `PRECONDITION_FAILED - inequivalent arg 'durable'`);
+        else if (heard.queue === 'brief') heard.closeConnection(541, 'deprecated');
+        else heard.agree();
+      });
+      const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
+
+      const outcomes = await Promise.allSettled(
+        ['other', 'brief'].map((name) =>
+          jobs.connection.subscribe({ ...brief, queue: { name, durable: false } }, () => undefined),
+        ),
+      );
+
+      expect(outcomes).toMatchObject([
+        { reason: { code: 'TOPOLOGY_MISMATCH' } },
+        { reason: { code: 'PRECONDITION_FAILED' } },
+      ]);
+      expect(jobs.connection.stats().reconnects).toBe(0);
+    });
+  });
+
   it('gets unstarted messages back by nack, which uses up none of their deliveries', async () => {
     const { open, opened } = latch();
     const jobs = await startJobs({ queue: 'jobs', concurrency: 1 }, () => opened, root());

@@ -84,7 +84,8 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
       (handler) => services.createRunner(handler, new HandlerFlow(handler.name, this)),
       isDeadQueueName(plan.queue.id),
     );
-    this.#reader = plan.stream && new StreamReader(this.label, plan.stream, services.env.log);
+    this.#reader =
+      plan.stream && new StreamReader(this.label, plan.stream, services.supervisor.missingStreams, services.env.log);
     this.reconciler = services.supervisor.addReconciler(plan.slice, this);
   }
 

@@ -6,9 +6,11 @@ import type { ManagedConnection } from '../connection/managed-connection.js';
 import type { TopologyMode } from '../options/runtime-options.js';
 import { checkBinding, ExchangeTypes, keysOf } from '../plan/bindings.js';
 import type { BindingPlan, ExchangePlan, QueueDeclaration, TopologySlice } from '../plan/plan.js';
+import { isStream } from '../plan/stream-plan.js';
 import { withoutParams } from '../routing/pattern.js';
 import { DeclarationProbe } from './declaration-probe.js';
 import { allOrCombined, explain, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
+import type { MissingStreams } from './missing-streams.js';
 
 const USE_AS_IT_IS = `set topology.mode to 'check' to use what exists`;
 
@@ -25,12 +27,13 @@ export interface Declared {
 /** Declares slices of the plan on one managed connection, as far as the topology mode allows. */
 export class Declarer {
   /** Consumers start together and share exchanges; each is declared once at a time. */
-  readonly #exchangesInFlight = new Map<string, Promise<string | undefined>>();
+  readonly #exchangesInFlight = new WeakMap<DriverConnection, Map<string, Promise<string | undefined>>>();
   readonly #probe: DeclarationProbe;
 
   constructor(
     managed: ManagedConnection,
     private readonly mode: TopologyMode,
+    private readonly missingStreams?: MissingStreams,
   ) {
     this.#probe = new DeclarationProbe(managed);
   }
@@ -77,10 +80,12 @@ export class Declarer {
 
   #exchangeOnce(connection: DriverConnection, exchange: ExchangePlan): Promise<string | undefined> {
     const { name } = exchange.spec;
-    let work = this.#exchangesInFlight.get(name);
+    const inFlight = this.#exchangesInFlight.get(connection) ?? new Map<string, Promise<string | undefined>>();
+    this.#exchangesInFlight.set(connection, inFlight);
+    let work = inFlight.get(name);
     if (work === undefined) {
-      work = this.#exchange(connection, exchange).finally(() => this.#exchangesInFlight.delete(name));
-      this.#exchangesInFlight.set(name, work);
+      work = this.#exchange(connection, exchange).finally(() => inFlight.delete(name));
+      inFlight.set(name, work);
     }
     return work;
   }
@@ -95,7 +100,7 @@ export class Declarer {
         if (this.mode === 'check') throw missing();
       }
       const declare = (on: DriverConnection) => adminOf(on).declareExchange(spec);
-      if (spec.type.startsWith('x-')) await this.#probe.check(`exchange type ${spec.type}`, declare);
+      if (spec.type.startsWith('x-')) await this.#probe.check(connection, `exchange type ${spec.type}`, declare);
       await declare(connection);
       return undefined;
     } catch (error) {
@@ -120,16 +125,17 @@ export class Declarer {
       if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
       // No one else can make an exclusive queue for us, so it is declared in every mode.
       if (this.mode !== 'declare' && !spec.exclusive) {
-        const found = this.mode === 'check' ? await unlessHidden(adminOf(connection).findQueue(spec.name)) : {};
+        const found = this.mode === 'check' ? await this.#find(connection, queue) : {};
         if (!found) throw missing();
         if ('messages' in found) onCount(Number(found.messages));
         return spec.name;
       }
       const admin = adminOf(connection);
       if (spec.name === '' && earlierName && (await admin.findQueue(earlierName))) return earlierName;
-      if (!spec.durable && !spec.exclusive) {
-        await this.#probe.check('transient queue', (spare) => adminOf(spare).declareQueue(spec));
-      }
+      // Declaring doesn't tell whether it created the stream, which its readers must know.
+      if (isStream(queue)) await this.#find(connection, queue);
+      const kind = deprecatedKindOf(spec);
+      if (kind) await this.#probe.check(connection, kind, (spare) => adminOf(spare).declareQueue(specToProbe(spec)));
       return await admin.declareQueue(spec, onCount).catch(async (error: unknown) => {
         if (queue.usedAsItIs && (await existsAnyway(admin, spec.name, error))) return spec.name;
         throw error;
@@ -139,6 +145,13 @@ export class Declarer {
       // Declaring gives NOT_FOUND for a queue whose node is down.
       throw explained.code === 'NOT_FOUND' && this.mode === 'declare' ? withRetryable(explained, true) : explained;
     }
+  }
+
+  async #find(connection: DriverConnection, queue: QueueDeclaration): Promise<object | undefined> {
+    const askedAt = performance.now();
+    const found = await unlessHidden(adminOf(connection).findQueue(queue.spec.name));
+    if (!found && isStream(queue)) this.missingStreams?.add(queue.spec.name, askedAt);
+    return found;
   }
 
   #bindAll(slice: TopologySlice, declared: Declared): Promise<void> {
@@ -175,6 +188,17 @@ export function adminOf(connection: DriverConnection): TopologyAdmin {
 /** Whether the user gave only the queue's name, so that any queue of that name will do. */
 function isPlain({ durable, exclusive, autoDelete, arguments: args }: QueueSpec): boolean {
   return durable && !exclusive && !autoDelete && Object.keys(args).length === 0;
+}
+
+/** The deprecated features that the queue uses, over which RabbitMQ may close the connection. Empty if there are none. */
+function deprecatedKindOf({ durable, exclusive, arguments: args }: QueueSpec): string {
+  const features = [!durable && !exclusive && 'transient', 'x-queue-master-locator' in args && 'master locator'];
+  return features.filter(Boolean).join(', ');
+}
+
+/** An exclusive queue would be locked by the spare connection, so a nameless one stands in for it. */
+function specToProbe(spec: QueueSpec): QueueSpec {
+  return spec.exclusive ? { ...spec, name: '' } : spec;
 }
 
 function missing(): AmqpError {

@@ -5,6 +5,7 @@ import type { Environment } from '../pipeline/environment.js';
 import type { TopologySlice } from '../plan/plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { Declarer } from './declarer.js';
+import { MissingStreams } from './missing-streams.js';
 import { TopologyReconciler, type TopologyUser } from './reconciler.js';
 
 const DEFAULT_REPAIR_INTERVAL_MS = 60_000;
@@ -23,6 +24,7 @@ export class Supervisor {
   readonly consuming: ManagedConnection;
   /** Declares what no consumer declares. */
   readonly shared: TopologyReconciler;
+  readonly missingStreams = new MissingStreams();
 
   readonly #reconcilers = new Set<TopologyReconciler>();
   readonly #consumingDeclarer: Declarer;
@@ -41,8 +43,8 @@ export class Supervisor {
   ) {
     this.publishing = new ManagedConnection('publishing', driver, targets, env);
     this.consuming = new ManagedConnection('consuming', driver, targets, env);
-    this.#consumingDeclarer = new Declarer(this.consuming, env.topologyMode);
-    const declarer = new Declarer(this.publishing, env.topologyMode);
+    this.#consumingDeclarer = new Declarer(this.consuming, env.topologyMode, this.missingStreams);
+    const declarer = new Declarer(this.publishing, env.topologyMode, this.missingStreams);
     const user = { label: 'the topology', active: true, wantsToOpen: false };
     this.shared = new TopologyReconciler(NOTHING, user, this.publishing, declarer, env);
     env.changes.observe(() => {

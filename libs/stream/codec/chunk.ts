@@ -21,6 +21,8 @@ export class Chunk {
   left: number;
   /** That of the record that `next` gives. */
   offset: number;
+  /** When the broker wrote it. */
+  readonly storedAtMs: number;
 
   readonly #entries: ByteReader;
   readonly #format: ChunkFormat;
@@ -36,7 +38,8 @@ export class Chunk {
     reader.skip(2); // entries
     const records = reader.uint32();
     this.left = holdsMessages ? records : 0;
-    reader.skip(16); // timestamp, epoch
+    this.storedAtMs = reader.uint64();
+    reader.skip(8); // epoch
     this.offset = reader.uint64();
     if (!Number.isSafeInteger(this.offset + records)) throw malformed('a chunk has an offset past 2^53');
     const crc = reader.uint32();

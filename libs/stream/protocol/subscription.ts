@@ -1,4 +1,4 @@
-import { EncodedMessage, type MessageSource, RABBITMQ } from '../../amqp10/codec/message.js';
+import { EncodedMessage, RABBITMQ, type MessageSource } from '../../amqp10/codec/message.js';
 import type { Delivery, Receiver } from '../../core/driver.js';
 import { AmqpError, asAmqpError, wrapError } from '../../core/errors.js';
 import { MIB } from '../../core/message.js';
@@ -166,7 +166,7 @@ export class Subscription extends Link implements Receiver {
       if (offset < this.#floor) continue;
       this.#floor = offset + 1;
       this.#unsettled++;
-      onDelivery(new StreamDelivery(record, offset, this));
+      onDelivery(new StreamDelivery(record, offset, chunk.storedAtMs, this));
     }
   }
 
@@ -209,7 +209,12 @@ class StreamDelivery extends EncodedMessage implements Delivery {
   readonly #subscription: Subscription;
   #settled = false;
 
-  constructor(record: Buffer, offset: number, subscription: Subscription) {
+  constructor(
+    record: Buffer,
+    offset: number,
+    readonly storedAtMs: number,
+    subscription: Subscription,
+  ) {
     super(record, subscription.source);
     this.#offset = offset;
     this.#subscription = subscription;

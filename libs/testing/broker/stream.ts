@@ -1,13 +1,13 @@
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
 import { isTypedValue, type FieldValue } from '../../core/field-value.js';
 import { isRecord } from '../../core/schema.js';
-import { FILTER_HEADER, startOfAge, type StreamOptions, type StreamPosition } from '../../core/stream.js';
+import { ageMsOf, FILTER_HEADER, type StreamOptions, type StreamPosition } from '../../core/stream.js';
 import type { QueueSpec } from '../../core/topology.js';
 import { Fifo } from '../../runtime/index.js';
-import { headersOf, rewriteProperties, memoryBytesOf, type Message } from './message.js';
-import { labelOf, notImplemented, brokerError } from './errors.js';
-import type { Consumer, QueueEntry, MessageStore } from './message-store.js';
+import { brokerError, labelOf, notImplemented } from './errors.js';
 import { integerOf } from './field-values.js';
+import type { Consumer, MessageStore, QueueEntry } from './message-store.js';
+import { headersOf, memoryBytesOf, rewriteProperties, type Message } from './message.js';
 import type { VirtualHost } from './virtual-host.js';
 
 /** An append-only log: reading doesn't remove messages. Each message counts as its own chunk and segment. */
@@ -36,7 +36,7 @@ export class Stream implements MessageStore {
   ) {
     const { 'x-max-length-bytes': maxBytes, 'x-max-age': maxAge } = spec.arguments;
     this.#maxBytes = integerOf(maxBytes) ?? Infinity;
-    this.#maxAgeMs = typeof maxAge === 'string' ? ageToMs(maxAge) : Infinity;
+    this.#maxAgeMs = typeof maxAge === 'string' ? ageMsOf(maxAge) : Infinity;
   }
 
   get counts() {
@@ -54,13 +54,14 @@ export class Stream implements MessageStore {
     this.#log.push({ message, sequence: this.#nextOffset++, time, requeueCount: 0 });
     this.#updateTotals(message, 1);
     for (const reader of this.#readerOffsets.keys()) this.#dispatch(reader);
-    for (let oldest = this.#log.first; oldest && this.#log.size > 1; oldest = this.#log.first) {
-      const fits = this.#bodyBytes <= this.#maxBytes && this.#memoryBytes <= this.vhost.maxQueueBytes;
-      if (fits && time - oldest.time <= this.#maxAgeMs) break;
-      this.#log.shift();
-      this.#updateTotals(oldest.message, -1);
-    }
+    this.#applyRetention(1);
     return true;
+  }
+
+  /** As on RabbitMQ, the offset is the newest segment then, so retention may remove every message. */
+  storeOffset(consumer: string, offset: bigint): void {
+    this.storedOffsets.set(consumer, offset);
+    this.#applyRetention(0);
   }
 
   addConsumer(reader: Consumer): void {
@@ -107,6 +108,15 @@ export class Stream implements MessageStore {
     for (const reader of readers) reader.cancel(error);
   }
 
+  #applyRetention(minMessages: number): void {
+    for (let oldest = this.#log.first; oldest && this.#log.size > minMessages; oldest = this.#log.first) {
+      const fits = this.#bodyBytes <= this.#maxBytes && this.#memoryBytes <= this.vhost.maxQueueBytes;
+      if (fits && this.vhost.clock.epochMs - oldest.time <= this.#maxAgeMs) break;
+      this.#log.shift();
+      this.#updateTotals(oldest.message, -1);
+    }
+  }
+
   /** The group's oldest member becomes its active reader, and stays so until it leaves. */
   #activateNextReader(group: string): void {
     const reader = [...this.#readerOffsets.keys()].find(({ streamOptions }) => streamOptions?.turns?.group === group);
@@ -141,7 +151,7 @@ export class Stream implements MessageStore {
     if (typeof from === 'string') return { first: 0, last: this.#nextOffset - 1, next: this.#nextOffset }[from];
     // AMQP 0-9-1 timestamps are in whole seconds.
     const since =
-      'age' in from ? this.vhost.clock.epochMs - ageToMs(from.age) : Math.floor(from.getTime() / 1000) * 1000;
+      'age' in from ? this.vhost.clock.epochMs - ageMsOf(from.age) : Math.floor(from.getTime() / 1000) * 1000;
     return this.entries.find(({ time }) => time >= since)?.sequence ?? this.#nextOffset;
   }
 
@@ -149,10 +159,6 @@ export class Stream implements MessageStore {
     this.#bodyBytes += sign * message.body.length;
     this.#memoryBytes += sign * memoryBytesOf(message);
   }
-}
-
-function ageToMs(age: string): number {
-  return Math.round((Date.now() - startOfAge(age).getTime()) / 1000) * 1000;
 }
 
 function matchesFilter(message: Message, filter: StreamOptions['filter']): boolean {

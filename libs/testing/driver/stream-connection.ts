@@ -10,9 +10,9 @@ import type { Message } from '../broker/message.js';
 import { Stream } from '../broker/stream.js';
 import type { RoutingOutcome, VirtualHost } from '../broker/virtual-host.js';
 import { InMemoryConnection } from './connection.js';
-import type { VirtualSocket } from './virtual-socket.js';
 import { ExchangeSender } from './sender.js';
 import { InMemoryTopologyAdmin } from './topology-admin.js';
+import type { VirtualSocket } from './virtual-socket.js';
 
 function getStream(vhost: VirtualHost, name: string): Stream {
   const stream = vhost.queues.get(name);
@@ -90,7 +90,7 @@ export class InMemoryStreamConnection extends InMemoryConnection {
     load: (stream, consumer) =>
       this.socket.request(() => getStream(this.socket.vhost, stream).storedOffsets.get(consumer)),
     save: (stream, consumer, offset) =>
-      this.socket.request(() => void getStream(this.socket.vhost, stream).storedOffsets.set(consumer, offset)),
+      this.socket.request(() => getStream(this.socket.vhost, stream).storeOffset(consumer, offset)),
   };
 
   constructor(socket: VirtualSocket) {

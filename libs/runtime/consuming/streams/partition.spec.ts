@@ -1,5 +1,6 @@
 import { AmqpError } from '../../../core/errors.js';
 import { Log } from '../../support/log.js';
+import { StreamInspector } from './inspector.js';
 import { Partition } from './partition.js';
 
 const newPartition = () => new Partition('stream', 'Reader.read', { singleActive: true }, new Log(console));
@@ -27,7 +28,7 @@ it(`doesn't take a replica that is lost while it looks for the end for a recreat
   jest.useFakeTimers();
 
   const outcome = newPartition()
-    .attach(connection, { load: () => 7n, save() {} })
+    .attach(new StreamInspector(connection, 'stream'), { load: () => 7n, save() {} })
     .catch((error) => error);
   await jest.runAllTimersAsync();
   jest.useRealTimers();

@@ -4,7 +4,9 @@ import { FILTER_HEADER, type OffsetStore, type StreamOptions, type Turns } from 
 import type { StreamReadOptions } from '../../options/stream-options.js';
 import type { Log } from '../../support/log.js';
 import { Monitor } from '../../support/monitor.js';
-import { OffsetOutOfRange, Partition } from './partition.js';
+import type { MissingStreams } from '../../topology/missing-streams.js';
+import { StreamInspector } from './inspector.js';
+import { Partition } from './partition.js';
 
 const DEFAULT_SAVE_INTERVAL_MS = 1_000;
 /** How long a reader whose turn ends may finish what it holds. The broker waits a minute for its answer. */
@@ -20,10 +22,13 @@ export class StreamReader {
   readonly #progress = new Monitor();
   /** Set for a stream with one partition, to save a lookup per message. */
   #only: Partition | undefined;
+  /** Up to when a deletion of the stream has been taken into account. */
+  #checkedAt = performance.now();
 
   constructor(
     private readonly owner: string,
     private readonly options: StreamReadOptions,
+    private readonly missingStreams: MissingStreams,
     private readonly log: Log,
   ) {
     const { filter, matchUnfiltered = false } = options;
@@ -45,8 +50,14 @@ export class StreamReader {
     /** The partitions whose offset this reader may store: with `singleActive`, only those where it is active. */
     const held = new Set(this.options.singleActive ? [] : partitions);
 
+    const inspectors = names.map((name) => new StreamInspector(connection, name));
+    const now = performance.now();
+    const wasMissing = this.missingStreams.wasMissingSince(options.queue, this.#checkedAt);
+    await Promise.all(partitions.map((partition, at) => partition.checkIdentity(inspectors[at], store, wasMissing)));
+    this.#checkedAt = now;
+
     const opened = await Promise.allSettled(
-      partitions.map((partition) => this.#attach(connection, options, partition, store, held)),
+      partitions.map((partition, at) => this.#attach(connection, options, partition, inspectors[at], store, held)),
     );
     const receivers = opened.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
     const closeAll = () => Promise.all(receivers.map((receiver) => receiver.close()));
@@ -82,22 +93,17 @@ export class StreamReader {
     connection: DriverConnection,
     options: ReceiverOptions,
     partition: Partition,
+    inspector: StreamInspector,
     store: OffsetStore | undefined,
     held: Set<Partition>,
   ): Promise<Receiver> {
-    const position = () =>
-      partition.attach(connection, store).catch((error: unknown) => {
-        // Its next start goes by the stored offset, which someone has to correct.
-        if (error instanceof OffsetOutOfRange) this.#partitions.delete(partition.stream);
-        throw error;
-      });
     const turns: Turns | undefined = !this.options.singleActive
       ? undefined
       : {
           group: this.options.consumer ?? '',
           superStream: partition.stream === options.queue ? undefined : options.queue,
           onTurn: async () => {
-            const from = await position();
+            const from = await partition.attach(new StreamInspector(connection, partition.stream), store);
             held.add(partition);
             return from;
           },
@@ -107,6 +113,7 @@ export class StreamReader {
           },
         };
     const onDelivery = (delivery: Delivery): void => {
+      partition.note(delivery);
       if (this.#wants(delivery)) {
         partition.cursor.begin(delivery);
         options.onDelivery(delivery);
@@ -115,7 +122,11 @@ export class StreamReader {
         delivery.settle('accept');
       }
     };
-    const stream = { from: turns ? 'next' : await position(), filter: this.#filter, turns } as const;
+    const stream = {
+      from: turns ? 'next' : await partition.attach(inspector, store),
+      filter: this.#filter,
+      turns,
+    } as const;
     return connection.openReceiver({ ...options, queue: partition.stream, stream, onDelivery });
   }
 
