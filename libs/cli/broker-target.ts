@@ -4,7 +4,7 @@ import { connectionSettingsShape, resolveConnectOptions } from '../core/connecti
 import type { Driver } from '../core/driver.js';
 import { messageOf } from '../core/errors.js';
 import { parseUrl, splitUrls } from '../core/url.js';
-import { Runtime, type RuntimeOptions } from '../runtime/index.js';
+import { Runtime, unlessAborted, type RuntimeOptions } from '../runtime/index.js';
 import { rabbitStream } from '../stream/index.js';
 import { usageError } from './exit.js';
 
@@ -49,14 +49,18 @@ export function brokerFromOptions(appOptions: RuntimeOptions): BrokerTarget {
   return { options, driver, connectOptions: resolveConnectOptions(options.url, options, driver.schemes)[0] };
 }
 
-/** Tries each of the broker's URLs once and never reconnects, so that the user sees a failure at once. */
+/**
+ * Tries each of the broker's URLs once and never reconnects, so that the user sees a failure at once.
+ * If `signal` aborts meanwhile, `work` runs without a connection, and must heed that signal too.
+ */
 export async function withConnection<T>(
   { options, driver }: BrokerTarget,
   work: (runtime: Runtime) => Promise<T>,
+  signal?: AbortSignal,
 ): Promise<T> {
   const runtime = new Runtime(options, driver, SILENT_LOGGER);
   try {
-    await runtime.start(EMPTY_PLAN);
+    await unlessAborted(runtime.start(EMPTY_PLAN), signal);
     return await work(runtime);
   } finally {
     await runtime.close();

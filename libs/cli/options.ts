@@ -17,6 +17,10 @@ export const OPTIONS = {
   connection: { value: 'name', help: 'Only this connection. Default: all' },
   'load-timeout': { value: 'time', help: 'How long the module may take to load. Default: 60s' },
   'management-url': { value: 'url', help: 'Makes the diff complete. Default: AMQP_MANAGEMENT_URL' },
+  'accept-policy': {
+    value: 'names',
+    help: `Policies, separated by commas, that are noted and don't count as differences`,
+  },
   format: { value: 'format', help: 'definitions (for RabbitMQ; the default), asyncapi or mermaid' },
 
   key: { value: 'pattern', help: 'With this routing key or topic pattern' },
@@ -48,7 +52,7 @@ export const COMMANDS: Readonly<Record<string, CommandDefinition>> = {
   'topology show': { help: 'Print the exchanges, queues, bindings and handlers', options: TOPOLOGY_OPTIONS },
   'topology diff': {
     help: 'List what the broker lacks or has otherwise; changes nothing',
-    options: ['management-url', ...TOPOLOGY_OPTIONS],
+    options: ['management-url', 'accept-policy', ...TOPOLOGY_OPTIONS],
   },
   'topology apply': { help: 'Declare what is missing; deletes nothing', options: ['dry-run', ...TOPOLOGY_OPTIONS] },
   'topology export': {

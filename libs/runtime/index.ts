@@ -1,4 +1,5 @@
 /** The only way into the runtime: all that `nest`, `testing` and `cli` may import. It is not public API. */
+export { unlessAborted } from './admin/aborting.js';
 export {
   PARK_REASONS,
   predicateOf,
@@ -22,7 +23,7 @@ export { afterInflating } from './message/large-replies.js';
 export { withLazyPayload } from './message/lazy-payload.js';
 export type { ReplyContent } from './message/message-factory.js';
 export { destinationOf, type ReplyObserver } from './message/outgoing-message.js';
-export { deadQueueName, HEADER, type ParkReason } from './message/stored-format.js';
+export { deadQueueName, HEADER, isDeadQueueName, type ParkReason } from './message/stored-format.js';
 export { causeOf, describeError, stackOf, Unprocessable } from './message/unprocessable.js';
 export { InvalidPayload, parsePayload } from './middleware/contracts/payloads.js';
 export { InvalidReply } from './middleware/contracts/replies.js';
@@ -69,6 +70,8 @@ export type {
   QueuePlan,
   TopologySlice,
 } from './plan/plan.js';
+export { DEFAULT_CONSUMER_TIMEOUT_MS } from './plan/queue-plan.js';
+export { DEFAULT_DELIVERY_LIMIT } from './plan/redelivery-plan.js';
 export {
   BulkPublish,
   PublishAllError,

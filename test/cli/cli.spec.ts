@@ -9,6 +9,7 @@ import { exportTests } from './exports.js';
 import { install } from './install.js';
 import { interruptionTests } from './interruptions.js';
 import { loadingTests } from './loading.js';
+import { policyTests } from './policies.js';
 import { Scene } from './scene.js';
 import { usageTests } from './usage.js';
 
@@ -24,6 +25,7 @@ beforeAll(async () => {
 describe('usage', () => usageTests(scene));
 describe('loading a module', () => loadingTests(scene));
 describe('topology diff and apply', () => diffTests(scene));
+describe('topology diff of policies', () => policyTests(scene));
 describe('topology export', () => exportTests(scene));
 describe('dead', () => deadTests(scene));
 describe('dead, cut short or at length', () => interruptionTests(scene));

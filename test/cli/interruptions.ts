@@ -1,3 +1,4 @@
+import { FaultProxy } from '../support/fault-proxy.js';
 import { until } from '../support/wait.js';
 import { park, range } from './parked.js';
 import type { Scene } from './scene.js';
@@ -46,6 +47,15 @@ export function interruptionTests(scene: Scene): void {
     const run = await dead('purge', ['--yes', '--json'], { probe: { afterWrites: 1, signal: 'SIGINT' } });
     expect(run).toMatchObject({ code: 130, json: { count: 0, interrupted: true } });
     expect(await count('work.dead')).toBe(1);
+  });
+
+  it.concurrent('stops connecting to a silent broker on Ctrl-C', async () => {
+    const proxy = await FaultProxy.start(scene.broker.url);
+    proxy.silence();
+    const env = { AMQP_URL: `${proxy.url}?connection_timeout=600000` };
+    const probe = { afterWrites: 1, signal: 'SIGINT' };
+    const run = await scene.kit(['dead', 'replay', 'work', '--json'], { env, probe }).finally(() => proxy.close());
+    expect(run).toMatchObject({ code: 130, json: { count: 0, interrupted: true } });
   });
 
   it.concurrent('shows progress on stderr once the work takes long', async () => {

@@ -58,6 +58,12 @@ describe('connecting to what is no working broker', () => {
     expect(await failure(connect(`amqp://127.0.0.1:${port}`))).toMatchObject(withCode('PROTOCOL_ERROR', 'HTTP port'));
   });
 
+  it('tries no further URL once its signal has aborted, and gives the reason as the cause', async () => {
+    const reason = new Error('never mind');
+    const attempt = connect(['amqp://127.0.0.1:1', 'amqp://127.0.0.1:2'], { signal: AbortSignal.abort(reason) });
+    await expect(attempt).rejects.toMatchObject({ cause: reason, message: expect.stringContaining('127.0.0.1:1') });
+  });
+
   it('lets go of the socket when its signal aborts', async () => {
     const { port, sockets } = await listen(peer([], 'silence'));
     const abort = new AbortController();

@@ -39,7 +39,7 @@ export async function connect(url: string | readonly string[], options: ClientOp
       return new Connection(session, { maxBufferedBytes, maxUnconfirmed });
     } catch (error) {
       failure = error;
-      if (!(error instanceof AmqpError) || error.code !== 'CONNECT_FAILED') break;
+      if (!(error instanceof AmqpError) || error.code !== 'CONNECT_FAILED' || settings.signal?.aborted) break;
     }
   }
   throw failure;

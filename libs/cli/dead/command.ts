@@ -10,11 +10,11 @@ import {
 } from '../../runtime/index.js';
 import type { Invocation } from '../arguments.js';
 import { brokerFromUrl, withConnection, type BrokerTarget } from '../broker-target.js';
-import { EXIT_CODE, CommandError, usageError } from '../exit.js';
+import { CommandError, EXIT_CODE, usageError } from '../exit.js';
 import type { OptionValues } from '../options.js';
 import type { Terminal } from '../terminal.js';
 import { formatCount, printableJson } from '../text.js';
-import { describeDeadLetter, deadLetterJson } from './format.js';
+import { deadLetterJson, describeDeadLetter } from './format.js';
 import { parseSelection } from './selection.js';
 
 const PAST_TENSE = { replay: 'Replayed', purge: 'Purged' };
@@ -32,13 +32,17 @@ export async function runDeadCommand({ command, operand, values }: Invocation, t
       'A purge deletes for good, and there is no terminal to ask on; pass --yes',
     );
   }
-  await withConnection(broker, async ({ deadLetters }) => {
-    const commands = new ParkedMessageCommands(deadLetters, queue, terminal, values.json === true);
-    if (action === 'list') await commands.list(selection);
-    else if (values['dry-run']) await commands.dryRun(action, selection);
-    else if (needsConfirmation) await commands.purgeIfConfirmed(selection, broker.connectOptions.endpoint.label);
-    else await commands.execute(action, selection);
-  });
+  await withConnection(
+    broker,
+    async ({ deadLetters }) => {
+      const commands = new ParkedMessageCommands(deadLetters, queue, terminal, values.json === true);
+      if (action === 'list') await commands.list(selection);
+      else if (values['dry-run']) await commands.dryRun(action, selection);
+      else if (needsConfirmation) await commands.purgeIfConfirmed(selection, broker.connectOptions.endpoint.label);
+      else await commands.execute(action, selection);
+    },
+    terminal.abortSignal,
+  );
   return EXIT_CODE.success;
 }
 
@@ -98,7 +102,7 @@ class ParkedMessageCommands {
     const count = await this.deadLetters[action](this.queue, selection, callbacks).catch((error: unknown) => {
       if (!started || !(error instanceof AmqpError)) throw error;
       throw new CommandError(
-        EXIT_CODE.brokerFailed,
+        this.terminal.signalExitCode ?? EXIT_CODE.brokerFailed,
         `${error.message}\nThe ${action} stopped partway. What it didn't finish is still parked.`,
       );
     });
@@ -135,7 +139,7 @@ class ParkedMessageCommands {
   }
 
   async #count(selection: DeadLetterSelection): Promise<number> {
-    const total = selection.filter ? Infinity : await this.deadLetters.count(this.queue);
+    const total = selection.filter ? Infinity : await this.deadLetters.count(this.queue, this.terminal.abortSignal);
     if (total < Infinity) return Math.min(total, selection.limit ?? total);
     return this.deadLetters.each(this.queue, selection, () => undefined, this.#sweepCallbacks());
   }

@@ -1,19 +1,19 @@
 /** The topology commands. They run in the worker process, which also loads the app's code. */
 import type { PlannedConnection } from '../../nest/registry.js';
 import { parseChoice, type Invocation } from '../arguments.js';
-import { brokerFromUrl, brokerFromOptions, type BrokerTarget } from '../broker-target.js';
+import { brokerFromOptions, brokerFromUrl, type BrokerTarget } from '../broker-target.js';
 import { EXIT_CODE, usageError } from '../exit.js';
 import type { OptionValues } from '../options.js';
 import { printableJson } from '../text.js';
+import { apply, diff, type ConnectionReport } from './diff-and-apply.js';
 import { toAsyncApi } from './formats/asyncapi.js';
 import { toDefinitions } from './formats/definitions.js';
 import { toMermaid } from './formats/mermaid.js';
 import { loadConnections } from './load.js';
 import { parseManagementUrl, type ManagementUrl } from './management.js';
 import { topologyOf, type Topology } from './model.js';
-import { apply, diff, type ConnectionReport } from './diff-and-apply.js';
 import { describeTopology, topologyJson } from './show.js';
-import type { Reporter, CommandResult } from './worker.js';
+import type { CommandResult, Reporter } from './worker.js';
 
 const FORMATS = ['definitions', 'asyncapi', 'mermaid'] as const;
 
@@ -42,12 +42,13 @@ export async function runTopologyCommand(
   if (command === 'topology export')
     return { lines: exportLines(format, topologies, reporter), exitCode: EXIT_CODE.success };
 
+  const acceptedPolicies = values['accept-policy']?.split(',').map((name) => name.trim()) ?? [];
   const reports: ConnectionReport[] = [];
   for (const topology of topologies) {
     const managementUrlApplies = values['management-url'] !== undefined || topology.connection === mainConnection;
     if (command === 'topology show') reports.push({ data: topologyJson(topology), lines: describeTopology(topology) });
     else if (command === 'topology diff')
-      reports.push(await diff(topology, managementUrlApplies ? managementUrl : undefined, reporter));
+      reports.push(await diff(topology, managementUrlApplies ? managementUrl : undefined, acceptedPolicies, reporter));
     else reports.push(await apply(topology, values['dry-run'] === true, reporter));
   }
   return {

@@ -8,10 +8,10 @@ import { hasCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import { ExchangeTypes, type ExchangePlan, type QueueDeclaration } from '../../runtime/index.js';
 import { exchangeTypeConflicts, type Difference, type DiffResult, type TopologyItem } from './diff-result.js';
-import { withoutExclusiveQueues, acceptsAnyExistingQueue, type Topology } from './model.js';
+import { acceptsAnyExistingQueue, withoutExclusiveQueues, type Topology } from './model.js';
 
 const LIMITATIONS_NOTE =
-  `Over AMQP, bindings can't be seen, nor more than the first difference of a queue or an exchange. ` +
+  `Over AMQP, bindings can't be seen, nor more than the first difference of a queue or an exchange, nor policies. ` +
   'With --management-url the diff is complete.';
 
 /** A difference, or the reason why the item wasn't compared, or `undefined` if it matches. */

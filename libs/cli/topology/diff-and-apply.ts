@@ -4,10 +4,10 @@ import { adminOf, Declarer, type Runtime } from '../../runtime/index.js';
 import { withConnection } from '../broker-target.js';
 import { formatCount } from '../text.js';
 import { diffOverAmqp } from './diff-amqp.js';
-import { diffSnapshot } from './diff-snapshot.js';
 import { describeDifference, describeDiffResult, headingOf, type Difference } from './diff-result.js';
+import { diffSnapshot } from './diff-snapshot.js';
 import { fetchSnapshot, type ManagementUrl } from './management.js';
-import { bindingsOf, withoutExclusiveQueues, acceptsAnyExistingQueue, type Topology } from './model.js';
+import { acceptsAnyExistingQueue, bindingsOf, withoutExclusiveQueues, type Topology } from './model.js';
 import type { Reporter } from './worker.js';
 
 /** A command's output for one connection. */
@@ -20,10 +20,11 @@ export interface ConnectionReport {
 export async function diff(
   topology: Topology,
   managementUrl: ManagementUrl | undefined,
+  acceptedPolicies: readonly string[],
   reporter: Reporter,
 ): Promise<ConnectionReport> {
   const result = managementUrl
-    ? diffSnapshot(topology, await fetchSnapshot(managementUrl, topology.broker))
+    ? diffSnapshot(topology, await fetchSnapshot(managementUrl, topology.broker), acceptedPolicies)
     : await withConnection(topology.broker, (runtime) => diffOnConnection(topology, runtime, reporter));
   return {
     data: { ...connectionLabels(topology), ...result },

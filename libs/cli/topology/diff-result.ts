@@ -12,12 +12,14 @@ export interface TopologyItem {
 }
 
 export interface Difference extends TopologyItem {
-  readonly problem: 'missing' | 'different' | 'stale';
-  /** For `different`: the flag or argument that differs, followed by its two values. `null` means unset. */
+  readonly problem: 'missing' | 'different' | 'stale' | 'policy';
+  /** For `different` and `policy`: the flag, argument or key that differs, followed by its two values. `null` means unset. */
   readonly field?: string;
   readonly wanted?: unknown;
   readonly actual?: unknown;
-  /** The broker's error text, if the actual value can't be read from it. */
+  /** The name of the policy that sets the actual value. */
+  readonly policy?: string;
+  /** What the policy does, or the broker's error text if the actual value can't be read from it. */
   readonly detail?: string;
 }
 

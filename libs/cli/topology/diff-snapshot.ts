@@ -2,6 +2,7 @@
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec } from '../../core/topology.js';
 import { ExchangeTypes, type ExchangePlan, type QueueDeclaration, type TopologySlice } from '../../runtime/index.js';
+import { diffPolicies } from './diff-policies.js';
 import {
   bindingItem,
   exchangeTypeConflicts,
@@ -11,15 +12,20 @@ import {
 } from './diff-result.js';
 import type { VhostSnapshot } from './management.js';
 import {
+  acceptsAnyExistingQueue,
+  asStoredOnBroker,
+  bindingIdentity,
   bindingsOf,
   canonicalJson,
-  bindingIdentity,
-  asStoredOnBroker,
-  acceptsAnyExistingQueue,
+  defaultTypeOf,
   type Topology,
 } from './model.js';
 
-export function diffSnapshot(topology: Topology, snapshot: VhostSnapshot): DiffResult {
+export function diffSnapshot(
+  topology: Topology,
+  snapshot: VhostSnapshot,
+  acceptedPolicies: readonly string[],
+): DiffResult {
   const slice = asStoredOnBroker(topology);
   const types = new ExchangeTypes(slice.exchanges);
   for (const { spec, bare } of slice.exchanges) {
@@ -27,6 +33,7 @@ export function diffSnapshot(topology: Topology, snapshot: VhostSnapshot): DiffR
     if (bare && found) types.learn(spec.name, found.type);
   }
   const bindings = diffBindings(topology, slice, types, snapshot);
+  const policies = diffPolicies(topology, slice, snapshot, acceptedPolicies);
   return {
     complete: true,
     differences: [
@@ -34,8 +41,9 @@ export function diffSnapshot(topology: Topology, snapshot: VhostSnapshot): DiffR
       ...exchangeTypeConflicts(topology, types),
       ...slice.queues.flatMap((queue) => diffQueue(queue, topology, snapshot)),
       ...bindings.differences,
+      ...policies.differences,
     ],
-    notes: [...bindings.notes, ...unusedRetryQueueNotes(slice, snapshot)],
+    notes: [...bindings.notes, ...unusedRetryQueueNotes(slice, snapshot), ...policies.notes],
   };
 }
 
@@ -56,7 +64,7 @@ function diffQueue({ spec, owner }: QueueDeclaration, { mode }: Topology, snapsh
   const flags = { durable: spec.durable, auto_delete: spec.autoDelete, exclusive: spec.exclusive };
   // The broker sets these two arguments itself when a declaration omits them.
   const wanted = {
-    'x-queue-type': spec.durable && !spec.autoDelete ? snapshot.defaultQueueType : 'classic',
+    'x-queue-type': defaultTypeOf(spec, snapshot.defaultQueueType),
     'x-queue-leader-locator': found.arguments['x-queue-leader-locator'],
     ...spec.arguments,
   };

@@ -5,7 +5,8 @@ import { MIB } from '../../core/message.js';
 import type { BindingSpec } from '../../core/topology.js';
 import { fetchCredentials } from '../../runtime/index.js';
 import type { BrokerTarget } from '../broker-target.js';
-import { EXIT_CODE, CommandError, usageError } from '../exit.js';
+import { CommandError, EXIT_CODE, usageError } from '../exit.js';
+import type { Policies, Policy } from './policies.js';
 
 const TIMEOUT_MS = 60_000;
 const MAX_RESPONSE_BYTES = 256 * MIB;
@@ -28,6 +29,8 @@ export interface VhostSnapshot {
   readonly bindings: readonly BindingSpec[];
   /** The type of a queue that is declared without one. */
   readonly defaultQueueType: string;
+  /** Or why the broker doesn't show them to this user. */
+  readonly policies: Policies | string;
 }
 
 export interface ManagementUrl {
@@ -36,6 +39,9 @@ export interface ManagementUrl {
   /** `user:password`. */
   readonly basicAuth: string | undefined;
 }
+
+/** The API is there, but this user may not read the resource, or this broker doesn't have it. */
+class Refusal extends CommandError {}
 
 /** Errors never quote the URL. They name `source`, the option or variable that it came from. */
 export function parseManagementUrl(text: string, source: string): ManagementUrl {
@@ -71,7 +77,18 @@ export async function fetchSnapshot(
   );
   const vhosts = await list<{ name: string; default_queue_type?: string }>('vhosts');
   const type = vhosts.find(({ name }) => name === vhost)?.default_queue_type;
+  const policies = await Promise.all([
+    list<Policy>(inVhost('policies')),
+    list<Policy>(inVhost('operator-policies')),
+  ]).then(
+    ([user, operator]) => ({ user, operator }),
+    (error: unknown) => {
+      if (error instanceof Refusal) return error.message;
+      throw error;
+    },
+  );
   return {
+    policies,
     exchanges: byName(exchanges),
     queues: byName(queues),
     bindings: bindings.map((entry) => ({
@@ -91,6 +108,7 @@ async function basicAuthOf({ options, connectOptions }: BrokerTarget): Promise<s
 }
 
 async function getList(url: string, authorization: string): Promise<unknown[]> {
+  let isRefusal = false;
   try {
     // Statistics are disabled because they lag and make up most of the response. Redirects aren't followed, since the
     // credentials would be sent along.
@@ -99,13 +117,15 @@ async function getList(url: string, authorization: string): Promise<unknown[]> {
       redirect: 'manual',
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
+    isRefusal = [401, 403, 404].includes(response.status);
     if (!response.ok)
       throw new Error([`it answered ${response.status}`, HINTS_BY_STATUS[response.status]].filter(Boolean).join('. '));
     const list = parseList(await readBody(response));
     if (list === undefined) throw new Error(`its answer isn't that of RabbitMQ's management API`);
     return list;
   } catch (error) {
-    throw new CommandError(EXIT_CODE.brokerFailed, `Can't read ${url}: ${messageOf((error as Error).cause ?? error)}`);
+    const Failure = isRefusal ? Refusal : CommandError;
+    throw new Failure(EXIT_CODE.brokerFailed, `Can't read ${url}: ${messageOf((error as Error).cause ?? error)}`);
   }
 }
 

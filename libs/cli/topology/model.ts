@@ -9,8 +9,8 @@ import {
   type BindingPlan,
   type QueueDeclaration,
   type QueuePlan,
-  type TopologySlice,
   type TopologyMode,
+  type TopologySlice,
 } from '../../runtime/index.js';
 import type { BrokerTarget } from '../broker-target.js';
 import { printableJson } from '../text.js';
@@ -142,6 +142,11 @@ export function acceptsAnyExistingQueue(
   mode: TopologyMode,
 ): boolean {
   return mode !== 'declare' && durable && !autoDelete && Object.keys(table).length === 0;
+}
+
+/** The type that the broker gives a queue which is declared without one. */
+export function defaultTypeOf({ durable, autoDelete }: QueueSpec, vhostDefault: string): string {
+  return durable && !autoDelete ? vhostDefault : 'classic';
 }
 
 /** Such as `order.*`, or for a headers exchange `region="eu"`. */

@@ -9,6 +9,7 @@ import { name } from '../options/topology-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Copier } from '../publishing/copier.js';
 import { explain } from '../topology/explain.js';
+import { unlessAborted, unlessStalled } from './aborting.js';
 import {
   deadLetterFilter,
   originOf,
@@ -60,10 +61,11 @@ export class DeadLetters {
     });
   }
 
-  /** How many are parked, without taking any. `Infinity` if the user may not ask. */
-  async count(queue: string): Promise<number> {
+  /** How many are parked, without taking any. `Infinity` if the user may not ask, and 0 once `signal` aborts. */
+  async count(queue: string, signal?: AbortSignal): Promise<number> {
     try {
-      return await countOf(await this.#connection(), deadQueueName(queue));
+      const counting = this.#connection().then((connection) => countOf(connection, deadQueueName(queue)));
+      return (await unlessAborted(counting, signal)) ?? 0;
     } catch (error) {
       throw explained(error, 'count', queue);
     }
@@ -94,12 +96,18 @@ export class DeadLetters {
     const dead = deadQueueName(queue);
     let chosen = 0;
 
+    const { signal } = watch;
+    const turn = this.#running.get(queue) ?? Promise.resolve();
     const run = async (): Promise<number> => {
-      const connection = await this.#connection();
+      const connection = await unlessAborted(
+        turn.then(() => this.#connection()),
+        signal,
+      );
+      if (connection === undefined || signal?.aborted) return 0;
       // The broker does this in one step, where a sweep takes a round trip for each message.
-      const purgesAll = verb === 'purge' && !wanted && limit === Infinity && !watch.signal?.aborted;
-      if (purgesAll && connection.topology) return connection.topology.purgeQueue(dead);
-      const sweep = await Sweep.open(connection, dead, this.copier);
+      const purgesAll = verb === 'purge' && !wanted && limit === Infinity;
+      if (purgesAll && connection.topology) return unlessStalled(connection.topology.purgeQueue(dead), signal);
+      const sweep = await Sweep.open(connection, dead, this.copier, watch);
       await sweep.run(
         () => chosen >= limit,
         (delivery) => {
@@ -107,18 +115,19 @@ export class DeadLetters {
           chosen++;
           return act(delivery, sweep);
         },
-        watch,
       );
       return chosen;
     };
-    const sweeping = (this.#running.get(queue) ?? Promise.resolve()).then(run, run);
-    this.#running.set(queue, sweeping);
+    const sweeping = run();
+    // An aborted call may end before its turn, and the next one must still wait for the earlier ones.
+    const over: Promise<unknown> = Promise.allSettled([turn, sweeping]).then(
+      () => this.#running.get(queue) === over && this.#running.delete(queue),
+    );
+    this.#running.set(queue, over);
     try {
       return await sweeping;
     } catch (error) {
       throw explained(error, verb, queue);
-    } finally {
-      if (this.#running.get(queue) === sweeping) this.#running.delete(queue);
     }
   }
 

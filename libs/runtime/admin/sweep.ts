@@ -4,6 +4,7 @@ import { renewedCopy, type CopyProperties } from '../message/copies.js';
 import { deadQueueSpec } from '../message/stored-format.js';
 import type { Copier } from '../publishing/copier.js';
 import { Monitor } from '../support/monitor.js';
+import { unlessStalled } from './aborting.js';
 
 const MAX_MOVES_IN_FLIGHT = 64;
 
@@ -23,7 +24,7 @@ const UNKNOWN: Precautions = { whole: false, renews: (count) => count >= 15 && c
 
 /** Follows a long sweep, and can end it early. */
 export interface SweepWatch {
-  /** Ends the sweep early: moves under way finish, and the rest goes back in order. */
+  /** Ends the sweep early: moves under way get a moment to finish, and the rest goes back in order. */
   readonly signal?: AbortSignal;
   /** After each message. `total` is `Infinity` where it can't be learnt. */
   onTaken?(taken: number, total: number): void;
@@ -41,6 +42,10 @@ export class Sweep {
   /** Whether kept messages are written again, to reset their delivery count. */
   #renewing = false;
   readonly #progress = new Monitor();
+  /** Gives up on the copies under way. */
+  readonly #copying = new AbortController();
+  /** Set if the broker left the browser without an answer after the abort. */
+  #stalled = false;
 
   private constructor(
     private readonly queue: string,
@@ -49,26 +54,27 @@ export class Sweep {
     private readonly total: number,
     private readonly precautions: Precautions,
     private readonly copier: Copier,
+    private readonly watch: SweepWatch,
   ) {}
 
-  static async open(connection: DriverConnection, queue: string, copier: Copier): Promise<Sweep> {
+  static async open(connection: DriverConnection, queue: string, copier: Copier, watch: SweepWatch): Promise<Sweep> {
     if (!connection.openBrowser) throw unsupported(`this driver can't browse a queue`);
-    const total = await countOf(connection, queue);
-    const precautions = total > 0 ? await precautionsFor(connection, queue) : OURS;
-    return new Sweep(queue, await connection.openBrowser(queue), total, precautions, copier);
+    const total = await unlessStalled(countOf(connection, queue), watch.signal);
+    const precautions = total > 0 ? await unlessStalled(precautionsFor(connection, queue), watch.signal) : OURS;
+    const opening = connection.openBrowser(queue);
+    const closeWhenOpen = () => void opening.then((browser) => browser.close()).catch(() => undefined);
+    const browser = await unlessStalled(opening, watch.signal, closeWhenOpen);
+    return new Sweep(queue, browser, total, precautions, copier, watch);
   }
 
   /** Calls `visit` for one message after another, until there are no more or `satisfied` holds. */
-  async run(
-    satisfied: () => boolean,
-    visit: (delivery: Delivery) => Promise<void> | void,
-    watch: SweepWatch,
-  ): Promise<void> {
+  async run(satisfied: () => boolean, visit: (delivery: Delivery) => Promise<void> | void): Promise<void> {
+    const { watch } = this;
     let thrown: { error: unknown } | undefined;
     const over = () => satisfied() || watch.signal?.aborted || thrown !== undefined || this.#failure !== undefined;
     try {
       for (let taken = 0; taken < this.total && (!over() || this.precautions.whole || this.#renewing); taken++) {
-        const delivery = await this.browser.next();
+        const delivery = await unlessStalled(this.browser.next(), watch.signal, () => (this.#stalled = true));
         if (delivery === undefined) break;
         // Every sweep starts at the head, so no message has a higher count.
         if (taken === 0) this.#renewing = this.precautions.renews(delivery.deliveryCount);
@@ -99,18 +105,26 @@ export class Sweep {
   /** Resolves when there is room for the next move, not when this one is done. */
   async move(delivery: Delivery, queue: string, properties: CopyProperties): Promise<void> {
     this.#moving++;
-    void this.copier.copy(queue, delivery.body, properties).then((error) => {
+    void this.copier.copy(queue, delivery.body, properties, this.#copying.signal).then((error) => {
       if (error) this.#failure ??= error;
       else this.drop(delivery);
       if (error && queue === this.queue) this.#renewing = false;
       this.#moving--;
       this.#progress.notify();
     });
-    await this.#progress.until(() => this.#moving < MAX_MOVES_IN_FLIGHT);
+    if (this.#moving >= MAX_MOVES_IN_FLIGHT) await this.#awaitMoves(MAX_MOVES_IN_FLIGHT - 1);
+  }
+
+  /** Waits until at most `left` are under way. A copy that is given up on fails the sweep, and its message stays. */
+  async #awaitMoves(left: number): Promise<void> {
+    const finished = this.#progress.until(() => this.#moving <= left);
+    await unlessStalled(finished, this.watch.signal).catch(() => this.#copying.abort(this.watch.signal?.reason));
+    await finished;
   }
 
   async #close(): Promise<void> {
-    await this.#progress.until(() => this.#moving === 0);
+    await this.#awaitMoves(0);
+    if (this.#stalled) return void this.browser.close();
     await this.browser.close();
     this.#failure ??= await this.browser.closed;
   }

@@ -3,6 +3,7 @@ import type { ConnectionEvents, Driver, DriverConnection } from '../../core/driv
 import { AmqpError, asAmqpError } from '../../core/errors.js';
 import type { ConnectionRole } from '../events/events.js';
 import type { Environment } from '../pipeline/environment.js';
+import { onAbort } from '../support/abort.js';
 import { inCleanContext } from '../support/async-context.js';
 import { Backoff } from '../support/backoff.js';
 import { fetchCredentials, renewalDelayMs, type IssuedCredentials } from './credentials.js';
@@ -56,9 +57,13 @@ export class ManagedConnection {
     this.env.changes.notify();
   }
 
-  /** A connection to the same broker that isn't supervised. The caller closes it. */
+  /** A connection to the same broker that isn't supervised. The caller closes it, and `close` drops it. */
   async dialSpare(): Promise<DriverConnection> {
-    return (await this.#dial('spare', () => undefined)).connection;
+    const { connection } = await this.#dial('spare', () => undefined);
+    const { signal } = this.#closing;
+    if (signal.aborted) connection.destroy();
+    else void connection.closed.then(onAbort(signal, () => connection.destroy()));
+    return connection;
   }
 
   /** Closes for good. Waits up to `graceMs` for the broker's answer, and not at all while the broker blocks us. */

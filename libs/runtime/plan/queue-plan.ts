@@ -19,7 +19,7 @@ import { checkStreamHandler, isStream } from './stream-plan.js';
 
 const DEFAULT_PREFETCH = 32;
 /** RabbitMQ's default. */
-const DEFAULT_CONSUMER_TIMEOUT_MS = 30 * 60_000;
+export const DEFAULT_CONSUMER_TIMEOUT_MS = 30 * 60_000;
 
 export interface BoundHandler {
   readonly source: HandlerSource;

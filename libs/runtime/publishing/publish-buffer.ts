@@ -57,7 +57,7 @@ export class PublishBuffer implements SendQueueOwner {
 
   /** Without `timeoutMs`, the caller keeps a deadline of its own and withdraws the message at it. */
   send(message: PendingPublish, timeoutMs: number | undefined, signal?: AbortSignal): void {
-    const refusal = this.#refusalOf(message, signal);
+    const refusal = this.#refusalOf(message, signal) ?? (this.#fits(message) ? undefined : this.#fullError(message));
     if (refusal !== undefined) {
       message.state = 'settled';
       return message.done(refusal);
@@ -75,16 +75,15 @@ export class PublishBuffer implements SendQueueOwner {
     queue.add(message);
   }
 
-  /** One message always fits, or a body above `maxBytes` could never be sent. */
-  fits({ size }: PendingPublish): boolean {
-    const { messages, bytes } = this.held;
-    return messages === 0 || (messages < this.options.maxMessages && bytes + size <= this.options.maxBytes);
+  /** Whether it doesn't fit now, and `send` has no other reason to refuse it. */
+  mustWaitForRoom(message: PendingPublish, signal: AbortSignal | undefined): boolean {
+    return !this.#fits(message) && this.#refusalOf(message, signal) === undefined;
   }
 
   /** As `send`, but waits for room first, within the same deadline. Never rejects. */
   async sendWhenItFits(message: PendingPublish, timeoutMs: number, signal?: AbortSignal): Promise<void> {
     const deadline = performance.now() + timeoutMs;
-    const over = () => this.fits(message) || signal?.aborted === true;
+    const over = () => this.#fits(message) || signal?.aborted === true;
     const unlisten = signal && onAbort(signal, () => this.#settlements.notify());
     // A loop, since another waiter may have taken the room.
     while (!over() && performance.now() < deadline) await this.#settlements.until(over, deadline - performance.now());
@@ -179,9 +178,17 @@ export class PublishBuffer implements SendQueueOwner {
       const why = `it was published${troubleOf(publishing)}, and publishBuffer.whenOffline is 'fail'`;
       return unfinished(message, why, publishing.error);
     }
-    return this.fits(message)
-      ? undefined
-      : bufferFull(message, this.held.messages, this.held.bytes, troubleOf(publishing));
+    return undefined;
+  }
+
+  /** One message always fits, or a body above `maxBytes` could never be sent. */
+  #fits({ size }: PendingPublish): boolean {
+    const { messages, bytes } = this.held;
+    return messages === 0 || (messages < this.options.maxMessages && bytes + size <= this.options.maxBytes);
+  }
+
+  #fullError(message: PendingPublish): AmqpError {
+    return bufferFull(message, this.held.messages, this.held.bytes, troubleOf(this.supervisor.publishing));
   }
 
   #failWaiting(): void {

@@ -84,7 +84,7 @@ export class Publisher {
     const pending = PendingPublish.of(message, this.env.messages, mandatory, this.#resend, done);
     pending.hold = message.hold;
     if (this.driver.streamsOnly) this.#setStreamTarget(pending, message.options);
-    if (waiter && !this.buffer.fits(pending))
+    if (waiter && this.buffer.mustWaitForRoom(pending, signal))
       waiter.onWaiting?.(this.buffer.sendWhenItFits(pending, timeoutMs, signal));
     else this.buffer.send(pending, timeoutMs, signal);
   };

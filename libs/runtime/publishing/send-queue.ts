@@ -138,7 +138,8 @@ export class SendQueue implements QueueOfPublish {
       this.#settledWaiting = 0;
     }
     if (this.idle) this.buffer.onIdle(this);
-    else if (wasHeld) this.pump();
+    // Not at once: the signal that withdrew it may have yet to reach the messages behind it.
+    else if (wasHeld) queueMicrotask(() => this.pump());
   }
 
   /** Settles all that hasn't been sent. */
