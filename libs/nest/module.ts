@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { Logger, Module, type DynamicModule, type Provider } from '@nestjs/common';
+import { Module, type DynamicModule, type Provider } from '@nestjs/common';
 import { amqp091 } from '../amqp091/driver/index.js';
 import { invalidConfig } from '../core/errors.js';
 import { parse } from '../core/schema.js';
 import { Runtime } from '../runtime/index.js';
 import { notifyDriver, OPTIONS_OVERRIDE, type OptionsOverride } from './driver-override.js';
+import { NestLogSink } from './internals/logger.js';
 import { AmqpConsumingModule, REGISTRY } from './lifecycle.js';
 import {
   DEFAULT_CONNECTION,
@@ -83,7 +84,7 @@ function createRuntime(name: string, given: unknown, registry: Registry): Runtim
   if ((options.name ?? name) !== name) {
     throw invalidConfig(`${subject}: name goes beside the factory in forRootAsync(), not into its result`);
   }
-  const logger = new Logger(isDefault ? 'Amqp' : `Amqp:${name}`);
+  const logger = new NestLogSink(isDefault ? 'Amqp' : `Amqp:${name}`);
   const driver = options.driver ?? amqp091();
   const runtime = new Runtime({ ...options, name }, driver, logger);
   notifyDriver(runtime, driver);

@@ -1,9 +1,9 @@
-import { Logger } from '@nestjs/common';
 import { amqp091 } from '../../amqp091/driver/index.js';
 import type { Driver } from '../../core/driver.js';
 import { refuse } from '../../core/schema.js';
 import { Runtime, type Plan, type RuntimeOptions } from '../../runtime/index.js';
 import { notifyDriver, transportDriver } from '../driver-override.js';
+import { NestLogSink } from '../internals/logger.js';
 import { withDialing, type Dialing } from './dialing.js';
 
 /** The driver is chosen at the first attempt to connect, by when a test may have put another in its place. */
@@ -18,7 +18,7 @@ export function createRuntime(options: RuntimeOptions, dialing: Dialing | undefi
   };
   const direct: Driver['connect'] = async (target, events) => (await (chosen ??= choose())).connect(target, events);
   const connect = withDialing(direct, dialing ?? {}, options, schemes);
-  const runtime = new Runtime(options, { name, schemes, streamsOnly, connect }, new Logger(owner));
+  const runtime = new Runtime(options, { name, schemes, streamsOnly, connect }, new NestLogSink(owner));
   return runtime;
 }
 

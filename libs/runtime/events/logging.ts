@@ -1,11 +1,21 @@
-import { messageOf } from '../../core/errors.js';
-import { describeWithCauses } from '../message/causes.js';
+import { messageOf, propertyOf } from '../../core/errors.js';
+import { codeOf, describeWithCauses } from '../message/causes.js';
 import type { IncomingMessage } from '../message/handler-call.js';
 import { deadQueueName } from '../message/stored-format.js';
 import { causeOf, Unprocessable } from '../message/unprocessable.js';
 import { inCleanContext } from '../support/async-context.js';
-import type { Log } from '../support/log.js';
+import type { Log, LogFields } from '../support/log.js';
 import type { ConnectionRole, Events, FailureAction } from './events.js';
+import { eventOf, type AmqpEvent } from './public-events.js';
+
+/** The event that each action leads to, if any. */
+const EVENT_TYPES: Partial<Record<FailureAction, AmqpEvent['type']>> = {
+  postpone: 'retried',
+  park: 'parked',
+  deadLetter: 'parked',
+  reject: 'parked',
+  discard: 'discarded',
+};
 
 /** Writes a log line for each event that an operator should know of. */
 export function logEvents(events: Events, log: Log): void {
@@ -32,29 +42,51 @@ export function logEvents(events: Events, log: Log): void {
     const line = `A ${what} failed, and nothing awaited it: ${messageOf(error)}`;
     inCleanContext(() => log.error(`unobserved ${what} failures`, line));
   });
-  events.on('failed', ({ name }, message, error, action) => {
+  events.on('failed', (handler, message, error, action) => {
+    const { name } = handler;
+    const type = typeof action === 'number' ? 'retried' : EVENT_TYPES[action];
+    const fields = type && fieldsOf(eventOf(type, handler, message, error));
     const line = `${describeFailure(name, message, error)}. ${describeAction(message, action)}`;
-    if (typeof action === 'number' || action === 'postpone') log.warn(`${name}'s retries`, line);
-    else log.error(`${name}'s failures`, line, error instanceof Unprocessable ? undefined : error);
+    if (type === 'retried') log.warn(`${name}'s retries`, line, fields);
+    else log.error(`${name}'s failures`, line, error instanceof Unprocessable ? undefined : error, fields);
   });
   events.on('stuck', ({ name }, message, ms) => {
     const problem = `${name} has been running for ${ms} ms on ${describeMessage(message)}, and keeps its slot`;
     log.warn(`${name}'s stuck calls`, `${problem}. Give it a timeoutMs`);
   });
-  events.on('breakerOpened', ({ name }, _message, error) => {
+  events.on('breakerOpened', (handler, message, error) => {
+    const { name } = handler;
     const cause = describeWithCauses(causeOf(error));
-    log.error(
-      `${name}'s breaker`,
-      `The breaker of ${name} has opened, so it takes no messages but for a trial: ${cause}`,
-    );
+    const line = `The breaker of ${name} has opened, so it takes no messages but for a trial: ${cause}`;
+    log.error(`${name}'s breaker`, line, undefined, fieldsOf(eventOf('breakerOpened', handler, message, error)));
   });
-  events.on('breakerClosed', ({ name }) => log.info(`${name}'s breaker`, `The breaker of ${name} has closed`));
+  events.on('breakerClosed', (handler, message) => {
+    const fields = fieldsOf(eventOf('breakerClosed', handler, message));
+    log.info(`${handler.name}'s breaker`, `The breaker of ${handler.name} has closed`, fields);
+  });
   events.on('copyFailed', ({ name }, queue, error, final) => {
     const problem = final
       ? `can't park a message, so it stays unacked and takes up a place in the prefetch`
       : `can't copy a message to '${queue}', so it stays unacked for now`;
     log.error(`${name}'s copies`, `${name}: ${problem}: ${error.message}`);
   });
+}
+
+export function fieldsOf({ error, messageId, ...event }: AmqpEvent): LogFields {
+  // Another client's id may be a number or bytes.
+  const id = messageId === undefined ? undefined : String(messageId);
+  return { ...event, messageId: id, error: error === undefined ? undefined : errorFields(error) };
+}
+
+/** Never the error itself: an HTTP client's holds its request, with the secrets in it. */
+function errorFields(error: unknown): LogFields {
+  const type = propertyOf(propertyOf(error, 'constructor'), 'name');
+  const message = Object(error) === error ? propertyOf(error, 'message') : String(error);
+  return {
+    type: typeof type === 'string' ? type : undefined,
+    code: codeOf(error),
+    message: typeof message === 'string' ? message : undefined,
+  };
 }
 
 function describeMessage({ context: { properties, routingKey } }: IncomingMessage): string {

@@ -20,7 +20,7 @@ export interface AmqpEvent {
 
 export function eventOf(
   type: AmqpEvent['type'],
-  handler: HandlerPlan,
+  handler: Pick<HandlerPlan, 'name'>,
   { context }: IncomingMessage,
   error?: unknown,
 ): AmqpEvent {

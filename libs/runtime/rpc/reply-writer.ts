@@ -1,4 +1,6 @@
 import { hasCode, messageOf, wrapError, type AmqpError } from '../../core/errors.js';
+import { fieldsOf } from '../events/logging.js';
+import { eventOf } from '../events/public-events.js';
 import { describeWithCauses } from '../message/causes.js';
 import type { Emit, IncomingMessage, Reply } from '../message/handler-call.js';
 import type { ReplyContent } from '../message/message-factory.js';
@@ -64,7 +66,8 @@ export class ReplyWriter implements Reply {
     const { routingKey, properties } = this.request.context;
     if (!properties.replyTo || !format.isExpected(error)) {
       const problem = `${name} failed on a request with key '${routingKey}': ${describeWithCauses(causeOf(error))}`;
-      this.log.error(`${name}'s failures`, problem, isUnhandled(error) ? undefined : causeOf(error));
+      const fields = fieldsOf(eventOf('discarded', { name }, this.request, error));
+      this.log.error(`${name}'s failures`, problem, isUnhandled(error) ? undefined : causeOf(error), fields);
     }
     if (this.#ended || !properties.replyTo) return;
     try {

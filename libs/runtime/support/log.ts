@@ -1,16 +1,31 @@
 import { propertyOf } from '../../core/errors.js';
 import { inCleanContext } from './async-context.js';
 
+/** What a line is about, for a logger that takes fields. */
+export interface LogFields {
+  readonly [name: string]: string | number | LogFields | undefined;
+}
+
+export interface LogEntry {
+  readonly level: 'log' | 'warn' | 'error';
+  readonly message: string;
+  readonly fields: LogFields;
+  readonly stack?: string | undefined;
+}
+
 /** Nest's `Logger` fits. */
 export interface LogSink {
   log(message: string): void;
   warn(message: string): void;
   error(message: string, stack?: string): void;
+  /** Takes the lines that have fields, in place of the other methods. */
+  withFields?(entry: LogEntry): void;
 }
 
 const WINDOW_MS = 10_000;
 const LINES_PER_WINDOW = 10;
 const MAX_LINE_LENGTH = 2_000;
+const MAX_FIELD_LENGTH = 500;
 
 // eslint-disable-next-line no-control-regex
 const CONTROLS = /[\u0000-\u001f\u007f-\u009f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
@@ -22,8 +37,22 @@ export function printable(text: string): string {
   );
 }
 
+function cut(text: string, maxLength: number): string {
+  return printable(text.length > maxLength ? `${text.slice(0, maxLength)}…` : text);
+}
+
 function line(text: string): string {
-  return printable(text.length > MAX_LINE_LENGTH ? `${text.slice(0, MAX_LINE_LENGTH)}…` : text);
+  return cut(text, MAX_LINE_LENGTH);
+}
+
+/** Without the unset ones, and with each text cut short and escaped. */
+function bounded(fields: LogFields): LogFields {
+  const result: Record<string, LogFields[string]> = {};
+  for (const [name, value] of Object.entries(fields)) {
+    if (typeof value === 'string') result[name] = cut(value, MAX_FIELD_LENGTH);
+    else if (value !== undefined) result[name] = typeof value === 'object' ? bounded(value) : value;
+  }
+  return result;
 }
 
 /** Only the frames: the lines above them repeat the error's message, which may hold anything. */
@@ -42,24 +71,27 @@ export class Log {
 
   constructor(private readonly sink: LogSink) {}
 
-  info(topic: string, message: string): void {
-    if (this.#admits(topic)) this.sink.log(line(message));
+  info(topic: string, message: string, fields?: LogFields): void {
+    if (this.#admits(topic)) this.#write('log', line(message), fields);
   }
 
-  warn(topic: string, message: string): void {
-    if (this.#admits(topic)) this.sink.warn(line(message));
+  warn(topic: string, message: string, fields?: LogFields): void {
+    if (this.#admits(topic)) this.#write('warn', line(message), fields);
   }
 
-  error(topic: string, message: string, error?: unknown): void {
-    if (!this.#admits(topic)) return;
-    const frames = framesOf(error);
-    if (frames === undefined) this.sink.error(line(message));
-    else this.sink.error(line(message), frames);
+  error(topic: string, message: string, error?: unknown, fields?: LogFields): void {
+    if (this.#admits(topic)) this.#write('error', line(message), fields, framesOf(error));
   }
 
   close(): void {
     this.#closed = true;
     this.#endWindow();
+  }
+
+  #write(level: LogEntry['level'], message: string, fields: LogFields | undefined, stack?: string): void {
+    if (fields && this.sink.withFields) this.sink.withFields({ level, message, fields: bounded(fields), stack });
+    else if (stack === undefined) this.sink[level](message);
+    else this.sink.error(message, stack);
   }
 
   #admits(topic: string): boolean {
