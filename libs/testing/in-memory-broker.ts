@@ -1,10 +1,11 @@
 import type { ConnectOptions } from '../core/connect-options.js';
 import type { ConnectionEvents, Driver, DriverConnection } from '../core/driver.js';
 import { AmqpError, orElse } from '../core/errors.js';
-import { DEFAULT_LIMITS, MIB, type MessageProperties } from '../core/message.js';
+import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { integer, parse, suggest, text } from '../core/schema.js';
+import type { MessageContract, OptionsArgument, PayloadInputOf } from '../nest/contract.js';
 import { WATCH } from '../nest/driver-override.js';
-import { Bodies, destinationOf, withLazyPayload, type Codec, type Runtime } from '../runtime/index.js';
+import { Bodies, destinationOf, isContract, withLazyPayload, type Codec, type Runtime } from '../runtime/index.js';
 import { Apps, FAKE_TIMERS_ADVICE } from './apps.js';
 import { topicMatcher } from './broker/exchange.js';
 import { encodeMessage, type Message } from './broker/message.js';
@@ -14,12 +15,12 @@ import { ReceivedMessage, withDeliveryHeader } from './driver/delivery.js';
 import { Network } from './driver/network.js';
 import { checkPublishable } from './driver/sender.js';
 import { InMemoryStreamConnection } from './driver/stream-connection.js';
+import { byAddress, byContract, filterOf } from './outgoing.js';
 import { PublishHistory } from './publish-history.js';
 import { nextEventLoopTurn, real, sleep, timersAreFake } from './real-time.js';
 import {
   brokerOptionsSchema,
   messageFilterSchema,
-  messagePropertiesSchema,
   publishedFilterSchema,
   waitOptionsSchema,
   type BrokerMessage,
@@ -28,6 +29,7 @@ import {
   type PublishedFilter,
   type PublishedMessage,
   type QueueSnapshot,
+  type TestPublishOptions,
   type WaitOptions,
 } from './types.js';
 
@@ -59,6 +61,7 @@ export class InMemoryBroker implements Driver {
   #bodies = new Bodies({}, DEFAULT_LIMITS.maxInboundBodyBytes);
   #history: PublishHistory;
   #nackRules: { remaining: number; readonly matches: (message: Message) => boolean }[] = [];
+  readonly #captures: ((message: Message) => boolean)[] = [];
   #lastAdvance: Promise<unknown> = Promise.resolve();
 
   /** Throws `CONFIG_INVALID`. */
@@ -75,20 +78,23 @@ export class InMemoryBroker implements Driver {
     return new InMemoryConnection(await this.#network.connect(options, events));
   }
 
+  /** Publishes by a contract, with `params` for its key. Throws `INVALID_MESSAGE` if a synchronous schema refuses it. */
+  publish<C extends MessageContract>(
+    contract: C,
+    payload: PayloadInputOf<C>,
+    ...properties: OptionsArgument<C, TestPublishOptions>
+  ): void;
   /**
    * Publishes as another service would. The payload is sent as JSON, unless it is bytes or `contentType` says
    * otherwise. The message is in its queues when this returns; `await idle()` then lets the handlers run. Throws the
    * error that a real publish would fail with, such as `NOT_FOUND` or `UNROUTABLE`.
    */
-  publish(exchange: string, routingKey: string, payload: unknown, properties: MessageProperties = {}): void {
-    const parsedProperties = parse(messagePropertiesSchema, properties, 'Invalid message properties');
-    const body = this.#bodies.encode(payload, parsedProperties);
-    const message = encodeMessage(
-      exchange,
-      routingKey,
-      { body, properties: parsedProperties, mandatory: true },
-      DEFAULT_LIMITS,
-    );
+  publish(exchange: string, routingKey: string, payload: unknown, properties?: TestPublishOptions): void;
+  publish(to: string | MessageContract, second: unknown, third?: unknown, fourth?: unknown): void {
+    const { exchange, routingKey, body, properties } = isContract(to)
+      ? byContract(this.#bodies, to, second, third)
+      : byAddress(this.#bodies, parse(text, to, 'Invalid exchange or contract'), second as string, third, fourth);
+    const message = encodeMessage(exchange, routingKey, { body, properties, mandatory: true }, DEFAULT_LIMITS);
     checkPublishable(this.#vhost, message);
     const outcome = this.#vhost.route(message);
     const destination = destinationOf({ exchange, routingKey });
@@ -97,7 +103,7 @@ export class InMemoryBroker implements Driver {
   }
 
   /** Like `publish()`, but straight to a queue. */
-  sendToQueue(queue: string, payload: unknown, properties?: MessageProperties): void {
+  sendToQueue(queue: string, payload: unknown, properties?: TestPublishOptions): void {
     this.publish('', queue, payload, properties);
   }
 
@@ -121,6 +127,23 @@ export class InMemoryBroker implements Driver {
           outcome: outcome === 'rejected' ? 'nacked' : outcome,
         } as const),
       );
+  }
+
+  /**
+   * Stands in for the service that would receive what the apps publish to `exchange`, with a key that matches
+   * `routingKey`. Such a publish succeeds even if no queue is bound or nobody has declared the exchange. Returns a
+   * function that reads them from `published()`.
+   */
+  capture<T = unknown>(exchange: string, routingKey?: string): () => PublishedMessage<T>[];
+  /** The same for a contract's messages, whatever their params. */
+  capture<C extends MessageContract>(contract: C): () => PublishedMessage<PayloadInputOf<C>>[];
+  capture(to: string | MessageContract, routingKey?: string): () => PublishedMessage[] {
+    const wanted = isContract(to) ? filterOf(to) : { exchange: to, routingKey };
+    const exchange = parse(text, wanted.exchange, 'Invalid exchange or contract for capture()');
+    const filter = parse(messageFilterSchema, wanted, 'Invalid capture()');
+    this.#vhost.capturedExchanges.add(exchange);
+    this.#captures.push(matcherOf(filter));
+    return () => this.published(filter);
   }
 
   /** Empties the record that `published()` reads. */
@@ -157,9 +180,8 @@ export class InMemoryBroker implements Driver {
 
   /**
    * Moves the broker's clock forward by `ms`, for retry delays, batch waits, a handler's `timeoutMs`, rate limits,
-   * breakers, TTLs and queue expiry. Each time something
-   * falls due, it waits for `idle()` before moving on, so one call runs a whole chain of retries. Publish and request
-   * timeouts, and the app's own timers, stay on real time.
+   * breakers, TTLs and queue expiry. Each time something falls due, it waits for `idle()` before moving on, so one call
+   * runs a whole chain of retries. Publish and request timeouts, and the app's own timers, stay on real time.
    */
   async advance(ms: number, options: WaitOptions = {}): Promise<void> {
     const durationMs = parse(integer(0), ms, 'Invalid time for advance()');
@@ -227,7 +249,9 @@ export class InMemoryBroker implements Driver {
   #onPublish(message: Message, route: () => RoutingOutcome): RoutingOutcome {
     const nackRule = this.#nackRules.find(({ matches }) => matches(message));
     if (nackRule && --nackRule.remaining === 0) this.#nackRules = this.#nackRules.filter((other) => other !== nackRule);
-    const outcome = nackRule ? 'rejected' : route();
+    const routed = nackRule ? 'rejected' : route();
+    const outcome =
+      routed === 'unroutable' && this.#captures.some((matches) => matches(message)) ? 'confirmed' : routed;
     this.#history.add({ message, outcome });
     return outcome;
   }

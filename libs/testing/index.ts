@@ -8,5 +8,6 @@ export type {
   PublishedFilter,
   PublishedMessage,
   QueueSnapshot,
+  TestPublishOptions,
   WaitOptions,
 } from './types.js';

@@ -19,6 +19,12 @@ export interface InMemoryBrokerOptions {
   maxQueueBytes?: number;
 }
 
+/** The properties of a message that a test publishes. */
+export interface TestPublishOptions extends Omit<MessageProperties, 'messageId'> {
+  /** With `null` the message has no id, as some clients send it. Default: a new one, as the publisher gives. */
+  messageId?: string | null | undefined;
+}
+
 /** A copy of a message, for a test to read. */
 export interface BrokerMessage<T = unknown> {
   /** The empty string for a message sent straight to a queue. */

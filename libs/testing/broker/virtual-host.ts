@@ -3,16 +3,16 @@ import type { Outcome } from '../../core/driver.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import { BUILT_IN_EXCHANGE_TYPES } from '../../wire/rabbitmq.js';
-import { TaskScheduler } from './task-scheduler.js';
 import { BrokerClock } from './clock.js';
 import { isDeadLetterCycle } from './dead-lettering.js';
+import { brokerError, labelOf } from './errors.js';
 import { Exchange } from './exchange.js';
-import { headersOf, type Message } from './message.js';
-import { validateArgumentsAndGetType, checkQueueFlags, checkEquivalentQueue } from './queue-arguments.js';
-import { Queue } from './queue.js';
-import { labelOf, brokerError } from './errors.js';
 import type { MessageStore } from './message-store.js';
+import { headersOf, type Message } from './message.js';
+import { checkEquivalentQueue, checkQueueFlags, validateArgumentsAndGetType } from './queue-arguments.js';
+import { Queue } from './queue.js';
 import { Stream } from './stream.js';
+import { TaskScheduler } from './task-scheduler.js';
 
 export type RoutingOutcome = Exclude<Outcome, 'unknown'>;
 
@@ -25,6 +25,8 @@ export class VirtualHost {
   readonly scheduler = new TaskScheduler();
   readonly exchanges = new Map<string, Exchange>();
   readonly queues = new Map<string, MessageStore>();
+  /** Exchanges that a test captures. A publish to one succeeds even if nobody has declared it. */
+  readonly capturedExchanges = new Set<string>();
   /** The partition names of each super stream. */
   readonly superStreams = new Map<string, readonly string[]>();
   /** For direct reply-to: the function that delivers a reply, by reply address. */
@@ -48,6 +50,11 @@ export class VirtualHost {
     const exchange = this.exchanges.get(name);
     if (exchange === undefined) throw brokerError('NOT_FOUND', `no ${labelOf('exchange', name)}`);
     return exchange;
+  }
+
+  /** As `getExchange`, but `undefined` for a captured exchange that nobody has declared. */
+  publishTarget(name: string): Exchange | undefined {
+    return this.capturedExchanges.has(name) ? this.exchanges.get(name) : this.getExchange(name);
   }
 
   /** Throws if the queue is missing, or is exclusive to a connection other than `connection`. */

@@ -8,13 +8,13 @@ import type {
   TopologyAdmin,
 } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
+import { notImplemented } from '../broker/errors.js';
 import { toWireArguments } from '../broker/message.js';
 import { Queue } from '../broker/queue.js';
-import { notImplemented } from '../broker/errors.js';
-import type { VirtualSocket } from './virtual-socket.js';
 import { QueueBrowser, QueueReceiver } from './receivers.js';
 import { ExchangeSender } from './sender.js';
 import { InMemoryTopologyAdmin } from './topology-admin.js';
+import type { VirtualSocket } from './virtual-socket.js';
 
 /** Behaves like a connection of the AMQP 0-9-1 driver. */
 export class InMemoryConnection implements DriverConnection {
@@ -65,7 +65,7 @@ export class InMemoryConnection implements DriverConnection {
 
   protected createSender(options: SenderOptions): Sender {
     toWireArguments({ exchange: options.exchange });
-    this.socket.vhost.getExchange(options.exchange);
+    this.socket.vhost.publishTarget(options.exchange);
     return new ExchangeSender(this.socket, options);
   }
 }

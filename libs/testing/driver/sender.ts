@@ -4,9 +4,9 @@ import type { OutcomeSink, Sender, SenderOptions } from '../../core/driver.js';
 import { AmqpError, asAmqpError } from '../../core/errors.js';
 import { MIB, type OutboundMessage } from '../../core/message.js';
 import { HEADER } from '../../runtime/index.js';
-import { encodeMessage, textOf, memoryBytesOf, type Message } from '../broker/message.js';
-import { Queue } from '../broker/queue.js';
 import { brokerError } from '../broker/errors.js';
+import { encodeMessage, memoryBytesOf, textOf, type Message } from '../broker/message.js';
+import { Queue } from '../broker/queue.js';
 import type { RoutingOutcome, VirtualHost } from '../broker/virtual-host.js';
 import { ReceivedMessage } from './delivery.js';
 import { Channel, type VirtualSocket } from './virtual-socket.js';
@@ -23,8 +23,8 @@ export function checkPublishable(vhost: VirtualHost, { exchange: name, body }: M
     const problem = `message size ${body.length} is larger than configured max size ${MAX_BODY_BYTES}`;
     throw brokerError('PRECONDITION_FAILED', problem);
   }
-  const exchange = vhost.getExchange(name);
-  if (exchange.spec.internal) throw brokerError('ACCESS_REFUSED', `cannot publish to internal ${exchange.label}`);
+  const exchange = vhost.publishTarget(name);
+  if (exchange?.spec.internal) throw brokerError('ACCESS_REFUSED', `cannot publish to internal ${exchange.label}`);
 }
 
 function errorForOutcome(outcome: RoutingOutcome): AmqpError | undefined {
