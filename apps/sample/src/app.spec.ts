@@ -3,6 +3,8 @@ import { Test } from '@nestjs/testing';
 import { AmqpDeadLetters } from 'nestjs-amqp-kit';
 import { AmqpTestingModule, InMemoryBroker } from 'nestjs-amqp-kit/testing';
 import { AppModule } from './app.module.js';
+import { FUEL_BILLING } from './consumers/fuel-billing.service.js';
+import { FuelCardApi } from './fuel-cards/fuel-card-api.js';
 import { TELEMETRY } from './telemetry/exchanges.js';
 import { REPAIRS, WorkshopService } from './workshop/workshop.service.js';
 
@@ -44,6 +46,20 @@ describe('the sample, with no broker', () => {
     await deadLetters.replay(REPAIRS);
     await broker.idle();
     expect(workshop.fitted.get('7')).toBe('gearbox');
+  });
+
+  it('bills every fuel reading after an outage that outlasts the retries', async () => {
+    const api = app.get(FuelCardApi);
+    api.isUp = false;
+    for (let truck = 1; truck <= 20; truck++)
+      broker.publish(TELEMETRY, `truck.${truck}.fuel.eu-north`, { at: 1, litres: 50 });
+    await broker.advance(80_000);
+    expect(api.litres.size).toBe(0);
+
+    api.isUp = true;
+    await broker.advance(2_000);
+    expect(api.litres.size).toBe(20);
+    expect(broker.queue(`${FUEL_BILLING}.dead`).messages).toEqual([]);
   });
 
   it('parks an order that breaks its contract at once, and tells Prometheus', async () => {

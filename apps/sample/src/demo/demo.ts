@@ -5,6 +5,7 @@ import { interval } from 'rxjs';
 import { FleetSimulator } from '../fleet/fleet-simulator.js';
 import { HistoryReport } from '../history/history-report.js';
 import { DoomedOrder } from './doomed-order.js';
+import { Outage } from './outage.js';
 import { Tally } from './tally.js';
 
 const CATCH_UP_MS = 20_000;
@@ -21,12 +22,14 @@ export class Demo {
     private readonly tally: Tally,
     private readonly history: HistoryReport,
     private readonly doomedOrder: DoomedOrder,
+    private readonly outage: Outage,
   ) {}
 
   /** Drives the fleet for that long, showing progress, lets the consumers catch up, and replays the stream. */
   async run(seconds: number) {
     const { tally } = this;
     await this.doomedOrder.place();
+    this.outage.schedule();
     const start = performance.now();
     const elapsed = () => (performance.now() - start) / 1000;
     const progress = interval(Number.isFinite(seconds) ? 1_000 : 10_000).subscribe(() =>
@@ -49,7 +52,7 @@ export class Demo {
   report(): boolean {
     const { confirmed, handled, failures, consumers } = this.tally;
     const replayed = Object.values(this.replayed).reduce((sum, count) => sum + count, 0);
-    const agrees = this.tally.agrees && replayed === confirmed && this.parked !== undefined;
+    const agrees = this.tally.agrees && replayed === confirmed && this.parked !== undefined && this.outage.survived;
     const withRate = (count: number) => `${count} (${Math.round(count / this.seconds)}/s)`;
 
     console.log(`\nConfirmed ${withRate(confirmed)}, handled ${withRate(handled)}.`);
@@ -59,6 +62,8 @@ export class Demo {
     if (this.parked)
       console.log(`The repair order was parked after ${this.parked.attempts} attempts: ${this.parked.error}`);
     else console.log('The repair order was not parked.');
+    const { breakerOpened, breakerClosed, parked } = this.outage.counts;
+    console.log(`Fuel billing's breaker: opened ${breakerOpened}, closed ${breakerClosed}, messages parked ${parked}.`);
     console.log(agrees ? 'Every consumer got exactly its messages.' : 'THE RUN FAILED.');
     return agrees;
   }

@@ -19,6 +19,7 @@ export class Tally {
     archive: score(() => true),
     'cold chain': score(({ type }) => type === 'temperature'),
     'engine analytics': score(({ type }) => type === 'engine'),
+    'fuel billing': score(({ type }) => type === 'fuel'),
     regional: score(({ region }) => region === 'eu-west'),
   };
 

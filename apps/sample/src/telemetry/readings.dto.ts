@@ -24,6 +24,11 @@ export class TemperatureDto extends ReadingDto {
   celsius!: number;
 }
 
+export class FuelDto extends ReadingDto {
+  @Min(0)
+  litres!: number;
+}
+
 export class EngineDto extends ReadingDto {
   @Min(0)
   rpm!: number;
