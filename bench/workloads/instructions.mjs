@@ -9,7 +9,11 @@ const tell = (...command) => execFileSync('vgdb', [`--pid=${process.pid}`, ...co
 
 /** The `fork` options that run Node under callgrind. Node gets one thread, so that it compiles at the same points. */
 export function underCallgrind(nodeFlags) {
-  const flags = ['--tool=callgrind', '--quiet', '--instr-atstart=no', `--callgrind-out-file=${outputOf('%p')}`];
+  const flags = [
+    ...['--tool=callgrind', '--quiet', '--instr-atstart=no', `--callgrind-out-file=${outputOf('%p')}`],
+    // A run is too short for the optimizing compiler's own work to vanish in it.
+    ...['--toggle-collect=v8::internal::Compiler::CompileOptimized*', '--collect-atstart=yes'],
+  ];
   return { execPath: 'valgrind', execArgv: [...flags, process.execPath, '--single-threaded', ...nodeFlags] };
 }
 

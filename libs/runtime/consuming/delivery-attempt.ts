@@ -96,7 +96,9 @@ export class DeliveryAttempt implements IncomingMessage {
 
   /** False, with nothing changed, if `state` can't follow the current one. */
   moveTo(state: State): boolean {
-    if (!(TRANSITIONS[this.#state] as readonly State[]).includes(state)) return false;
+    // Every message makes these two moves, which the table allows.
+    const isUsual = this.#state === 'waiting' ? state === 'running' : this.#state === 'running' && state === 'settled';
+    if (!isUsual && !(TRANSITIONS[this.#state] as readonly State[]).includes(state)) return false;
     this.#state = state;
     this.#unwatchIfOver();
     return true;

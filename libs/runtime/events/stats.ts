@@ -30,12 +30,17 @@ export class Stats {
   reconnects = 0;
   readonly publishes: PublishCounts = { confirmed: 0, failed: {}, unobserved: 0 };
   readonly #handlers = new WeakMap<HandlerPlan, Record<AttemptOutcome, number>>();
+  /** Messages of one handler come in runs, so this saves most lookups. */
+  #latest: { readonly handler: HandlerPlan; readonly counts: Record<AttemptOutcome, number> } | undefined;
 
   constructor(events: Events) {
     const { publishes } = this;
     events.on('connected', (_role, _broker, again) => again && this.reconnects++);
     events.on('unobserved', (what) => what === 'publish' && publishes.unobserved++);
-    events.on('attemptEnded', (handler, _message, outcome) => this.of(handler)[outcome]++);
+    events.on('attemptEnded', (handler, _message, outcome) => {
+      if (handler !== this.#latest?.handler) this.#latest = { handler, counts: this.of(handler) };
+      this.#latest.counts[outcome]++;
+    });
     events.on('published', (error) => {
       if (error === undefined) publishes.confirmed++;
       else publishes.failed[error.code] = (publishes.failed[error.code] ?? 0) + 1;
