@@ -44,7 +44,7 @@ export {
 } from './options/handler-options.js';
 export type { AmqpMiddleware, HandlerCallView, OutgoingMessageView } from './options/middleware-options.js';
 export type { PublishOptions } from './options/publish-options.js';
-export { runtimeShape, type Credentials, type RuntimeOptions, type TopologyMode } from './options/runtime-options.js';
+export { runtimeShape, type Credentials, type RuntimeOptions } from './options/runtime-options.js';
 export type { StreamReadOptions } from './options/stream-options.js';
 export {
   exchange,
@@ -57,6 +57,7 @@ export {
   type BindingOptions,
   type ExchangeOptions,
   type QueueOptions,
+  type TopologyMode,
   type TopologyOptions,
 } from './options/topology-options.js';
 export { DEFAULT_STARTUP_TIMEOUT_MS } from './pipeline/environment.js';

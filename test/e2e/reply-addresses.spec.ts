@@ -43,13 +43,18 @@ const SERVERS = {
   },
 };
 
+/** A publish's own `headers` can't hold one of ours. */
+const middleware = [
+  { publish: ({ properties, headers }) => void (headers['amqp-kit-rpc-stream'] = properties.type && true) },
+];
+
 function suite(rootOf: () => object) {
   describe.each(Object.entries(SERVERS))('from %s', (_, start) => {
     /** The caller speaks 0-9-1, as Spring does, whatever the server speaks. */
     async function scene(answer: Answer = (data) => data) {
       const root = rootOf();
       const [queue, exchange] = [uniqueName('rpc'), uniqueName('replies')];
-      const caller = await startApp({ driver: amqp091(), ...root, topology: { exchanges: [exchange] } });
+      const caller = await startApp({ driver: amqp091(), ...root, topology: { exchanges: [exchange] }, middleware });
       const { logs, wrap, unwrap } = await start(queue, answer, root);
       return {
         exchange,
@@ -102,7 +107,7 @@ function suite(rootOf: () => object) {
     it('keeps the order of a stream on its way through an exchange', async () => {
       const { ask, inbox, exchange } = await scene((n) => count(0, n));
       const received = await inbox(uniqueName('bound'), 'key');
-      await ask(200, `${exchange}/key`, { headers: { 'amqp-kit-rpc-stream': true } });
+      await ask(200, `${exchange}/key`, { type: 'stream' });
       expect((await received(201)).slice(0, 200).map(({ value }) => value)).toEqual(range(200));
     });
 
@@ -124,7 +129,7 @@ function suite(rootOf: () => object) {
     it('ends an endless stream whose queue is gone', async () => {
       let ended = false;
       const { ask } = await scene(() => interval(1).pipe(finalize(() => (ended = true))));
-      await ask(1, uniqueName('gone'), { headers: { 'amqp-kit-rpc-stream': true } });
+      await ask(1, uniqueName('gone'), { type: 'stream' });
       await until(() => ended, 'the end of the stream');
     });
   });

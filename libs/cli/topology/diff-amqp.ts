@@ -61,7 +61,8 @@ async function checkExchange(
   return compareByDeclaring(admin.declareExchange(spec), wanted);
 }
 
-async function checkQueue({ spec }: QueueDeclaration, { mode }: Topology, admin: TopologyAdmin): Promise<CheckResult> {
+async function checkQueue(queue: QueueDeclaration, topology: Topology, admin: TopologyAdmin): Promise<CheckResult> {
+  const { spec, mode = topology.mode } = queue;
   if ((await admin.findQueue(spec.name)) === undefined) return { problem: 'missing' };
   if (acceptsAnyExistingQueue(spec, mode)) return undefined;
   if (!spec.durable || spec.autoDelete || 'x-expires' in spec.arguments) return `it exists, but may go at any moment`;

@@ -51,7 +51,8 @@ export function apply(topology: Topology, dryRun: boolean, reporter: Reporter): 
     if (applied) {
       reporter.progress('Declaring…');
       const queues = slice.queues.filter(
-        ({ id, spec }) =>
+        ({ id, spec, mode }) =>
+          mode !== undefined ||
           !acceptsAnyExistingQueue(spec, topology.mode) ||
           missing.some(({ kind, name }) => kind === 'queue' && name === id),
       );

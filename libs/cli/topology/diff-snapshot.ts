@@ -56,7 +56,8 @@ function diffExchange({ spec, bare, owner }: ExchangePlan, { exchanges }: VhostS
   return [...diffFields(item, flags, found, Object.keys(flags)), ...diffFields(item, spec.arguments, found.arguments)];
 }
 
-function diffQueue({ spec, owner }: QueueDeclaration, { mode }: Topology, snapshot: VhostSnapshot): Difference[] {
+function diffQueue(queue: QueueDeclaration, topology: Topology, snapshot: VhostSnapshot): Difference[] {
+  const { spec, owner, mode = topology.mode } = queue;
   const item: TopologyItem = { kind: 'queue', name: spec.name, owner };
   const found = snapshot.queues.get(spec.name);
   if (found === undefined) return [{ ...item, problem: 'missing' }];

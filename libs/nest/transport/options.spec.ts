@@ -161,7 +161,6 @@ describe(`the built-in transport's options`, () => {
   });
 
   it.each([
-    [{ consumerTag: 'me' }, /consumerTag is not an option; .*connectionName/],
     [
       { socketOptions: { connectionOptions: { credentials: { mechanism: 'GSSAPI' } } } },
       /credentials\.mechanism must be one of 'PLAIN'/,

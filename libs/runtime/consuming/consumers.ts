@@ -166,7 +166,8 @@ export class Consumers {
 
   #startConsumer(consumer: QueueConsumer): void {
     const { plan, label } = consumer;
-    for (const warning of warningsOf(plan, this.env.topologyMode === 'declare')) this.env.log.warn(label, warning);
+    for (const warning of warningsOf(plan, (plan.queue.mode ?? this.env.topologyMode) === 'declare'))
+      this.env.log.warn(label, warning);
     for (const cancelled of this.#leaving) if (cancelled.plan.id === plan.id) consumer.follow(cancelled);
     if (this.#bootstrapped) consumer.onBootstrap();
     consumer.start();

@@ -271,7 +271,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     try {
       session.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
-      const wasDeclared = hasTopology && env.topologyMode !== 'skip';
+      const wasDeclared = hasTopology && (plan.queue.mode ?? env.topologyMode) !== 'skip';
       const error =
         thrown instanceof OffsetOutOfRange ? thrown : explainRefusal(thrown, this.label, queue, wasDeclared);
       this.#replacing = false;

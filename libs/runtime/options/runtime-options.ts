@@ -25,7 +25,7 @@ import { breakerOption, flowShape, switchable, type BreakerOptions, type FlowOpt
 import { overridesShape, prefetch, retry, type RetryOptions, type SubscriptionOverrides } from './handler-options.js';
 import { middleware, type AmqpMiddleware } from './middleware-options.js';
 import { publishDefaults, type PublishDefaults } from './publish-options.js';
-import { name, topologyShape, type TopologyOptions } from './topology-options.js';
+import { name, topologyMode, topologyShape, type TopologyMode, type TopologyOptions } from './topology-options.js';
 
 /** What the `credentials` option returns. */
 export interface Credentials {
@@ -38,8 +38,6 @@ export interface Credentials {
 }
 
 export type CredentialsProvider = () => Credentials | PromiseLike<Credentials>;
-
-export type TopologyMode = 'declare' | 'check' | 'skip';
 
 export interface StartupOptions {
   /** With true (the default), booting waits until every handler consumes. With false the app boots unhealthy and keeps trying. */
@@ -158,7 +156,7 @@ export const runtimeShape: Shape<RuntimeOptions> = {
   topology: optional(
     object<RootTopologyOptions>({
       ...topologyShape,
-      mode: optional(oneOf('declare', 'check', 'skip')),
+      mode: optional(topologyMode),
       repairIntervalMs: optional(integer(0, MAX_TIMER_MS)),
     }),
   ),

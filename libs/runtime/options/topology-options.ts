@@ -13,6 +13,8 @@ import {
   type Shape,
 } from '../../core/schema.js';
 
+export type TopologyMode = 'declare' | 'check' | 'skip';
+
 export type QueueType = 'classic' | 'quorum' | 'stream';
 
 /** An exchange to declare. One that exists with other settings fails the boot. */
@@ -28,6 +30,8 @@ export interface ExchangeOptions {
   internal?: boolean;
   /** Where messages go that no binding of this exchange takes. */
   alternateExchange?: string;
+  /** In place of `topology.mode`, as for an exchange that another team owns. */
+  mode?: TopologyMode;
   /** Sent as they are, as for a plugin's exchange. */
   arguments?: FieldTable;
 }
@@ -70,6 +74,8 @@ export interface QueueOptions {
   maxSegmentBytes?: number;
   /** Makes a super stream of this many streams. Needs `rabbitStream()`. */
   partitions?: number;
+  /** In place of `topology.mode`, for this queue and the bindings to it. */
+  mode?: TopologyMode;
   /** Further `x-` arguments, sent as they are. */
   arguments?: FieldTable;
 }
@@ -119,6 +125,7 @@ export const name = convert(`a name of 1 to ${MAX_NAME_BYTES} bytes with no line
     : undefined,
 );
 
+export const topologyMode = oneOf('declare', 'check', 'skip');
 export const queueType = oneOf('classic', 'quorum', 'stream');
 
 const exchangeType = convert(`'direct', 'topic', 'fanout', 'headers' or a plugin's 'x-…'`, (value) =>
@@ -135,6 +142,7 @@ const exchangeOptions = object<ExchangeOptions>(
     autoDelete: optional(boolean),
     internal: optional(boolean),
     alternateExchange: optional(name),
+    mode: optional(topologyMode),
     arguments: optional(table),
   },
   { options: 'write durable, autoDelete and the others beside the name' },
@@ -160,6 +168,7 @@ export const QUEUE_ARGUMENTS = {
 const queueShape: Omit<Shape<QueueOptions>, 'arguments'> = {
   name: optional(name),
   temporary: optional(boolean),
+  mode: optional(topologyMode),
   type: optional(queueType),
   durable: optional(boolean),
   exclusive: optional(boolean),

@@ -3,7 +3,12 @@ import type { FieldTable } from '../../core/field-value.js';
 import type { ExchangeSpec, QueueSpec } from '../../core/topology.js';
 import { deadQueueName, deadQueueSpec, isDeadQueueName } from '../message/stored-format.js';
 import { sideQueueTypeOf, type RuntimeOptions } from '../options/runtime-options.js';
-import { QUEUE_ARGUMENTS, type ExchangeOptions, type QueueOptions } from '../options/topology-options.js';
+import {
+  QUEUE_ARGUMENTS,
+  type ExchangeOptions,
+  type QueueOptions,
+  type TopologyMode,
+} from '../options/topology-options.js';
 import { withoutUnset } from '../support/without-unset.js';
 import type { ExchangePlan, QueueDeclaration } from './plan.js';
 import { checkQueue } from './queue-checks.js';
@@ -33,8 +38,9 @@ export class Declarations {
 
   /** `hasMatch` says that a binding to it matches headers, so a new exchange of this name is a headers exchange. */
   addExchange(given: string | ExchangeOptions, owner: string, hasMatch = false): string {
-    const bare = typeof given === 'string';
-    const spec = exchangeSpec(bare ? { name: given, type: guessType(given, hasMatch) } : given);
+    const options = typeof given === 'string' ? { name: given } : given;
+    const bare = isBare(given);
+    const spec = exchangeSpec(bare ? { name: options.name, type: guessType(options.name, hasMatch) } : options);
     const known = this.exchanges.get(spec.name);
     if (known === undefined || (known.bare && (!bare || hasMatch))) {
       // The broker's own exchanges can be used but not declared.
@@ -42,13 +48,14 @@ export class Declarations {
     } else if (!bare) {
       this.#compare(`exchange '${spec.name}'`, known, { spec, owner });
     }
+    this.#setMode(this.exchanges, spec.name, `exchange '${spec.name}'`, known?.mode, options.mode, owner);
     return spec.name;
   }
 
   /** Returns the queue's id, or `undefined` if the options name no queue. */
   addQueue(given: string | QueueOptions, owner: string): string | undefined {
-    const bare = typeof given === 'string';
-    const options = bare ? { name: given } : given;
+    const bare = isBare(given);
+    const options = typeof given === 'string' ? { name: given } : given;
     const note = (problem: string) => this.problems.push(`${owner}: ${problem}`);
     if (Boolean(options.temporary) === (options.name !== undefined)) {
       note('a queue needs either a name or temporary: true');
@@ -66,6 +73,7 @@ export class Declarations {
     } else if (!bare) {
       this.#compare(label, known, { spec, owner });
     }
+    this.#setMode(this.queues, id, label, known?.mode, options.mode, owner);
     return id;
   }
 
@@ -97,8 +105,22 @@ export class Declarations {
     if (defaultType && canReplicate && !('x-max-priority' in table)) table['x-queue-type'] ??= defaultType;
 
     const spec = { name: options.name ?? '', durable, exclusive, autoDelete, arguments: table };
-    checkQueue(spec, (this.options.topology?.mode ?? 'declare') === 'declare', note);
+    checkQueue(spec, (options.mode ?? this.options.topology?.mode ?? 'declare') === 'declare', note);
     return spec;
+  }
+
+  /** A mode holds for the exchange or the queue, whichever of those that name it gives one. */
+  #setMode<T extends { readonly mode?: TopologyMode }>(
+    all: Map<string, T>,
+    id: string,
+    label: string,
+    known: TopologyMode | undefined,
+    given: TopologyMode | undefined,
+    owner: string,
+  ): void {
+    if (known && given && known !== given) this.problems.push(`${owner}: ${label} has mode '${known}' elsewhere`);
+    const mode = known ?? given;
+    if (mode) all.set(id, { ...(all.get(id) as T), mode });
   }
 
   #compare(label: string, first: Declaration, second: Declaration): void {
@@ -115,6 +137,14 @@ export class Declarations {
         `Declare it once and use its bare name elsewhere`,
     );
   }
+}
+
+/** A name with nothing but a mode says as little of the thing as a name alone. */
+function isBare(given: string | ExchangeOptions | QueueOptions): boolean {
+  return (
+    typeof given === 'string' ||
+    (given.mode !== undefined && given.name !== undefined && Object.keys(given).length === 2)
+  );
 }
 
 function guessType(name: string, hasMatch: boolean): ExchangeOptions['type'] {

@@ -6,7 +6,7 @@ import type { HandlerCall, IncomingMessage, Invoke, Reply } from '../message/han
 import type { RetryRule } from '../options/flow-options.js';
 import type { BatchOptions, SubscribeOptions } from '../options/handler-options.js';
 import type { StreamReadOptions } from '../options/stream-options.js';
-import type { TopologyOptions } from '../options/topology-options.js';
+import type { TopologyMode, TopologyOptions } from '../options/topology-options.js';
 
 /** A handler as discovery or `subscribe()` hands it over. */
 export interface HandlerSource {
@@ -36,6 +36,8 @@ export interface ExchangePlan {
   readonly spec: ExchangeSpec;
   /** Only its name was given: `spec` applies if the broker has no exchange of that name. */
   readonly bare: boolean;
+  /** Its own, in place of the connection's. */
+  readonly mode?: TopologyMode;
   readonly owner: string;
 }
 
@@ -48,6 +50,8 @@ export interface QueueDeclaration {
   readonly role: 'work' | 'side';
   /** If it exists with other arguments, that is no conflict. True of side queues, also of one that a handler reads. */
   readonly usedAsItIs?: boolean;
+  /** Its own, in place of the connection's. */
+  readonly mode?: TopologyMode;
   readonly owner: string;
 }
 

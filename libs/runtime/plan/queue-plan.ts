@@ -110,6 +110,8 @@ function sideQueuesOf(
   problems: string[],
 ): QueueDeclaration[] {
   const type = sideQueueTypeOf(options);
+  // They are ours even where the work queue is another team's.
+  const mode = queue.mode === 'declare' ? queue.mode : undefined;
   const sideQueues = new Map<string, QueueDeclaration>();
   for (const { name: owner, failure } of handlers) {
     const specs = failure.queueDelaysMs.map((delayMs) => retryQueueSpec(queue.spec.name, delayMs, type));
@@ -122,6 +124,7 @@ function sideQueuesOf(
         spec,
         role: 'side',
         usedAsItIs: true,
+        mode,
         owner,
       });
       if (Buffer.byteLength(spec.name) > MAX_NAME_BYTES) {

@@ -1,18 +1,19 @@
 import type { DriverConnection, TopologyAdmin } from '../../core/driver.js';
-import { AmqpError, hasCode, onCode, unsupported } from '../../core/errors.js';
+import { AmqpError, hasCode, invalidConfig, onCode, unsupported } from '../../core/errors.js';
 import { refuse } from '../../core/schema.js';
 import type { QueueSpec } from '../../core/topology.js';
 import type { ManagedConnection } from '../connection/managed-connection.js';
-import type { TopologyMode } from '../options/runtime-options.js';
+import type { TopologyMode } from '../options/topology-options.js';
 import { checkBinding, ExchangeTypes, keysOf } from '../plan/bindings.js';
 import type { BindingPlan, ExchangePlan, QueueDeclaration, TopologySlice } from '../plan/plan.js';
+import { DROPS_HEAD } from '../plan/queue-checks.js';
 import { isStream } from '../plan/stream-plan.js';
 import { withoutParams } from '../routing/pattern.js';
 import { DeclarationProbe } from './declaration-probe.js';
 import { allOrCombined, explain, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
 import type { MissingStreams } from './missing-streams.js';
 
-const USE_AS_IT_IS = `set topology.mode to 'check' to use what exists`;
+const USE_AS_IT_IS = `set topology.mode to 'check' to use what exists (or its own mode)`;
 
 /** What declaring a slice found out. */
 export interface Declared {
@@ -91,13 +92,14 @@ export class Declarer {
   }
 
   /** Resolves with the broker's type for a bare name. */
-  async #exchange(connection: DriverConnection, { spec, bare, owner }: ExchangePlan): Promise<string | undefined> {
-    if (this.mode === 'skip') return undefined;
+  async #exchange(connection: DriverConnection, exchange: ExchangePlan): Promise<string | undefined> {
+    const { spec, bare, owner, mode = this.mode } = exchange;
+    if (mode === 'skip') return undefined;
     try {
-      if (bare || this.mode === 'check') {
+      if (bare || mode === 'check') {
         const found = await unlessHidden(adminOf(connection).findExchange(spec.name));
         if (found) return bare && 'type' in found ? found.type : undefined;
-        if (this.mode === 'check') throw missing();
+        if (mode === 'check') throw missing(exchange);
       }
       const declare = (on: DriverConnection) => adminOf(on).declareExchange(spec);
       if (spec.type.startsWith('x-')) await this.#probe.check(connection, `exchange type ${spec.type}`, declare);
@@ -117,16 +119,16 @@ export class Declarer {
     earlierName: string | undefined,
     onCount: (messages: number) => void,
   ): Promise<string> {
-    const { spec, role } = queue;
+    const { spec, role, mode = this.mode } = queue;
     try {
       if ('x-partitions' in spec.arguments && !connection.partitionsOf) {
         throw unsupported('partitions need driver: rabbitStream()');
       }
       if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
       // No one else can make an exclusive queue for us, so it is declared in every mode.
-      if (this.mode !== 'declare' && !spec.exclusive) {
-        const found = this.mode === 'check' ? await this.#find(connection, queue) : {};
-        if (!found) throw missing();
+      if (mode !== 'declare' && !spec.exclusive) {
+        const found = mode === 'check' ? await this.#find(connection, queue) : {};
+        if (!found) throw missing(queue);
         if ('messages' in found) onCount(Number(found.messages));
         return spec.name;
       }
@@ -136,14 +138,16 @@ export class Declarer {
       if (isStream(queue)) await this.#find(connection, queue);
       const kind = deprecatedKindOf(spec);
       if (kind) await this.#probe.check(connection, kind, (spare) => adminOf(spare).declareQueue(specToProbe(spec)));
-      return await admin.declareQueue(spec, onCount).catch(async (error: unknown) => {
+      const name = await admin.declareQueue(spec, onCount).catch(async (error: unknown) => {
         if (queue.usedAsItIs && (await existsAnyway(admin, spec.name, error))) return spec.name;
         throw error;
       });
+      await checkDefaultType(admin, { ...spec, name });
+      return name;
     } catch (error) {
       const explained = explain(error, queue.owner, `use ${queue.label}`, queueFixes(queue));
       // Declaring gives NOT_FOUND for a queue whose node is down.
-      throw explained.code === 'NOT_FOUND' && this.mode === 'declare' ? withRetryable(explained, true) : explained;
+      throw explained.code === 'NOT_FOUND' && mode === 'declare' ? withRetryable(explained, true) : explained;
     }
   }
 
@@ -155,16 +159,21 @@ export class Declarer {
   }
 
   #bindAll(slice: TopologySlice, declared: Declared): Promise<void> {
-    const own = new Set(slice.queues.filter(({ spec }) => spec.exclusive).map(({ id }) => id));
-    const bindings = slice.bindings.filter(
-      (binding) => this.mode === 'declare' || (binding.destinationType === 'queue' && own.has(binding.destination)),
-    );
+    // A binding goes by the mode of its destination.
+    const bindings = slice.bindings.filter(({ destinationType, destination }) => {
+      const queue = destinationType === 'queue' ? slice.queues.find(({ id }) => id === destination) : undefined;
+      const exchange = destinationType === 'exchange' && slice.exchanges.find(({ spec }) => spec.name === destination);
+      return queue?.spec.exclusive || ((exchange || queue)?.mode ?? this.mode) === 'declare';
+    });
     return allOrCombined(
-      bindings.flatMap((binding) => keysOf(binding, declared.types).map((key) => this.#bind(binding, key, declared))),
+      bindings.flatMap((binding) =>
+        keysOf(binding, declared.types).map((key) => this.#bind(binding, key, declared, slice)),
+      ),
     );
   }
 
-  async #bind(binding: BindingPlan, key: string, { connection, types, names }: Declared): Promise<void> {
+  async #bind(binding: BindingPlan, key: string, declared: Declared, slice: TopologySlice): Promise<void> {
+    const { connection, types, names } = declared;
     const { source, destinationType, table, owner } = binding;
     const destination = (destinationType === 'queue' && names.get(binding.destination)) || binding.destination;
     const routingKey = types.of(source) === 'topic' ? withoutParams(key) : key;
@@ -174,8 +183,9 @@ export class Declarer {
       const explained = explain(error, owner, `bind ${destinationType} '${destination}' to exchange '${source}'`, {
         ACCESS_REFUSED: `Grant the user read permission on '${source}' and write on '${destination}', or ${USE_AS_IT_IS}`,
       });
+      const sourceMode = slice.exchanges.find(({ spec }) => spec.name === source)?.mode ?? this.mode;
       // Both ends were there a moment ago.
-      throw explained.code === 'NOT_FOUND' && this.mode !== 'skip' ? withRetryable(explained, true) : explained;
+      throw explained.code === 'NOT_FOUND' && sourceMode !== 'skip' ? withRetryable(explained, true) : explained;
     }
   }
 }
@@ -183,6 +193,15 @@ export class Declarer {
 export function adminOf(connection: DriverConnection): TopologyAdmin {
   if (connection.topology) return connection.topology;
   throw unsupported(`this driver can't manage the broker's topology; set topology.mode to 'skip'`);
+}
+
+/** A vhost's default type can make a quorum queue of one that names no type. Only the refusal of another type tells. */
+async function checkDefaultType(admin: TopologyAdmin, spec: QueueSpec): Promise<void> {
+  if (spec.arguments['x-overflow'] !== 'reject-publish-dlx' || 'x-queue-type' in spec.arguments) return;
+  const asClassic = { ...spec, arguments: { ...spec.arguments, 'x-queue-type': 'classic' } };
+  const refusal = await admin.declareQueue(asClassic).catch((error: AmqpError) => error);
+  if (hasCode(refusal, 'TOPOLOGY_MISMATCH') && /'x-queue-type'.*quorum/.test(refusal.message))
+    throw invalidConfig(`it is a quorum queue by the vhost's default, and ${DROPS_HEAD}`);
 }
 
 /** Whether the user gave only the queue's name, so that any queue of that name will do. */
@@ -201,8 +220,8 @@ function specToProbe(spec: QueueSpec): QueueSpec {
   return spec.exclusive ? { ...spec, name: '' } : spec;
 }
 
-function missing(): AmqpError {
-  return new AmqpError('NOT_FOUND', `it doesn't exist, and topology.mode is 'check'`);
+function missing({ mode }: ExchangePlan | QueueDeclaration): AmqpError {
+  return new AmqpError('NOT_FOUND', `it doesn't exist, and ${mode ? 'its mode' : 'topology.mode'} is 'check'`);
 }
 
 /** Some RabbitMQ versions refuse a passive declare to a user who may use the thing; then it is taken to exist. */

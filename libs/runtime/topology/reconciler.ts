@@ -109,6 +109,12 @@ export class TopologyReconciler {
     this.notify();
   }
 
+  /** Whether it creates anything that is missing, beside exclusive queues. */
+  get declares(): boolean {
+    const { exchanges, queues } = this.slice;
+    return [...exchanges, ...queues].some(({ mode = this.env.topologyMode }) => mode === 'declare');
+  }
+
   /** Whether its slice has the exchange or the queue that a publish goes to. */
   concerns(exchange: string, routingKey: string): boolean {
     const { exchanges, queues } = this.slice;

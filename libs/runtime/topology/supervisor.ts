@@ -67,8 +67,8 @@ export class Supervisor {
     this.publishing.start();
     this.shared.start();
     const intervalMs = this.env.options.topology?.repairIntervalMs ?? DEFAULT_REPAIR_INTERVAL_MS;
-    if (intervalMs === 0 || this.env.topologyMode !== 'declare') return;
-    const repairAll = () => this.#everyReconciler.forEach((reconciler) => void reconciler.repair('routes'));
+    if (intervalMs === 0) return;
+    const repairAll = () => this.#everyReconciler.forEach((one) => one.declares && void one.repair('routes'));
     this.#repairTimer = inCleanContext(() => setInterval(repairAll, intervalMs).unref());
   }
 
@@ -86,8 +86,7 @@ export class Supervisor {
 
   /** Declares again what the plan has for this address. False if it has nothing. */
   async repair(exchange: string, routingKey: string): Promise<boolean> {
-    if (this.env.topologyMode !== 'declare') return false;
-    const reconcilers = this.#everyReconciler.filter((reconciler) => reconciler.concerns(exchange, routingKey));
+    const reconcilers = this.#everyReconciler.filter((one) => one.declares && one.concerns(exchange, routingKey));
     await Promise.all(reconcilers.map((reconciler) => reconciler.repair('all')));
     return reconcilers.length > 0;
   }

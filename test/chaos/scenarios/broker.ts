@@ -211,6 +211,18 @@ describe('the broker', () => {
     report(`8 s of retries for one key, consumer timeout 3 s, ${type} queue`, accounts, 'the channel stayed open');
   });
 
+  it('makes quorum queues by default, which would not honour an overflow setting', async () => {
+    const broker = await theBroker();
+    await broker.ctl('add_vhost', 'quorum', '--default-queue-type', 'quorum');
+    await broker.ctl('set_permissions', '-p', 'quorum', 'guest', '.*', '.*', '.*');
+    const topology = { queues: [{ name: 'bounded', maxLength: 2, overflow: 'reject-publish-dlx' }] };
+
+    await startConsumer(newLedger(), { url: broker.url, topology });
+    const refused = startConsumer(newLedger(), { url: broker.url, vhost: 'quorum', topology });
+
+    await expect(refused).rejects.toThrow(`a quorum queue by the vhost's default`);
+  });
+
   it('is down during 200,000 publishes', async () => {
     const broker = await theBroker();
     const ledger = newLedger();
