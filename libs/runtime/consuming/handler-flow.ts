@@ -1,7 +1,7 @@
 import type { Clock } from '../../core/driver.js';
 import type { FlowControl } from '../pipeline/extension.js';
 import type { QueuePlan } from '../plan/plan.js';
-import { isShortLived } from '../plan/redelivery-plan.js';
+import { isShortLived, longestHoldMs } from '../plan/redelivery-plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { Fifo } from '../support/fifo.js';
 import type { DeliveryAttempt } from './delivery-attempt.js';
@@ -60,7 +60,7 @@ export class HandlerFlow implements FlowControl {
     this.#holds.add(reason);
     this.isHeld = true;
     const { consumerTimeoutMs, queue } = this.queue;
-    if (expectedMs > consumerTimeoutMs / 4 && !isShortLived(queue.spec)) void this.pause(`long ${reason}`);
+    if (expectedMs > longestHoldMs(consumerTimeoutMs) && !isShortLived(queue.spec)) void this.pause(`long ${reason}`);
   }
 
   /** Held calls start in their order, until one of them causes a new hold. */
@@ -89,6 +89,11 @@ export class HandlerFlow implements FlowControl {
 
   /** Resolves when `call` has ended, or when it is withdrawn instead. */
   whenReleased(attempts: readonly DeliveryAttempt[], call: () => Promise<void> | undefined): Promise<void> {
+    if (this.#ended) {
+      // The timer that would end the hold is gone.
+      for (const attempt of attempts) attempt.settle('release');
+      return Promise.resolve();
+    }
     return new Promise((resolve) => this.#calls.push({ attempts, start: () => resolve(call()), cancel: resolve }));
   }
 

@@ -3,6 +3,7 @@ import type { AttemptOutcome } from '../events/events.js';
 import { failureRecordOf, parkedCopy, requeuedCopy, retryCopy, type CopyProperties } from '../message/copies.js';
 import { deadQueueName, retryQueueName, type Redeliveries } from '../message/stored-format.js';
 import { causeOf, describeError } from '../message/unprocessable.js';
+import { sideQueueTypeOf } from '../options/runtime-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Retry, RetryPolicy } from '../pipeline/extension.js';
 import type { FailurePlan, HandlerPlan } from '../plan/plan.js';
@@ -130,7 +131,14 @@ export class Settler implements AttemptSettler {
   async #retryAtBack(attempt: DeliveryAttempt, retry: Retry): Promise<void> {
     if (!attempt.session.hasSideQueues || this.copier.blocked) this.#retryHere(attempt, retry);
     else if (await this.requeue(attempt)) this.#report(attempt, 'retried');
-    else await this.#retryHereInstead(attempt, retry);
+    else await this.#retryAfterRefusal(attempt, retry);
+  }
+
+  /** Its queue may be full. A quorum retry queue keeps it until there is room, at no cost to its delivery limit. */
+  #retryAfterRefusal(attempt: DeliveryAttempt, retry: Retry): Promise<void> {
+    const stepMs = Math.min(...this.handler.failure.queueDelaysMs);
+    const isSafe = stepMs < Infinity && !this.copier.blocked && sideQueueTypeOf(this.env.options) === 'quorum';
+    return isSafe ? this.#retryInBroker(attempt, retry, stepMs) : this.#retryHereInstead(attempt, retry);
   }
 
   async #retryHereInstead(attempt: DeliveryAttempt, retry: Retry): Promise<void> {

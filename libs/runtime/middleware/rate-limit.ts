@@ -1,5 +1,6 @@
 import type { Clock } from '../../core/driver.js';
 import type { Extension } from '../pipeline/extension.js';
+import { isShortLived, longestHoldMs } from '../plan/redelivery-plan.js';
 import { BACKGROUND_TIME } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 
@@ -12,6 +13,18 @@ const MARGIN = 0.01;
 /** The `rateLimit` option. It keeps the time of each start in the window, and holds the handler while that is full. */
 export function rateLimit(): Extension {
   return {
+    check({ options, batch }, { queue, prefetch, redelivery, consumerTimeoutMs }) {
+      const isLong = (options.rateLimit?.perMs ?? 0) * (1 + MARGIN) > longestHoldMs(consumerTimeoutMs);
+      const isLimited = queue.spec.arguments['x-queue-type'] === 'quorum' && redelivery.requeueFrom === Infinity;
+      // A message is handed back once for each call ahead of it. Half of its returns are left for other causes.
+      const safePrefetch = Math.ceil(redelivery.parkFrom / 2) * (batch?.size ?? 1);
+      if (!isLong || !isLimited || isShortLived(queue.spec) || prefetch <= safePrefetch) return undefined;
+      return (
+        `a rateLimit with so long a window hands waiting messages back to ${queue.label} after each call, which would use ` +
+        `up their delivery limit. Set prefetch to ${safePrefetch} or less`
+      );
+    },
+
     consume({ options }, next, flow) {
       if (options.rateLimit === undefined) return next;
       const { max, perMs } = options.rateLimit;

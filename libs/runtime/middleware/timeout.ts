@@ -62,10 +62,10 @@ class Timeout {
   #abandon({ messages, key }: HandlerCall, ended: Promise<void>): AmqpError {
     const error = new AmqpError('TIMEOUT', `The handler didn't finish within its timeoutMs (${this.timeoutMs} ms)`);
     this.abandoned++;
-    if (this.isOverrun) void this.flow.pause('timeouts');
+    if (this.isOverrun) this.flow.hold('timeouts', Infinity);
     void ended.then(() => {
       this.abandoned--;
-      if (!this.isOverrun) this.flow.resume('timeouts');
+      if (!this.isOverrun) this.flow.release('timeouts');
     });
     if (key !== undefined) this.#keepKey(key, ended, messages[0].clock);
     for (const message of messages) {

@@ -41,6 +41,7 @@ function around(inner: Invoke, middleware: AmqpMiddleware, handler: string): Inv
     const { messages, payload, context } = call;
     const contexts = [context].flat();
     let running: Promise<unknown> | undefined;
+    let given: WatchedPromise | undefined;
     let outcome: { value: unknown } | { error: unknown } | undefined;
     const run = async (): Promise<unknown> => {
       // A second call starts from the same payload, which the first may have replaced.
@@ -54,15 +55,36 @@ function around(inner: Invoke, middleware: AmqpMiddleware, handler: string): Inv
       }
     };
     try {
-      const own = await middleware.consume?.({ handler, context: contexts[0], contexts }, () => (running = run()));
-      // One that forgot to await `next` must not get the message acked early.
-      if (outcome === undefined && running !== undefined) return await running;
+      const next = () => (given = WatchedPromise.of((running = run())));
+      const own = await middleware.consume?.({ handler, context: contexts[0], contexts }, next);
+      // One that forgot to await `next` must not get the message acked early, or in spite of a failure.
+      if (running !== undefined && (outcome === undefined || !given?.isAwaited)) return await running;
       return outcome && 'value' in outcome ? outcome.value : own;
     } catch (error) {
       // The middleware saw the original error. What marks it for parking goes on with it.
       throw outcome && 'error' in outcome && causeOf(outcome.error) === error ? outcome.error : error;
     }
   };
+}
+
+/** Tells whether anyone has asked for its outcome. If nobody has, its failure is no unhandled rejection. */
+class WatchedPromise extends Promise<unknown> {
+  static override readonly [Symbol.species] = Promise;
+  isAwaited = false;
+
+  static of(source: Promise<unknown>): WatchedPromise {
+    const watched = new WatchedPromise((resolve, reject) => void source.then(resolve, reject));
+    void Promise.prototype.then.call(watched, undefined, () => undefined);
+    return watched;
+  }
+
+  override then<Value, Fallback>(
+    onValue?: ((value: unknown) => Value | PromiseLike<Value>) | null,
+    onError?: ((error: unknown) => Fallback | PromiseLike<Fallback>) | null,
+  ): Promise<Value | Fallback> {
+    this.isAwaited = true;
+    return super.then(onValue, onError);
+  }
 }
 
 class MessageView implements OutgoingMessageView {

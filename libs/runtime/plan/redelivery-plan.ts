@@ -10,6 +10,11 @@ export function isShortLived({ exclusive, autoDelete, arguments: table }: QueueS
   return exclusive || autoDelete || 'x-expires' in table;
 }
 
+/** Messages that would wait longer than this for a hold to end go back to the broker. */
+export function longestHoldMs(consumerTimeoutMs: number): number {
+  return consumerTimeoutMs / 4;
+}
+
 /** The counts are chosen well below the delivery limit, since a crash can also interrupt the copy that saves a message. */
 export function planRedelivery(
   { spec }: QueueDeclaration,
