@@ -27,6 +27,11 @@ export interface Driver {
    */
   readonly streamsOnly?: boolean;
   /**
+   * From a broker that keeps a time of its own: milliseconds since 1970, in step with `Delivery.clock`.
+   * @internal
+   */
+  now?(): number;
+  /**
    * Rejects with `AUTH_FAILED`, `ACCESS_REFUSED` (the vhost), `CONFIG_INVALID`, `PROTOCOL_ERROR` or `CONNECT_FAILED`.
    * @internal
    */

@@ -21,6 +21,7 @@ export {
   type DeadLetterCriteria,
   type DeadLetterFilter,
   type DeadLetterSelection,
+  type DelayOptions,
   type ExchangeOptions,
   type HandlerCallView,
   type MessageInfo,

@@ -130,7 +130,7 @@ export class Registry implements TransportHost {
 
 /** Logged at boot, as Nest logs its routes, so that a handler whose class no module provides is seen to be missing. */
 function describeHandlers({ queues }: Plan): string {
-  const names = queues.flatMap(({ handlers }) => handlers.map(({ name }) => name));
+  const names = queues.flatMap(({ handlers }) => handlers.filter(({ internal }) => !internal).map(({ name }) => name));
   if (names.length === 0) return "Found no handlers in the app's providers and controllers";
   return `Found ${names.length} handler${names.length === 1 ? '' : 's'}: ${names.join(', ')}`;
 }

@@ -77,10 +77,6 @@ export class Runtime {
     const { changes, events } = env;
     logEvents(events, env.log);
     this.#stats = new Stats(events);
-    const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
-    const read = () => ({ ...this.stats(), subscriptions: this.health.readings });
-    const extensions = createExtensions(env, { name: options.name ?? 'default', server }, read);
-    const pipeline = (this.#pipeline = new Pipeline(extensions, env));
     // A message can be parked only if the driver takes it whole and sends it again. So the runtime keeps the lower limits.
     const lenient = {
       ...limits,
@@ -90,12 +86,17 @@ export class Runtime {
     };
     const lenientTargets = targets.map((target) => ({ ...target, limits: lenient }));
     const supervisor = (this.supervisor = new Supervisor(driver, lenientTargets, env));
+    this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
+    const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
+    const connection = { name: options.name ?? 'default', server };
+    const read = () => ({ ...this.stats(), subscriptions: this.health.readings });
+    const extensions = createExtensions(env, { driver, copier: this.#copier, connection, read });
+    const pipeline = (this.#pipeline = new Pipeline(extensions, env));
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
     this.publisher = new Publisher(new PublishBuffer(supervisor, changes, this.#buffer), pipeline, env, driver);
     const rpcClient = (this.rpcClient = new RpcClient(supervisor, pipeline, env, this.#buffer));
     this.rpcServer = new RpcServer(supervisor, pipeline, env, this.#buffer);
-    this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);
     const consumers = (this.consumers = new Consumers(supervisor, this.#copier, pipeline, env));
     this.health = new HealthState(supervisor, consumers, pipeline, this.#stats, env);
@@ -152,8 +153,7 @@ export class Runtime {
     const consumer = this.consumerOf(name);
     if (consumer.state === 'stopped' && !consumer.halted)
       throw new AmqpError('CLOSED', `Can't resume ${name}: the connection is closed or draining`);
-    if (this.env.options.consume === false)
-      throw invalidConfig(`Can't resume ${name}: the connection has consume: false`);
+    if (!this.#runs(consumer)) throw invalidConfig(`Can't resume ${name}: the connection has consume: false`);
     consumer.resume('user');
     await this.#awaitConsumer(consumer);
     await this.#checkCopying([consumer]).catch(async (error: unknown) => {
@@ -221,9 +221,12 @@ export class Runtime {
     await waitUntilReady([conditionOf(consumer, this.supervisor.consuming)], this.env);
   }
 
+  #runs({ plan }: QueueConsumer): boolean {
+    return this.env.options.consume !== false || plan.defaultHandler.internal === true;
+  }
+
   async #checkCopying(consumers: readonly QueueConsumer[]): Promise<void> {
-    const copying = consumers.filter(({ active, plan }) => active && plan.slice.queues.length > 1);
-    if (this.env.options.consume === false) return;
+    const copying = consumers.filter((one) => one.active && this.#runs(one) && one.plan.slice.queues.length > 1);
     if (this.#mayCopy || copying.length === 0 || this.supervisor.connection?.topology === undefined) return;
     await this.#copier.checkPermission(copying.map((consumer) => consumer.label).join(', '));
     this.#mayCopy = true;

@@ -54,6 +54,7 @@ export class InMemoryBroker implements Driver {
   readonly #vhost: VirtualHost;
   readonly #network: Network;
   readonly #apps = new Apps();
+  readonly #createdAt = Date.now();
   readonly #realTime: boolean;
   readonly #maxPublished: number;
   /** The codecs of every app that has used this broker. */
@@ -71,6 +72,11 @@ export class InMemoryBroker implements Driver {
     this.#network = new Network(this.#vhost, (message, route) => this.#onPublish(message, route));
     this.#vhost.clock.running = this.#realTime = parsed.realTime ?? true;
     this.#history = new PublishHistory((this.#maxPublished = parsed.maxPublished ?? 10_000));
+  }
+
+  /** @internal */
+  now(): number {
+    return this.#createdAt + this.#vhost.clock.now;
   }
 
   /** @internal */
@@ -109,7 +115,8 @@ export class InMemoryBroker implements Driver {
 
   /**
    * The messages that the apps have published, oldest first, including RPC requests. It leaves out RPC replies, the
-   * copies made to retry, park or replay a message, and messages sent with this broker's own `publish()`.
+   * copies made to retry, park or replay a message, and messages sent with this broker's own `publish()`. A delayed
+   * message shows once it is due.
    */
   published<T = unknown>(filter: PublishedFilter = {}): PublishedMessage<T>[] {
     const { partial, ...criteria } = parse(publishedFilterSchema, filter, 'Invalid published() filter');
@@ -179,9 +186,9 @@ export class InMemoryBroker implements Driver {
   }
 
   /**
-   * Moves the broker's clock forward by `ms`, for retry delays, batch waits, a handler's `timeoutMs`, rate limits,
-   * breakers, TTLs and queue expiry. Each time something falls due, it waits for `idle()` before moving on, so one call
-   * runs a whole chain of retries. Publish and request timeouts, and the app's own timers, stay on real time.
+   * Moves the broker's clock forward by `ms`, for delayed publishes, retry delays, batch waits, a handler's `timeoutMs`,
+   * rate limits, breakers, TTLs and queue expiry. Each time something falls due, it waits for `idle()` before moving on, so
+   * one call runs a whole chain of retries. Publish and request timeouts, and the app's own timers, stay on real time.
    */
   async advance(ms: number, options: WaitOptions = {}): Promise<void> {
     const durationMs = parse(integer(0), ms, 'Invalid time for advance()');

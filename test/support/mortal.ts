@@ -7,6 +7,7 @@ export function mortal(inner: Driver) {
   const driver = {
     name: inner.name,
     schemes: inner.schemes,
+    now: inner.now?.bind(inner),
     async connect(options, events) {
       if (dead) throw new AmqpError('CONNECT_FAILED', 'The process has died');
       const connection = await inner.connect(options, events);

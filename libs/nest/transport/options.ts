@@ -23,7 +23,7 @@ const CONSUMING_KEYS = [...FLOW_KEYS, ...FAILURE_KEYS, 'ack', 'rateLimit', 'cons
 
 const IS_IT_SET = 'if it comes from an environment variable, is that set?';
 
-type Connecting = Partial<Omit<RuntimeOptions, 'subscriptions' | 'transformers'>>;
+type Connecting = Partial<Omit<RuntimeOptions, 'subscriptions' | 'transformers' | 'delays'>>;
 type Consuming = Pick<SubscribeOptions, (typeof CONSUMING_KEYS)[number]>;
 
 interface Addressing {
@@ -59,7 +59,7 @@ function pick<T extends object, K extends keyof T>(source: T, keys: readonly K[]
   return withoutUnset(Object.fromEntries(keys.map((key) => [key, source[key]]))) as Pick<T, K>;
 }
 
-const { subscriptions: _subscriptions, transformers: _transformers, ...connecting } = runtimeShape;
+const { subscriptions: _subscriptions, transformers: _transformers, delays: _delays, ...connecting } = runtimeShape;
 const connectingShape: Shape<Connecting> = { ...connecting, url: optional(connecting.url) };
 
 const transportOptions = object<AmqpTransportOptions>(

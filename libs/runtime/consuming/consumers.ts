@@ -38,6 +38,7 @@ export class Consumers {
     this.catalog = new Catalog(env.options, [...pipeline.topologies, ...own], (queue, problems) =>
       pipeline.check(queue, problems),
     );
+    for (const handler of pipeline.handlers) this.catalog.add(handler);
     const createRunner = (handler: HandlerPlan, flow: HandlerFlow) =>
       new HandlerRunner(handler, pipeline.compose(handler, flow), flow, copier, env);
     this.#services = { supervisor, copier, gate: new StartGate(), env, createRunner };

@@ -5,6 +5,7 @@ import type { MessageProperties } from '../../core/message.js';
 import type { IncomingMessage, Reply } from '../message/handler-call.js';
 import { storedRedeliveries, type Origin, type Redeliveries } from '../message/stored-format.js';
 import { AmqpContext } from '../options/context.js';
+import type { Retry } from '../pipeline/extension.js';
 import type { Target } from '../plan/router.js';
 import { BACKGROUND_TIME } from '../support/clock.js';
 import type { ConsumerSession } from './consumer-session.js';
@@ -35,6 +36,7 @@ export interface AttemptSettler {
   /** Retries or gives up, as the retry policy says. `asked` is true for `context.retry()`. */
   fail(attempt: DeliveryAttempt, error: unknown, asked?: boolean): void;
   giveUp(attempt: DeliveryAttempt, error: unknown): void;
+  bringBack(attempt: DeliveryAttempt, retry: Retry): void;
   requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries): Promise<boolean>;
 }
 
@@ -111,6 +113,12 @@ export class DeliveryAttempt implements IncomingMessage {
 
   fail(error: unknown): void {
     this.settler.fail(this, error);
+  }
+
+  postpone(delayMs: number): void {
+    if (this.decided) return;
+    this.waitLeftMs = delayMs;
+    this.settler.bringBack(this, { delayMs, free: true, place: 'process' });
   }
 
   abort(reason: AmqpError): void {

@@ -78,7 +78,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     private readonly services: ConsumerServices,
   ) {
     if (!plan.enabled) this.#pauses.add('disabled');
-    if (services.env.options.consume === false) this.#pauses.add('off');
+    if (services.env.options.consume === false && !plan.defaultHandler.internal) this.#pauses.add('off');
     this.#supervisor = services.supervisor;
     this.dispatcher = new Dispatcher(
       (handler) => services.createRunner(handler, new HandlerFlow(handler.name, this)),

@@ -1,11 +1,18 @@
 import { AmqpError } from '../../core/errors.js';
 import type { AttemptOutcome } from '../events/events.js';
-import { failureRecordOf, parkedCopy, requeuedCopy, retryCopy, type CopyProperties } from '../message/copies.js';
+import {
+  failureRecordOf,
+  parkedCopy,
+  requeuedCopy,
+  retryCopy,
+  withWait,
+  type CopyProperties,
+} from '../message/copies.js';
 import { deadQueueName, retryQueueName, type Redeliveries } from '../message/stored-format.js';
 import { causeOf, describeError } from '../message/unprocessable.js';
 import { sideQueueTypeOf } from '../options/runtime-options.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { Retry, RetryPolicy } from '../pipeline/extension.js';
+import type { Retry, RetryPolicy, WaitingPlace } from '../pipeline/extension.js';
 import type { FailurePlan, HandlerPlan } from '../plan/plan.js';
 import type { Copier } from '../publishing/copier.js';
 import { Backoff } from '../support/backoff.js';
@@ -41,9 +48,9 @@ export class Settler implements AttemptSettler {
 
   /** Carries out a retry, or the rest of a wait. */
   bringBack(attempt: DeliveryAttempt, retry: Retry): void {
-    const step =
-      retry.place || !attempt.session.hasSideQueues ? undefined : stepFor(retry.delayMs, this.handler.failure);
-    if (step !== undefined) void this.#retryInBroker(attempt, retry, step);
+    const waitAt =
+      retry.place || !attempt.session.hasSideQueues ? undefined : (retry.waitAt ?? this.#retryQueueFor(attempt, retry));
+    if (waitAt !== undefined) void this.#retryInBroker(attempt, retry, waitAt);
     else if (retry.place === 'queue') void this.#retryAtBack(attempt, retry);
     else this.#retryHere(attempt, retry);
   }
@@ -120,11 +127,17 @@ export class Settler implements AttemptSettler {
     attempt.settle('release');
   }
 
+  #retryQueueFor({ session }: DeliveryAttempt, { delayMs }: Retry): WaitingPlace | undefined {
+    const stepMs = stepFor(delayMs, this.handler.failure);
+    if (stepMs === undefined) return undefined;
+    return { queue: retryQueueName(session.queue, stepMs), adapt: (copy) => withWait(copy, delayMs - stepMs) };
+  }
+
   /** A message whose headers leave no room for the attempt count can't be copied, and is retried in place. */
-  async #retryInBroker(attempt: DeliveryAttempt, retry: Retry, stepMs: number): Promise<void> {
+  async #retryInBroker(attempt: DeliveryAttempt, retry: Retry, waitAt: WaitingPlace): Promise<void> {
     const origin = attempt.originAfter(attempt.number - Number(retry.free ?? false));
-    const copy = () => retryCopy(attempt.delivery, origin, Math.max(0, Math.ceil(retry.delayMs - stepMs)));
-    const obstacle = await this.#move(attempt, retryQueueName(attempt.session.queue, stepMs), 'retried', copy);
+    const copy = () => [waitAt.adapt(retryCopy(attempt.delivery, origin))];
+    const obstacle = await this.#move(attempt, waitAt.queue, 'retried', copy);
     if (obstacle) await this.#retryHereInstead(attempt, retry);
   }
 

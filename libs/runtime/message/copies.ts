@@ -37,9 +37,14 @@ const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
 const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
 
 /** There is no shorter alternative: without its attempt count a message would be retried for ever. */
-export function retryCopy(message: InboundMessage, origin: Origin, waitMs = 0): CopyProperties {
-  const properties = withHeaders(message, { ...originHeaders(origin), [HEADER.waitMs]: waitMs || undefined });
-  return [{ ...properties, headers: without(DIVERTING, properties.headers) }];
+export function retryCopy(message: InboundMessage, origin: Origin): OutboundProperties {
+  const properties = withHeaders(message, originHeaders(origin));
+  return { ...properties, headers: without(DIVERTING, properties.headers) };
+}
+
+/** For a retry copy that must wait `waitMs` more once it is back from its retry queue. */
+export function withWait(copy: OutboundProperties, waitMs: number): OutboundProperties {
+  return waitMs > 0 ? { ...copy, headers: { ...copy.headers, [HEADER.waitMs]: Math.ceil(waitMs) } } : copy;
 }
 
 export function* parkedCopy(message: InboundMessage, origin: Origin, record: FailureRecord): CopyProperties {

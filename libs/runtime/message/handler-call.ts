@@ -39,6 +39,8 @@ export interface IncomingMessage {
   readonly session: { readonly stopped: boolean; readonly progress: Monitor; readonly hasSideQueues: boolean };
   /** Hands it back to the broker, which costs it no attempt. */
   settle(verdict: 'release'): boolean;
+  /** It has come too early: it waits in this process, and then runs again. That is no failure and no attempt. */
+  postpone(delayMs: number): void;
   /** Aborts `context.signal`. */
   abort(reason: AmqpError): void;
   /** Fails this message alone, as if its handler had thrown `error`. */

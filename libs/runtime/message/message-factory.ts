@@ -1,3 +1,4 @@
+import { invalidConfig } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { MessageProperties } from '../../core/message.js';
 import { isRecord, MAX_TIMER_MS, suggest } from '../../core/schema.js';
@@ -35,6 +36,8 @@ const OPTIONS = new Map<string, readonly [expected: string, test: (value: unknow
     'timeoutMs',
     [`from 1 to ${MAX_TIMER_MS}`, (value) => typeof value === 'number' && value >= 1 && value <= MAX_TIMER_MS],
   ],
+  ['delayMs', ['a number of milliseconds', Number.isFinite]],
+  ['deliverAt', ['a valid Date', (value) => Number.isFinite((value as Partial<Date>).getTime?.())]],
   ['producer', ['a name', (value) => typeof value === 'string' && value !== '']],
   [
     'publishingId',
@@ -56,9 +59,10 @@ export interface ReplyContent {
   readonly untransformed?: boolean;
 }
 
-/** The one place that builds a publish, a request or a reply. Everything here throws `INVALID_MESSAGE`. */
+/** The one place that builds a publish, a request or a reply. It throws `INVALID_MESSAGE` for a bad one. */
 export class MessageFactory {
   readonly #defaults: PublishOptions;
+  readonly #mayDelay: boolean;
   #date = new Date();
 
   constructor(
@@ -68,6 +72,7 @@ export class MessageFactory {
     private readonly maxBodyBytes: number,
   ) {
     this.#defaults = options.defaults?.publish ?? NO_OPTIONS;
+    this.#mayDelay = options.delays !== undefined;
   }
 
   /** `to` is an exchange or a contract, which brings its own key. The arguments are a user's, so they may be anything. */
@@ -154,6 +159,10 @@ export class MessageFactory {
       if (!rule[1](value)) throw invalidMessage(`${name} must be ${rule[0]}`);
       merged[name] = name === 'headers' && this.#defaults.headers ? { ...this.#defaults.headers, ...value } : value;
     }
+    if (!this.#mayDelay && (options.delayMs ?? options.deliverAt ?? undefined) !== undefined)
+      throw invalidConfig(
+        `delayMs and deliverAt need the delays option, as in forRoot({ delays: { name: 'billing' } })`,
+      );
     return merged;
   }
 

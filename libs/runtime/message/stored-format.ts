@@ -18,6 +18,12 @@ export const HEADER = {
   lastRun: 'amqp-kit-last-run',
   /** How much longer it must wait once it is back from this retry queue. */
   waitMs: 'amqp-kit-wait-ms',
+  /** When a delayed message is due, in milliseconds since 1970. */
+  dueAt: 'amqp-kit-due-at',
+  /** The work queue that a delayed retry goes back to. */
+  dueQueue: 'amqp-kit-due-queue',
+  /** JSON: the properties and headers of a delayed message that take effect only when it is due. */
+  deferred: 'amqp-kit-deferred',
   reason: 'amqp-kit-reason',
   error: 'amqp-kit-error',
   stack: 'amqp-kit-stack',
@@ -39,7 +45,7 @@ type SideQueueType = 'quorum' | 'classic';
  * Each listing counts as a delivery, and past its limit a quorum queue deletes the message. RabbitMQ 3.13 takes -1 for
  * a limit, and with none at all it puts listed messages at the back.
  */
-const NEVER_REACHED = 2 ** 31 - 1;
+export const NEVER_REACHED = 2 ** 31 - 1;
 
 export function retryQueueName(queue: string, delayMs: number): string {
   return `${queue}.retry.${delayMs}`;

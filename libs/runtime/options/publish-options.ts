@@ -26,12 +26,16 @@ export interface PublishOptions extends Omit<MessageProperties, 'expiration'>, S
   timeoutMs?: number;
   /** Ends the wait early, with `NOT_SENT` or `OUTCOME_UNKNOWN`. */
   signal?: AbortSignal;
+  /** Route the message after this long. Needs the connection's `delays` option. 0 or less means now. */
+  delayMs?: number;
+  /** Route the message at this time, in place of `delayMs`. A time in the past means now. */
+  deliverAt?: Date;
 }
 
 /** The options that make sense for every message alike. */
 export type PublishDefaults = Omit<
   PublishOptions,
-  'messageId' | 'correlationId' | 'timestamp' | 'signal' | keyof StreamPublishOptions
+  'messageId' | 'correlationId' | 'timestamp' | 'signal' | 'delayMs' | 'deliverAt' | keyof StreamPublishOptions
 >;
 
 export const publishDefaults = object<PublishDefaults>({

@@ -21,6 +21,7 @@ import {
 } from '../../core/schema.js';
 import type { BackoffPolicy } from '../support/backoff.js';
 import type { Codec, Transformer } from './body-options.js';
+import { delayOptions, type DelayOptions } from './delay-options.js';
 import { breakerOption, flowShape, switchable, type BreakerOptions, type FlowOptions } from './flow-options.js';
 import { overridesShape, prefetch, retry, type RetryOptions, type SubscriptionOverrides } from './handler-options.js';
 import { middleware, type AmqpMiddleware } from './middleware-options.js';
@@ -95,6 +96,8 @@ export interface RuntimeOptions extends ConnectionSettings {
   topology?: RootTopologyOptions;
   /** The type of new retry and dead queues. Default: quorum. One that exists already is used as it is. */
   sideQueues?: { type?: 'quorum' | 'classic' };
+  /** Lets a publish ask for `delayMs` or `deliverAt`, with no plugin. Long retries then wait in the same queues. */
+  delays?: DelayOptions;
   /** For every handler and publish. */
   defaults?: Defaults;
   /** Overrides by handler name, so that queues, keys and `enabled` can come from configuration. */
@@ -161,6 +164,7 @@ export const runtimeShape: Shape<RuntimeOptions> = {
     }),
   ),
   sideQueues: optional(object<NonNullable<RuntimeOptions['sideQueues']>>({ type: optional(durableType) })),
+  delays: optional(delayOptions),
   defaults: optional(
     object<Defaults>({
       ...flowShape,

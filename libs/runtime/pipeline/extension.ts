@@ -1,7 +1,8 @@
 import type { Clock } from '../../core/driver.js';
+import type { OutboundProperties } from '../../core/message.js';
 import type { IncomingMessage, Invoke } from '../message/handler-call.js';
 import type { Send } from '../message/outgoing-message.js';
-import type { HandlerPlan, QueuePlan, TopologySource } from '../plan/plan.js';
+import type { HandlerPlan, HandlerSource, QueuePlan, TopologySource } from '../plan/plan.js';
 
 /**
  * Slows or stops one handler. It runs only while no reason against that is left, so one can't undo another. All that was
@@ -28,6 +29,15 @@ export interface Retry {
   readonly free?: boolean;
   /** Where it waits: in this process, or at the back of its queue. Default: as the handler's options say. */
   readonly place?: 'process' | 'queue';
+  /** Without a `place`: where it waits in the broker, if not in one of the handler's retry queues. */
+  readonly waitAt?: WaitingPlace;
+}
+
+/** A queue that takes a retry copy, and from which the copy finds its own way back. */
+export interface WaitingPlace {
+  readonly queue: string;
+  /** Gives the copy the properties that it needs there. Must not throw. */
+  adapt(copy: OutboundProperties): OutboundProperties;
 }
 
 /** `undefined` gives the message up. `asked` is true for `context.retry()`. It may be called twice for one failure. */
@@ -53,6 +63,8 @@ export interface Inspection {
 export interface Extension {
   /** What it needs declared, beside the app's own topology. */
   readonly topology?: TopologySource;
+  /** Handlers of its own, each marked `internal`. No other extension wraps them. */
+  readonly handlers?: readonly HandlerSource[];
   /** Says why it can't serve a handler, which refuses the boot or the `subscribe()`. */
   check?(handler: HandlerPlan, queue: QueuePlan): string | undefined;
   /** Called once. What it returns wraps each publish, request and reply, but not the copies for retry and dead queues. */

@@ -8,7 +8,7 @@ import {
   type OutgoingMessage,
   type Send,
 } from '../message/outgoing-message.js';
-import type { HandlerPlan, QueuePlan, TopologySource } from '../plan/plan.js';
+import type { HandlerPlan, HandlerSource, QueuePlan, TopologySource } from '../plan/plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { within } from '../support/promises.js';
 import type { Environment } from './environment.js';
@@ -37,6 +37,10 @@ export class Pipeline {
     return this.extensions.flatMap(({ topology }) => topology ?? []);
   }
 
+  get handlers(): HandlerSource[] {
+    return this.extensions.flatMap(({ handlers }) => handlers ?? []);
+  }
+
   /** Never throws: a failure goes to `done`. */
   send(message: OutgoingMessage, done: Done): void {
     try {
@@ -49,21 +53,24 @@ export class Pipeline {
   /** Reports a message that didn't get through the pipeline, and returns the error for its sender. */
   refuse(kind: OutgoingMessage['kind'], address: Address, thrown: unknown): AmqpError {
     const cause = asAmqpError(thrown, 'INVALID_MESSAGE');
-    const error = kind === 'reply' || cause.code === 'NOT_SENT' ? cause : refused(destinationOf(address), cause);
+    const error =
+      kind === 'reply' || ['NOT_SENT', 'CONFIG_INVALID'].includes(cause.code)
+        ? cause
+        : refused(destinationOf(address), cause);
     this.env.events.emit('sendRefused', kind, address, error);
     return error;
   }
 
   check(queue: QueuePlan, problems: string[]): void {
     for (const handler of queue.handlers) {
-      const refusals = this.extensions.flatMap((extension) => extension.check?.(handler, queue) ?? []);
+      const refusals = this.#around(handler).flatMap((extension) => extension.check?.(handler, queue) ?? []);
       problems.push(...refusals.map((refusal) => `${handler.name}: ${refusal}`));
     }
   }
 
   /** The handler and its retry policy, with every extension around them. */
   compose(handler: HandlerPlan, flow: FlowControl): Composed {
-    const { extensions } = this;
+    const extensions = this.#around(handler);
     for (const extension of extensions) extension.admit?.(handler, flow);
     const planned = plannedRetries(handler, this.env.log);
     return {
@@ -73,7 +80,7 @@ export class Pipeline {
   }
 
   inspect(handler: HandlerPlan): Inspection[] {
-    return this.extensions.flatMap((extension) => extension.inspect?.(handler) ?? []);
+    return this.#around(handler).flatMap((extension) => extension.inspect?.(handler) ?? []);
   }
 
   start(): void {
@@ -93,5 +100,10 @@ export class Pipeline {
 
   close(): void {
     this.#closed.abort(new AmqpError('CLOSED', 'the connection has closed'));
+  }
+
+  #around({ internal, invoke }: HandlerPlan): readonly Extension[] {
+    if (!internal) return this.extensions;
+    return this.extensions.filter(({ handlers }) => handlers?.some((own) => own.invoke === invoke));
   }
 }

@@ -56,8 +56,9 @@ export class Catalog {
   /** Lays the `subscriptions` option over the handlers. */
   applyOverrides(problems: string[]): void {
     const overrides = new Map(Object.entries(this.options.subscriptions ?? {}));
+    const names = this.names.filter((name) => !this.#handlers.get(name)?.internal);
     for (const name of overrides.keys()) {
-      if (!this.has(name)) problems.push(`subscriptions.${name} names no handler; ${suggest(name, this.names)}`);
+      if (!names.includes(name)) problems.push(`subscriptions.${name} names no handler; ${suggest(name, names)}`);
     }
     for (const handler of [...this.#handlers.values()]) {
       const override = overrides.get(handler.name);

@@ -6,6 +6,8 @@ import { planQueue, type BoundHandler } from './queue-plan.js';
 import { Router } from './router.js';
 import { checkReaders, isStream } from './stream-plan.js';
 
+const NO_ROUTES = { exchanges: [], bindings: [] };
+
 /** Compiles all that an app declares on one connection. Every conflict goes into `problems`, with whom it concerns. */
 export function compilePlan(
   options: RuntimeOptions,
@@ -35,6 +37,8 @@ export function compilePlan(
   const queues = [...declarations.queues.values()].flatMap((queue) => {
     const bound = byQueue.get(queue.id);
     if (bound === undefined) return [];
+    if (bound[0].source.internal)
+      return [planQueue({ ...queue, usedAsItIs: true }, bound, NO_ROUTES, forInternal(options), problems)];
     const routes = routesInto(queue.id, bindings, declarations);
     if (isStream(queue)) checkReaders(queue, bound, problems);
     return (isStream(queue) ? bound.map((reader) => [reader]) : [bound]).map((group) => {
@@ -51,6 +55,11 @@ export function compilePlan(
     bindings: listed.filter((binding) => binding.destinationType === 'exchange' || !consumed.has(binding.destination)),
   };
   return { shared, queues };
+}
+
+/** Of the user's options, only the type of side queues applies to an extension's handler. */
+function forInternal({ url, sideQueues }: RuntimeOptions): RuntimeOptions {
+  return { url, sideQueues: { type: sideQueues?.type } };
 }
 
 function addTopology({ owner, options }: TopologySource, declarations: Declarations, problems: string[]) {

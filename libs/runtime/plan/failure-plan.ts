@@ -1,4 +1,5 @@
 import { isDeadQueueName } from '../message/stored-format.js';
+import { LONGEST_RETRY_QUEUE_MS } from '../options/delay-options.js';
 import type { RetryOptions } from '../options/handler-options.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import type { FailurePlan, HandlerSource, QueueDeclaration } from './plan.js';
@@ -22,7 +23,8 @@ export function planFailure(
   const { delaysMs = DEFAULT_DELAYS_MS, rules = [] } = isOff ? { delaysMs: [] } : retry;
   const plan = (inPlace: boolean, end: FailurePlan['end']): FailurePlan => {
     const all = inPlace ? [] : [...delaysMs, ...rules.flatMap((rule) => rule.delaysMs)];
-    return { delaysMs, when: retry.when, rules, inPlace, queueDelaysMs: [...new Set(all)], end };
+    const queueDelaysMs = [...new Set(all)].filter((delayMs) => !options.delays || delayMs <= LONGEST_RETRY_QUEUE_MS);
+    return { delaysMs, when: retry.when, rules, inPlace, queueDelaysMs, end };
   };
   if (source.openReply) return plan(true, 'answer');
   if (isStream(queue)) return plan(true, stream?.onFailure === 'skip' ? 'discard' : 'stop');

@@ -24,6 +24,8 @@ export interface HandlerSource {
   readonly contract?: Contract;
   /** Whether `invoke` calls `parsePayload` itself, because guards must see a payload before the contract's schema does. */
   readonly parsesPayload?: boolean;
+  /** An extension's own. `defaults`, `subscriptions` and `consume: false` don't apply, and its queue is used as it is. */
+  readonly internal?: boolean;
 }
 
 export interface TopologySource {

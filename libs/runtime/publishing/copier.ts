@@ -1,5 +1,6 @@
 import { AmqpError, hasCode, wrapError } from '../../core/errors.js';
 import type { CopyProperties } from '../message/copies.js';
+import type { Address } from '../message/outgoing-message.js';
 import { WITHOUT_SIDE_QUEUES } from '../topology/explain.js';
 import { PendingPublish } from './pending-publish.js';
 import type { PublishBuffer } from './publish-buffer.js';
@@ -8,7 +9,7 @@ import type { PublishBuffer } from './publish-buffer.js';
 const COPY_TIMEOUT_MS = 60_000;
 const PROBE_TIMEOUT_MS = 2_000;
 
-/** Sends copies straight to a queue, through a buffer of their own, so that a full publish buffer never holds up a retry. */
+/** Sends copies of received messages through a buffer of their own, so that a full publish buffer never holds up a retry. */
 export class Copier {
   #probing: Promise<AmqpError | undefined> | undefined;
 
@@ -29,17 +30,29 @@ export class Copier {
     alternatives: CopyProperties,
     signal?: AbortSignal,
   ): Promise<AmqpError | undefined> {
+    const error = await this.send({ exchange: '', routingKey: queue }, body, alternatives, true, signal);
+    return error?.code === 'UNROUTABLE'
+      ? new AmqpError('UNROUTABLE', `there is no queue '${queue}'`, { cause: error.cause })
+      : error;
+  }
+
+  /** As `copy`, to any address. */
+  async send(
+    { exchange, routingKey }: Address,
+    body: Uint8Array,
+    alternatives: CopyProperties,
+    mandatory: boolean,
+    signal?: AbortSignal,
+  ): Promise<AmqpError | undefined> {
     let error: AmqpError | undefined;
     for (const properties of alternatives) {
       error = await new Promise<AmqpError | undefined>((done) => {
-        const copy = new PendingPublish('', queue, body, properties, true, true, done);
+        const copy = new PendingPublish(exchange, routingKey, body, properties, mandatory, true, done);
         this.buffer.send(copy, COPY_TIMEOUT_MS, signal);
       });
       if (error?.code !== 'INVALID_MESSAGE') break;
     }
-    return error?.code === 'UNROUTABLE'
-      ? new AmqpError('UNROUTABLE', `there is no queue '${queue}'`, { cause: error.cause })
-      : error;
+    return error;
   }
 
   /** Opens the sender, so that a copy can leave in the tick in which its message arrives. False if none could leave now. */

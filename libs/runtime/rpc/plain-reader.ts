@@ -7,8 +7,8 @@ import { afterInflating } from '../message/large-replies.js';
 import type { OutgoingMessage } from '../message/outgoing-message.js';
 import { transform } from '../message/transformers.js';
 import type { PublishOptions } from '../options/publish-options.js';
-import { Sequence } from '../support/sequence.js';
 import { roughSizeOf } from '../support/rough-size.js';
+import { Sequence } from '../support/sequence.js';
 import { gapBefore, RPC_HEADER } from './headers.js';
 import type { PendingRequest, ReplyReader } from './pending-request.js';
 
@@ -17,7 +17,10 @@ const OWN_OPTIONS = ['replyTo', 'expiration', 'mandatory'] as const;
 const STREAM_OPTIONS = ['producer', 'publishingId', 'partitionKey'] as const;
 
 /** A request isn't persistent unless `persistent` says so: its caller wouldn't outlive a broker's restart. */
-export type RequestOptions = Omit<PublishOptions, (typeof OWN_OPTIONS | typeof STREAM_OPTIONS)[number]>;
+export type RequestOptions = Omit<
+  PublishOptions,
+  (typeof OWN_OPTIONS | typeof STREAM_OPTIONS)[number] | 'delayMs' | 'deliverAt'
+>;
 
 /** Reads one request's replies in the plain format: a bare body, with errors and stream positions in headers. */
 export class PlainReader implements ReplyReader {

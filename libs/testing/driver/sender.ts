@@ -148,7 +148,7 @@ export class ExchangeSender extends Channel implements Sender {
 
 /**
  * Whether the runtime published this for its own purposes: the permission probe at startup, a copy for a retry or dead
- * queue, or the replay of a parked message.
+ * queue, a delayed message that isn't due yet, or the replay of a parked message.
  */
 function isInternalPublish(
   vhost: VirtualHost,
@@ -157,6 +157,8 @@ function isInternalPublish(
 ): boolean {
   if (exchange !== '') return false;
   if (key === '') return body.length === 0;
+  const { [HEADER.dueAt]: dueAt, [HEADER.attempt]: attempt } = outbound.properties.headers ?? {};
+  if (dueAt !== undefined || attempt !== undefined) return true;
   const workQueue = RETRY_OR_DEAD_QUEUE.exec(key)?.[1];
   if (workQueue !== undefined && vhost.queues.has(workQueue)) return true;
   const deadQueue = vhost.queues.get(`${key}.dead`);

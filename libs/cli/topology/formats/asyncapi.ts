@@ -79,7 +79,9 @@ class AsyncApiDocument {
       protocol: scheme,
       ...(vhost !== '/' && { pathname: `/${encodeURIComponent(vhost)}` }),
     }));
-    for (const consumer of topology.consumers.filter(({ enabled }) => enabled)) {
+    for (const consumer of topology.consumers.filter(
+      ({ enabled, defaultHandler }) => enabled && !defaultHandler.internal,
+    )) {
       for (const handler of consumer.handlers) this.#addHandler(handler, consumer, server, vhost);
     }
   }
