@@ -58,7 +58,8 @@ export async function withConnection<T>(
   work: (runtime: Runtime) => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
-  const runtime = new Runtime(options, driver, SILENT_LOGGER);
+  // The command can't know whether the app declares its dead queues on demand.
+  const runtime = new Runtime({ ...options, sideQueues: { declare: 'onDemand' } }, driver, SILENT_LOGGER);
   try {
     await unlessAborted(runtime.start(EMPTY_PLAN), signal);
     return await work(runtime);

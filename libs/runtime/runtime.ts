@@ -15,6 +15,7 @@ import { createEnvironment, type Environment } from './pipeline/environment.js';
 import { Pipeline } from './pipeline/pipeline.js';
 import { queueKeyOf } from './plan/catalog.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
+import { hasSideQueues } from './plan/queue-plan.js';
 import { Copier } from './publishing/copier.js';
 import { PublishBuffer, UNBOUNDED } from './publishing/publish-buffer.js';
 import { Publisher } from './publishing/publisher.js';
@@ -226,7 +227,7 @@ export class Runtime {
   }
 
   async #checkCopying(consumers: readonly QueueConsumer[]): Promise<void> {
-    const copying = consumers.filter((one) => one.active && this.#runs(one) && one.plan.slice.queues.length > 1);
+    const copying = consumers.filter((one) => one.active && this.#runs(one) && hasSideQueues(one.plan));
     if (this.#mayCopy || copying.length === 0 || this.supervisor.connection?.topology === undefined) return;
     await this.#copier.checkPermission(copying.map((consumer) => consumer.label).join(', '));
     this.#mayCopy = true;

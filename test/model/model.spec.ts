@@ -49,7 +49,8 @@ async function play(given, replicas: number, steps): Promise<void> {
     await heal(world);
 
     const { broker, confirmed, handled } = world;
-    const parked = broker.queue(`${QUEUE}.dead`).messages.map(({ payload }) => payload);
+    const dead = `${QUEUE}.dead`;
+    const parked = broker.queueNames.includes(dead) ? broker.queue(dead).messages.map(({ payload }) => payload) : [];
     expect({
       violations: world.violations,
       missing: [...confirmed].filter((n) => !handled.has(n) && !parked.includes(n)),
@@ -60,7 +61,7 @@ async function play(given, replicas: number, steps): Promise<void> {
     }).toEqual({
       violations: [],
       missing: [],
-      states: world.replicas.map(() => ['consuming']),
+      states: world.replicas.map(() => (given.root.delays ? ['consuming', 'consuming'] : ['consuming'])),
       queue: { messages: [], unacked: 0, consumers: replicas },
     });
   } finally {

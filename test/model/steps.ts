@@ -17,13 +17,16 @@ export const settings = fc
     timeoutMs: fc.constantFrom(undefined, undefined, 400),
     rateLimit: fc.constantFrom(undefined, undefined, { max: 3, perMs: 200 }),
     breaker: fc.constantFrom(undefined, undefined, { failures: 2, openMs: 300 }),
+    declare: fc.constantFrom('atBoot', 'onDemand'),
+    delays: fc.constantFrom(undefined, { name: 'later', maxMs: 2_000 }),
   })
   // That is refused at boot.
   .filter(
     ({ breaker, type, mode, concurrency }) =>
       !breaker || type === 'classic' || (mode !== 'orderBy' && concurrency !== 1),
   )
-  .map(({ type, mode, inPlace, deliveryLimit, ...same }) => ({
+  .map(({ type, mode, inPlace, deliveryLimit, declare, delays, ...same }) => ({
+    root: { delays, sideQueues: { declare } },
     retriesInPlace: inPlace,
     options: {
       ...same,
@@ -58,6 +61,11 @@ const STEPS: Record<string, [weight: number, run: Run, detail?: fc.Arbitrary<unk
     6,
     (world, replica, which, count) => [...Array(count)].forEach((_, n) => world.publish(replica, (which + n) % 2)),
     fc.integer({ min: 1, max: 4 }),
+  ],
+  publishLater: [
+    2,
+    (world, replica, which, delayMs) => world.settings.root.delays && world.publish(replica, which % 2, delayMs),
+    fc.constantFrom(30, 250, 400, 1_300),
   ],
   finish: [8, (world, _, which, how) => world.running.length && world.finish(pick(world.running, which), how), outcome],
   finishUnsettled: [

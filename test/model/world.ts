@@ -35,6 +35,8 @@ export class World {
   #published = 0;
   /** Messages below this number may be doubled, since a channel was lost while they were about. */
   #doubtfulBelow = 0;
+  /** By the broker's clock. */
+  readonly #dueAt = new Map<number, number>();
   readonly #attempts = new Set<string>();
 
   constructor(readonly settings) {}
@@ -45,9 +47,10 @@ export class World {
     await turns();
   }
 
-  publish(replica: Replica, key: number): void {
+  publish(replica: Replica, key: number, delayMs?: number): void {
     const n = this.#published++;
-    replica.publisher.sendToQueue(QUEUE, n, { headers: { key } }).then(
+    this.#dueAt.set(n, this.broker.now() + (delayMs ?? 0));
+    replica.publisher.sendToQueue(QUEUE, n, { headers: { key }, delayMs }).then(
       () => this.confirmed.add(n),
       () => undefined,
     );
@@ -135,6 +138,7 @@ export class World {
     const attempt = `${n}/${context.attempt}`;
     if (this.#attempts.has(attempt) && n >= this.#doubtfulBelow) this.violations.push(`attempt ${attempt} ran twice`);
     this.#attempts.add(attempt);
+    if (this.broker.now() < this.#dueAt.get(n)) this.violations.push(`message ${n} came early`);
     const { key } = context.headers;
     const sameKey = (call) => call.replica === replica && call.messages[0].context.headers.key === key;
     if (this.settings.options.orderBy && this.running.some(sameKey))
@@ -158,6 +162,7 @@ export class Replica {
   static async boot(world: World): Promise<Replica> {
     const process = mortal(world.broker);
     const options = {
+      ...world.settings.root,
       url: 'amqp://model',
       driver: process.options.driver,
       topology: { queues: [world.settings.options.queue] },

@@ -1,4 +1,6 @@
 import { alwaysFails, startJobs } from '../support/handlers.js';
+import { manage } from '../support/management.js';
+import { until } from '../support/wait.js';
 import { useWitness } from '../support/witness.js';
 import { expectNoSecret, name, type Scene } from './scene.js';
 
@@ -15,6 +17,45 @@ export function permissionTests(scene: Scene): void {
     await (await startJobs(options, undefined, { url: scene.broker.url })).app.close();
     return options;
   }
+
+  describe('with side queues on demand', () => {
+    const sideQueues = { declare: 'onDemand', type: 'classic' };
+
+    it('keeps a message whose dead queue may not be declared, says what to grant, and goes on once it is', async () => {
+      const queue = name('jobs');
+      const user = await scene.user({ configure: allBut('.*\\.dead') });
+      const jobs = await startJobs({ queue, retry: false }, alwaysFails, { ...user, sideQueues });
+      await witness.send('', queue, [1]);
+      await jobs.logged(`Grant the user configure and read permission on '${queue}.dead'`);
+      expect(jobs.counts()).toMatchObject({ parked: 0, awaitingCopy: 1 });
+
+      await manage(scene.broker, 'PUT', `permissions/%2F/${user.username}`, {
+        configure: '.*',
+        write: '.*',
+        read: '.*',
+      });
+      await until(() => jobs.counts().parked === 1, 'the message to be parked', 45_000);
+      expect(await witness.count(`${queue}.dead`)).toBe(1);
+    }, 60_000);
+
+    it('still finds out at boot that the user may not write to the default exchange', async () => {
+      const user = await scene.user({ write: NOTHING });
+      await expect(startJobs({ queue: name('jobs') }, undefined, { ...user, sideQueues })).rejects.toThrow(
+        'write permission on the default exchange',
+      );
+    });
+  });
+
+  it(`relays another user's delayed message, with its user id in a header`, async () => {
+    const queue = name('jobs');
+    const root = { delays: { name: name('delays'), maxMs: 1 }, sideQueues: { type: 'classic' } };
+    const jobs = await startJobs({ queue, retry: false }, undefined, { ...(await scene.user()), ...root });
+    const headers = { 'amqp-kit-exchange': '', 'amqp-kit-routing-key': queue, 'amqp-kit-due-at': 1 };
+    await witness.send('', `${root.delays.name}.due`, [1], { headers, userId: 'guest' });
+    await jobs.reaches('handled', 1);
+    expect(jobs.calls[0].context.properties.userId).toBeUndefined();
+    expect(jobs.calls[0].context.headers).toEqual({ 'amqp-kit-user-id': 'guest' });
+  });
 
   describe.each(['check', 'skip'])(`in '%s' mode`, (mode) => {
     const as = async (permissions) => ({

@@ -1,10 +1,10 @@
 import type { Delivery, DriverConnection } from '../../core/driver.js';
-import { AmqpError, wrapError } from '../../core/errors.js';
+import { AmqpError, onCode, wrapError } from '../../core/errors.js';
 import { integer, object, optional, parse } from '../../core/schema.js';
 import { troubleOf, type ManagedConnection } from '../connection/managed-connection.js';
 import { replayedCopy } from '../message/copies.js';
 import { DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
-import { deadQueueName } from '../message/stored-format.js';
+import { deadQueueName, isDeadQueueName } from '../message/stored-format.js';
 import { name } from '../options/topology-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Copier } from '../publishing/copier.js';
@@ -64,7 +64,9 @@ export class DeadLetters {
   /** How many are parked, without taking any. `Infinity` if the user may not ask, and 0 once `signal` aborts. */
   async count(queue: string, signal?: AbortSignal): Promise<number> {
     try {
-      const counting = this.#connection().then((connection) => countOf(connection, deadQueueName(queue)));
+      const counting = this.#connection().then(async (connection) =>
+        (await this.#isUnused(connection, queue)) ? 0 : countOf(connection, deadQueueName(queue)),
+      );
       return (await unlessAborted(counting, signal)) ?? 0;
     } catch (error) {
       throw explained(error, 'count', queue);
@@ -104,6 +106,7 @@ export class DeadLetters {
         signal,
       );
       if (connection === undefined || signal?.aborted) return 0;
+      if ((await unlessAborted(this.#isUnused(connection, queue), signal)) ?? true) return 0;
       // The broker does this in one step, where a sweep takes a round trip for each message.
       const purgesAll = verb === 'purge' && !wanted && limit === Infinity;
       if (purgesAll && connection.topology) return unlessStalled(connection.topology.purgeQueue(dead), signal);
@@ -129,6 +132,14 @@ export class DeadLetters {
     } catch (error) {
       throw explained(error, verb, queue);
     }
+  }
+
+  /** Whether the work queue is there, and its dead queue has yet to be declared on demand. */
+  async #isUnused({ topology }: DriverConnection, queue: string): Promise<boolean> {
+    if (this.env.options.sideQueues?.declare !== 'onDemand' || !topology) return false;
+    const exists = (one: string) => topology.findQueue(one).then(Boolean, onCode('ACCESS_REFUSED', true));
+    // A name that ends in '.dead' is more likely a slip, which the error explains.
+    return !isDeadQueueName(queue) && !(await exists(deadQueueName(queue))) && exists(queue);
   }
 
   async #connection(): Promise<DriverConnection> {

@@ -44,7 +44,7 @@ export class HandlerRunner {
     private readonly env: Environment,
   ) {
     this.#invoke = invoke;
-    this.settler = new Settler(handler, retry, copier, env, (attempt) => this.add(attempt));
+    this.settler = new Settler(handler, retry, flow, copier, env, (attempt) => this.add(attempt));
     const onStuck = (attempt: DeliveryAttempt) => env.events.emit('stuck', handler, attempt, STUCK_MS);
     this.running = new RunningCalls(handler.options.timeoutMs === undefined ? onStuck : undefined);
     this.#scheduler = new Scheduler(handler.concurrency, (task) => inCleanContext(this.#start, task));

@@ -12,7 +12,7 @@ import { deadQueueName, retryQueueName, type Redeliveries } from '../message/sto
 import { causeOf, describeError } from '../message/unprocessable.js';
 import { sideQueueTypeOf } from '../options/runtime-options.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { Retry, RetryPolicy, WaitingPlace } from '../pipeline/extension.js';
+import type { FlowControl, Retry, RetryPolicy, WaitingPlace } from '../pipeline/extension.js';
 import type { FailurePlan, HandlerPlan } from '../plan/plan.js';
 import type { Copier } from '../publishing/copier.js';
 import { Backoff } from '../support/backoff.js';
@@ -29,6 +29,7 @@ export class Settler implements AttemptSettler {
   constructor(
     private readonly handler: HandlerPlan,
     readonly policy: RetryPolicy,
+    private readonly flow: Pick<FlowControl, 'queue'>,
     private readonly copier: Copier,
     private readonly env: Environment,
     readonly schedule: (attempt: DeliveryAttempt) => void,
@@ -176,10 +177,14 @@ export class Settler implements AttemptSettler {
    */
   #move(attempt: DeliveryAttempt, queue: string, outcome: AttemptOutcome, copy: () => CopyProperties) {
     const { session } = attempt;
+    const { body } = attempt.delivery;
+    const onDemand = this.flow.queue.onDemand.find(({ id }) => id === queue);
     const backoff = new Backoff();
     return this.#copying(attempt, async () => {
       while (session.open) {
-        const error = await this.copier.copy(queue, attempt.delivery.body, copy(), session.signal);
+        const error = onDemand
+          ? await this.copier.copyOnDemand(onDemand, body, copy, session.signal)
+          : await this.copier.copy(queue, body, copy(), session.signal);
         if (error === undefined) {
           this.#report(attempt, outcome);
           attempt.settle('accept');

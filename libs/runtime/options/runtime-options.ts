@@ -94,8 +94,13 @@ export interface RuntimeOptions extends ConnectionSettings {
   reconnect?: Partial<BackoffPolicy> | boolean;
   /** Exchanges, queues and bindings beside those of the handlers, and whether any are declared. */
   topology?: RootTopologyOptions;
-  /** The type of new retry and dead queues. Default: quorum. One that exists already is used as it is. */
-  sideQueues?: { type?: 'quorum' | 'classic' };
+  /** Retry and dead queues. One that exists already is used as it is. */
+  sideQueues?: {
+    /** The type of new ones. Default: quorum. */
+    type?: 'quorum' | 'classic';
+    /** `'onDemand'` declares each at its first use. Default: `'atBoot'`. */
+    declare?: 'atBoot' | 'onDemand';
+  };
   /** Lets a publish ask for `delayMs` or `deliverAt`, with no plugin. Long retries then wait in the same queues. */
   delays?: DelayOptions;
   /** For every handler and publish. */
@@ -163,7 +168,12 @@ export const runtimeShape: Shape<RuntimeOptions> = {
       repairIntervalMs: optional(integer(0, MAX_TIMER_MS)),
     }),
   ),
-  sideQueues: optional(object<NonNullable<RuntimeOptions['sideQueues']>>({ type: optional(durableType) })),
+  sideQueues: optional(
+    object<NonNullable<RuntimeOptions['sideQueues']>>({
+      type: optional(durableType),
+      declare: optional(oneOf('atBoot', 'onDemand')),
+    }),
+  ),
   delays: optional(delayOptions),
   defaults: optional(
     object<Defaults>({

@@ -109,6 +109,8 @@ export interface QueuePlan {
   /** The handler whose failure options apply to a message that matches none. */
   readonly defaultHandler: HandlerPlan;
   readonly slice: TopologySlice;
+  /** The side queues that are declared at their first use, and so are not in `slice`. */
+  readonly onDemand: readonly QueueDeclaration[];
   readonly enabled: boolean;
   readonly prefetch: number;
   readonly exclusive: boolean | undefined;

@@ -65,13 +65,16 @@ export function planQueue(
   const { 'x-single-active-consumer': singleActive, 'x-consumer-timeout': timeoutMs } = queue.spec.arguments;
   const keepsOrder = Boolean(stream) || singleActive === true || handlers.some(({ options }) => options.orderBy);
   const maxRedeliveries = agreed('maxRedeliveries', (handler) => handler.maxRedeliveries);
+  const sideQueues = sideQueuesOf(queue, handlers, options, problems);
+  const waitsForUse = options.sideQueues?.declare === 'onDemand' && (options.topology?.mode ?? 'declare') === 'declare';
   return {
     id: stream ? `${queue.id}\n${names}` : queue.id,
     stream,
     queue,
     handlers,
     defaultHandler: defaultHandlerOf(handlers),
-    slice: { ...routes, queues: [queue, ...sideQueuesOf(queue, handlers, options, problems)] },
+    slice: { ...routes, queues: waitsForUse ? [queue] : [queue, ...sideQueues] },
+    onDemand: waitsForUse ? sideQueues : [],
     enabled: agreed('enabled', (handler) => handler.enabled) ?? true,
     prefetch,
     exclusive: agreed('exclusive', (handler) => handler.exclusive),
@@ -95,6 +98,10 @@ function defaultPrefetch(bound: readonly BoundHandler[], options: RuntimeOptions
     return sum + Math.ceil(max * Math.max(1, 60_000 / perMs));
   }, 0);
   return Math.min(options.defaults?.prefetch ?? DEFAULT_PREFETCH, perMinute);
+}
+
+export function hasSideQueues({ slice, onDemand }: QueuePlan): boolean {
+  return slice.queues.length > 1 || onDemand.length > 0;
 }
 
 /** Prefers a handler that keeps failed messages. */

@@ -1,6 +1,7 @@
-import { AmqpError, hasCode, wrapError } from '../../core/errors.js';
+import { AmqpError, asAmqpError, hasCode, wrapError } from '../../core/errors.js';
 import type { CopyProperties } from '../message/copies.js';
 import type { Address } from '../message/outgoing-message.js';
+import type { QueueDeclaration } from '../plan/plan.js';
 import { WITHOUT_SIDE_QUEUES } from '../topology/explain.js';
 import { PendingPublish } from './pending-publish.js';
 import type { PublishBuffer } from './publish-buffer.js';
@@ -34,6 +35,21 @@ export class Copier {
     return error?.code === 'UNROUTABLE'
       ? new AmqpError('UNROUTABLE', `there is no queue '${queue}'`, { cause: error.cause })
       : error;
+  }
+
+  /**
+   * As `copy`, and declares the queue if the copy finds none. Nothing is remembered, so a queue that was deleted since comes
+   * back in the same way.
+   */
+  async copyOnDemand(queue: QueueDeclaration, body: Uint8Array, properties: () => CopyProperties, signal: AbortSignal) {
+    const error = await this.copy(queue.spec.name, body, properties(), signal);
+    if (error?.code !== 'UNROUTABLE') return error;
+    try {
+      await this.buffer.supervisor.declareQueue(queue);
+    } catch (thrown) {
+      return asAmqpError(thrown, 'PROTOCOL_ERROR');
+    }
+    return this.copy(queue.spec.name, body, properties(), signal);
   }
 
   /** As `copy`, to any address. */

@@ -1,8 +1,9 @@
 import type { ConnectOptions } from '../../core/connect-options.js';
 import type { Driver, DriverConnection } from '../../core/driver.js';
+import { AmqpError } from '../../core/errors.js';
 import { ManagedConnection } from '../connection/managed-connection.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { TopologySlice } from '../plan/plan.js';
+import type { QueueDeclaration, TopologySlice } from '../plan/plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { Declarer } from './declarer.js';
 import { MissingStreams } from './missing-streams.js';
@@ -28,6 +29,9 @@ export class Supervisor {
 
   readonly #reconcilers = new Set<TopologyReconciler>();
   readonly #consumingDeclarer: Declarer;
+  readonly #publishingDeclarer: Declarer;
+  /** The declarations by `declareQueue` that are under way. */
+  readonly #declaring = new Map<string, Promise<unknown>>();
   readonly #unroutableAt = new Map<string, number>();
   /** The latest publishing connection, and whether it may be used yet. */
   #publishingState:
@@ -44,9 +48,9 @@ export class Supervisor {
     this.publishing = new ManagedConnection('publishing', driver, targets, env);
     this.consuming = new ManagedConnection('consuming', driver, targets, env);
     this.#consumingDeclarer = new Declarer(this.consuming, env.topologyMode, this.missingStreams);
-    const declarer = new Declarer(this.publishing, env.topologyMode, this.missingStreams);
+    this.#publishingDeclarer = new Declarer(this.publishing, env.topologyMode, this.missingStreams);
     const user = { label: 'the topology', active: true, wantsToOpen: false };
-    this.shared = new TopologyReconciler(NOTHING, user, this.publishing, declarer, env);
+    this.shared = new TopologyReconciler(NOTHING, user, this.publishing, this.#publishingDeclarer, env);
     env.changes.observe(() => {
       this.#updatePublishingState();
       this.#passOnConnectionChanges();
@@ -89,6 +93,20 @@ export class Supervisor {
     const reconcilers = this.#everyReconciler.filter((one) => one.declares && one.concerns(exchange, routingKey));
     await Promise.all(reconcilers.map((reconciler) => reconciler.repair('all')));
     return reconcilers.length > 0;
+  }
+
+  /** Declares a queue that no reconciler keeps. Calls that overlap share one declaration. */
+  async declareQueue(queue: QueueDeclaration): Promise<void> {
+    const connection = this.publishing.current;
+    if (connection === undefined) throw new AmqpError('CONNECTION_LOST', 'The publishing connection is lost');
+    if (!this.#declaring.has(queue.id)) {
+      const work = this.#publishingDeclarer.declare(connection, { ...NOTHING, queues: [queue] });
+      this.#declaring.set(
+        queue.id,
+        work.finally(() => this.#declaring.delete(queue.id)),
+      );
+    }
+    await this.#declaring.get(queue.id);
   }
 
   onUnroutable(exchange: string, routingKey: string): void {
