@@ -91,7 +91,7 @@ export class Runtime {
     const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
     const connection = { name: options.name ?? 'default', server };
     const read = () => ({ ...this.stats(), subscriptions: this.health.readings });
-    const extensions = createExtensions(env, { driver, copier: this.#copier, connection, read });
+    const extensions = createExtensions(env, { driver, copier: this.#copier, supervisor, connection, read });
     const pipeline = (this.#pipeline = new Pipeline(extensions, env));
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };

@@ -52,7 +52,7 @@ export class OutgoingMessage implements Address {
     readonly routingKey: string,
     public payload: unknown,
     /** Checked, and laid over the defaults. */
-    readonly options: PublishOptions,
+    public options: PublishOptions,
     readonly properties: MessageProperties,
     readonly transformer: Transformer | undefined,
     /** The step after the last extension. */

@@ -3,9 +3,11 @@ import type { ConnectionInfo, Readings } from '../../core/instrumentation.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Extension } from '../pipeline/extension.js';
 import type { Copier } from '../publishing/copier.js';
+import type { Supervisor } from '../topology/supervisor.js';
 import { breaker } from './breaker.js';
 import { contracts } from './contracts/index.js';
 import { decoding } from './decoding/index.js';
+import { delayedExchanges } from './delayed-exchanges.js';
 import { delays } from './delays/index.js';
 import { propagation } from './propagation.js';
 import { rateLimit } from './rate-limit.js';
@@ -18,12 +20,16 @@ import { consumeMiddleware, publishMiddleware } from './user-middleware.js';
 interface RuntimeParts {
   readonly driver: Driver;
   readonly copier: Copier;
+  readonly supervisor: Supervisor;
   readonly connection: ConnectionInfo;
   readonly read: () => Readings;
 }
 
 /** The extensions, from the broker's side to the app's. The first is outermost around a handler, and the last to see a publish. */
-export function createExtensions(env: Environment, { driver, copier, connection, read }: RuntimeParts): Extension[] {
+export function createExtensions(
+  env: Environment,
+  { driver, copier, supervisor, connection, read }: RuntimeParts,
+): Extension[] {
   const propagating = propagation(env);
   return [
     delays(env, driver, copier), // so that all others see a message with its real address
@@ -31,6 +37,7 @@ export function createExtensions(env: Environment, { driver, copier, connection,
     breaker(env),
     retryAfter(),
     rateLimit(),
+    delayedExchanges((name) => supervisor.shared.exchangeOf(name)),
     decoding(env),
     propagating.reading,
     consumeMiddleware(env),

@@ -1,5 +1,6 @@
 import type { DriverConnection } from '../../core/driver.js';
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
+import type { ExchangeSpec } from '../../core/topology.js';
 import type { ManagedConnection } from '../connection/managed-connection.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { ExchangeTypes } from '../plan/bindings.js';
@@ -121,6 +122,10 @@ export class TopologyReconciler {
     return exchange === ''
       ? queues.some(({ id }) => id === routingKey)
       : exchanges.some(({ spec }) => spec.name === exchange);
+  }
+
+  exchangeOf(name: string): ExchangeSpec | undefined {
+    return this.slice.exchanges.find(({ spec }) => spec.name === name)?.spec;
   }
 
   /** Declares again without stopping the consumer, since something seems to have been deleted. Never rejects. */
