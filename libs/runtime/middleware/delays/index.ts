@@ -1,7 +1,7 @@
 import type { Driver } from '../../../core/driver.js';
-import { invalidConfig } from '../../../core/errors.js';
-import { invalidMessage } from '../../message/errors.js';
-import { OutgoingMessage } from '../../message/outgoing-message.js';
+import { asAmqpError, invalidConfig } from '../../../core/errors.js';
+import { invalidMessage, refused } from '../../message/errors.js';
+import { destinationOf, OutgoingMessage } from '../../message/outgoing-message.js';
 import { HEADER } from '../../message/stored-format.js';
 import { sideQueueTypeOf } from '../../options/runtime-options.js';
 import { MAX_NAME_BYTES } from '../../options/topology-options.js';
@@ -65,12 +65,23 @@ export function delays(env: Environment, driver: Driver, copier: Copier): Extens
     publish: (next) => (message, done) => {
       const { delayMs, deliverAt } = message.options;
       if (delayMs === undefined && deliverAt === undefined) return next(message, done);
-      if (message.kind !== 'send') throw invalidMessage(`a ${message.kind} can't be delayed`);
-      if (delayMs !== undefined && deliverAt !== undefined) throw invalidMessage('give delayMs or deliverAt, not both');
-      const leftMs = Math.ceil(delayMs ?? Number(deliverAt) - Date.now());
-      next(leftMs > 0 ? toLadder(message, leftMs) : message, done);
+      let outgoing: OutgoingMessage;
+      try {
+        const leftMs = delayOf(message);
+        outgoing = leftMs > 0 ? toLadder(message, leftMs) : message;
+      } catch (error) {
+        // Not thrown, since the message's span has begun and must end.
+        return done(refused(destinationOf(message), asAmqpError(error, 'INVALID_MESSAGE')));
+      }
+      next(outgoing, done);
     },
 
     retry: (handler, next) => (handler.internal ? relayRetries : throughLadder(handler, next)),
   };
+}
+
+function delayOf({ kind, options: { delayMs, deliverAt } }: OutgoingMessage): number {
+  if (kind !== 'send') throw invalidMessage(`a ${kind} can't be delayed`);
+  if (delayMs !== undefined && deliverAt !== undefined) throw invalidMessage('give delayMs or deliverAt, not both');
+  return Math.ceil(delayMs ?? Number(deliverAt) - Date.now());
 }
