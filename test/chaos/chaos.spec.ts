@@ -11,6 +11,7 @@ import './scenarios/outages.js';
 import './scenarios/pace.js';
 import './scenarios/tenants.js';
 import './scenarios/closing.js';
+import './scenarios/delays.js';
 import './scenarios/cluster.js';
 
 beforeAll(() => void process.stdout.write(`CHAOS_SEED=${seed}\n`));
