@@ -9,6 +9,24 @@ export const backlogOf = (job) => job.warmUp + job.count + job.prefetch;
 
 export const bare = () => ({ verify() {}, remove() {} });
 
+/** For an app that declares a queue for each of `job.count` handlers. They must be there afterwards, and are then deleted. */
+export async function queuePerHandler(url, job) {
+  const { connect } = await import('nestjs-amqp-kit/client');
+  const connection = await connect(url, { timeoutMs: 60_000 });
+  const channel = await connection.channel();
+  const queues = Array.from({ length: job.count }, (_, index) => `${job.queue}.${index}`);
+  return {
+    async verify() {
+      for (const queue of queues) await expectDepth(channel, queue, 0);
+    },
+    async remove() {
+      for (const queue of queues) await channel.queueDelete(queue);
+      await channel.exchangeDelete(job.exchange);
+      await connection.close();
+    },
+  };
+}
+
 /** Ends with everything that was published. */
 export const collectingQueue = (url, job) => queueFixture(url, job, job.warmUp + job.count);
 

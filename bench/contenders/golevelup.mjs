@@ -8,7 +8,11 @@ export async function open(job, onMessage) {
   const options = { exchange, routingKey: keysOf(job)[0], queue: job.queue, queueOptions: { durable: true } };
   const handlers = [];
   if (job.serve) handlers.push({ decorator: RabbitRPC(options), method: (payload) => payload });
-  if (onMessage) handlers.push({ decorator: RabbitSubscribe(options), method: (payload) => onMessage(payload) });
+  const subscriptions = job.queuePerHandler
+    ? keysOf(job).map((routingKey, index) => ({ ...options, routingKey, queue: `${job.queue}.${index}` }))
+    : [options];
+  for (const own of onMessage ? subscriptions : [])
+    handlers.push({ decorator: RabbitSubscribe(own), method: (payload) => onMessage(payload) });
   const root = RabbitMQModule.forRoot({
     uri: job.url,
     exchanges: [{ name: exchange, type: job.exchangeType }],

@@ -16,10 +16,19 @@ const FLOW_CONTROL = {
 };
 
 export async function open(job, onMessage) {
-  const { exchange, url, startupTimeoutMs: timeoutMs } = job;
+  const { exchange, url, delays, sideQueues, startupTimeoutMs: timeoutMs } = job;
   const topology = { exchanges: [{ name: exchange, type: job.exchangeType }] };
   const app = await startApp({
-    imports: [AmqpModule.forRoot({ url, topology, startup: { timeoutMs }, ...(job.flowControl && FLOW_CONTROL) })],
+    imports: [
+      AmqpModule.forRoot({
+        url,
+        topology,
+        delays,
+        sideQueues,
+        startup: { timeoutMs },
+        ...(job.flowControl && FLOW_CONTROL),
+      }),
+    ],
     providers: [classWith(Injectable(), onMessage || job.serve ? handlers(job, onMessage) : [])],
   });
   const publisher = app.get(AmqpPublisher);
@@ -27,6 +36,7 @@ export async function open(job, onMessage) {
   const options = job.persistent ? undefined : { persistent: false };
   return {
     confirm: (key, payload, done, fail) => publisher.publish(exchange, key, payload, options).then(done, fail),
+    delay: (key, payload, delayMs) => publisher.publish(exchange, key, payload, { delayMs }),
     request: (key, payload, done, fail) => rpc.request(exchange, key, payload).then(done, fail),
     close: () => app.close(),
   };

@@ -1,6 +1,6 @@
 import { clients, only } from '../contenders/index.mjs';
-import { bare, emptyQueue, filledQueue } from '../fixtures.mjs';
-import { atMost } from '../report/targets.mjs';
+import { bare, emptyQueue, filledQueue, queuePerHandler } from '../fixtures.mjs';
+import { againstPeer, atMost } from '../report/targets.mjs';
 import { growth, idle, retained } from '../workloads/memory.mjs';
 import { boot, handshake } from '../workloads/startup.mjs';
 
@@ -48,6 +48,25 @@ export const lanes = [
     fixture: bare,
     job: { warmUp: 20, count: 200 },
     seconds: 1.2,
+  },
+  {
+    name: 'boot-on-demand',
+    group: 'startup',
+    title: 'Boot with 200 handlers, side queues on demand',
+    contenders: only('kit-nest', 'golevelup'),
+    workload: boot,
+    fixture: queuePerHandler,
+    job: {
+      json: true,
+      count: 200,
+      exchange: 'lean',
+      queue: 'lean',
+      queuePerHandler: true,
+      sideQueues: { declare: 'onDemand' },
+    },
+    maxRuns: 3,
+    seconds: 10,
+    targets: [againstPeer('golevelup', 1 / 1.5, 'firstBootMs')],
   },
   {
     name: 'boot',

@@ -27,4 +27,8 @@ export const METRICS = {
   keptBodyKiB: 'KiB pinned/body',
   firstBootMs: 'First boot ms',
   laterBootMs: 'Later boot ms',
+  early: 'Early',
+  lateP50Ms: 'p50 ms late',
+  lateP99Ms: 'p99 ms late',
+  load: 'Load average',
 };

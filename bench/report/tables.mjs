@@ -11,6 +11,7 @@ const HEADINGS = {
   variants: 'The client with other messages, and over TLS',
   scaling: 'The Nest layer at ten times the size',
   memory: 'Memory',
+  delays: 'Delayed publishes',
   startup: 'Starting',
 };
 

@@ -6,7 +6,7 @@ import { consumeBacklog, keepInFlight } from './traffic.mjs';
 const ROUND = 10_000;
 
 /** Heap and buffers after garbage collection. Buffers are freed in the background, hence the pauses. */
-async function usedKiB() {
+export async function usedKiB() {
   for (let pass = 0; pass < 3; pass++) {
     globalThis.gc();
     await sleep(20);
