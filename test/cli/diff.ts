@@ -41,6 +41,46 @@ export function diffTests(scene: Scene): void {
       ...(field ? [field, wanted, actual] : []),
     ]);
 
+  it.concurrent('knows the queues of delays, and misses no side queue that is declared on demand', async () => {
+    const { name: vhost, url, channel } = await scene.vhost();
+    const app = {
+      url,
+      delays: { name: 'shop', maxMs: 1_000 },
+      sideQueues: { type: 'classic', declare: 'onDemand' },
+      handlers: { charge: { queue: 'billing', retry: { delaysMs: [500] } } },
+    };
+    const queues = ['billing', 'shop.due', 'shop.due.dead', 'shop.due.retry.1000', 'shop.due.retry.250'];
+    const [shown, definitions, asyncApi, before] = await Promise.all([
+      topology('show', app),
+      topology('export', app, '--format', 'definitions'),
+      topology('export', app, '--format', 'asyncapi'),
+      topology('diff', app, '--json'),
+    ]);
+    expect(shown.stdout).toContain('side queue shop.due.retry.250\n');
+    expect(shown.stdout).toContain('side queue billing.dead  (on demand)');
+    expect(definitions.json.queues.map(({ name }) => name).sort()).toEqual(queues);
+    expect([asyncApi.code, asyncApi.stdout.includes('shop.due')]).toEqual([0, false]);
+    expect(
+      listed(before)
+        .map(([, , name]) => name)
+        .sort(),
+    ).toEqual(queues);
+
+    await topology('apply', app);
+    await channel.assertQueue('billing.retry.500');
+    const [after, parked] = await Promise.all([
+      topology('diff', app, '--json', ...managed()),
+      scene.kit(['dead', 'list', 'billing', '--json'], { env: { AMQP_URL: url } }),
+    ]);
+    expect([after.code, after.stdout.includes('billing.retry.500')]).toEqual([0, false]);
+    expect([parked.code, parked.json]).toEqual([0, []]);
+
+    const policy = { pattern: '^billing\\.dead$', definition: { 'message-ttl': 1_000 } };
+    await manage(scene.broker, 'PUT', `policies/${vhost}/short`, policy);
+    const harmed = await topology('diff', app, '--json', ...managed());
+    expect(harmed.json.connections[0].differences).toMatchObject([{ problem: 'policy', name: 'billing.dead' }]);
+  });
+
   it.concurrent('lists what is missing and creates nothing, until apply does', async () => {
     const { url, contents } = await scene.vhost();
     const app = { ...SHOP, url, topology: { ...SHOP.topology, mode: 'check' } };

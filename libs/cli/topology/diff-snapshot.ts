@@ -18,6 +18,7 @@ import {
   bindingsOf,
   canonicalJson,
   defaultTypeOf,
+  onDemandQueuesOf,
   type Topology,
 } from './model.js';
 
@@ -33,7 +34,8 @@ export function diffSnapshot(
     if (bare && found) types.learn(spec.name, found.type);
   }
   const bindings = diffBindings(topology, slice, types, snapshot);
-  const policies = diffPolicies(topology, slice, snapshot, acceptedPolicies);
+  const eventual = { ...slice, queues: [...slice.queues, ...onDemandQueuesOf(topology)] };
+  const policies = diffPolicies(topology, eventual, snapshot, acceptedPolicies);
   return {
     complete: true,
     differences: [
@@ -43,7 +45,7 @@ export function diffSnapshot(
       ...bindings.differences,
       ...policies.differences,
     ],
-    notes: [...bindings.notes, ...unusedRetryQueueNotes(slice, snapshot), ...policies.notes],
+    notes: [...bindings.notes, ...unusedRetryQueueNotes(eventual, snapshot), ...policies.notes],
   };
 }
 

@@ -44,6 +44,11 @@ export function topologyOf({ name, options, plan }: PlannedConnection, broker: B
   };
 }
 
+/** The side queues that the app declares only at their first use. */
+export function onDemandQueuesOf({ consumers }: Topology): QueueDeclaration[] {
+  return consumers.filter(({ enabled }) => enabled).flatMap(({ onDemand }) => onDemand);
+}
+
 /** Leaves out exclusive queues and their bindings, since they exist only as long as the app's own connection. */
 export function withoutExclusiveQueues({ exchanges, queues, bindings }: TopologySlice): TopologySlice {
   const exclusive = new Set(queues.filter(({ spec }) => spec.exclusive).map(({ id }) => id));

@@ -1,5 +1,5 @@
 import type { ExchangePlan, HandlerPlan, QueueDeclaration, QueuePlan } from '../../runtime/index.js';
-import { bindingsOf, describeRoute, describeTable, type Binding, type Topology } from './model.js';
+import { bindingsOf, describeRoute, describeTable, onDemandQueuesOf, type Binding, type Topology } from './model.js';
 
 const FAILURE_ACTION_LABELS = {
   park: 'parks',
@@ -18,18 +18,21 @@ export function topologyJson(topology: Topology): object {
     mode,
     exchanges: exchanges.map(({ spec, bare, owner }) => ({ ...spec, nameOnly: bare, owner })),
     queues: queues.map(({ spec, role, owner }) => ({ ...spec, name: spec.name || null, role, owner })),
+    onDemandQueues: onDemandQueuesOf(topology).map(({ spec, owner }) => ({ ...spec, owner })),
     bindings: bindingsOf(topology).map((binding) => ({ ...binding, destination: nameOf(binding.destination) })),
     handlers: consumers.flatMap(({ handlers, queue, enabled, prefetch }) =>
-      handlers.map(({ name, failure, concurrency }) => ({
-        name,
-        kind: failure.end === 'answer' ? 'rpc' : 'subscribe',
-        queue: queue.spec.name || null,
-        enabled,
-        prefetch,
-        concurrency,
-        retry: { delaysMs: failure.delaysMs, inPlace: failure.inPlace },
-        onFailure: failure.end,
-      })),
+      handlers
+        .filter(({ internal }) => !internal)
+        .map(({ name, failure, concurrency }) => ({
+          name,
+          kind: failure.end === 'answer' ? 'rpc' : 'subscribe',
+          queue: queue.spec.name || null,
+          enabled,
+          prefetch,
+          concurrency,
+          retry: { delaysMs: failure.delaysMs, inPlace: failure.inPlace },
+          onFailure: failure.end,
+        })),
     ),
   };
 }
@@ -83,12 +86,17 @@ function describeQueue({ spec }: QueueDeclaration): string {
   ]);
 }
 
-function describeConsumer({ handlers, slice }: QueuePlan): string[] {
+function describeConsumer({ handlers, slice, onDemand }: QueuePlan): string[] {
   const retryAndDeadQueues = slice.queues.filter(({ role }) => role === 'side');
-  return [...handlers.map(describeHandler), ...retryAndDeadQueues.map(({ spec }) => `  side queue ${spec.name}`)];
+  return [
+    ...handlers.map(describeHandler),
+    ...retryAndDeadQueues.map(({ spec }) => `  side queue ${spec.name}`),
+    ...onDemand.map(({ spec }) => `  side queue ${spec.name}  (on demand)`),
+  ];
 }
 
-function describeHandler({ name, failure: { delaysMs, inPlace, end } }: HandlerPlan): string {
+function describeHandler({ name, internal, failure: { delaysMs, inPlace, end } }: HandlerPlan): string {
+  if (internal) return `  handler ${name}  (the module's own)`;
   const retries = `retries ${inPlace ? 'in place ' : ''}after ${delaysMs.join(', ')} ms, then `;
   return `  handler ${name}  (on failure ${delaysMs.length > 0 ? retries : ''}${FAILURE_ACTION_LABELS[end]})`;
 }
