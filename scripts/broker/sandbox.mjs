@@ -22,10 +22,10 @@ export class Sandbox {
   }
 
   /** The child gets a process group of its own, so that Ctrl-C lets an app drain before its broker goes. */
-  spawn(command, args, { env, logFile, cwd = this.folder }) {
+  spawn(command, args, { env, logFile, cwd = this.folder, uid, gid }) {
     if (this.#keeper.stdin.writableEnded) throw new Error(`Can't start ${command}: its sandbox is closed.`);
     const log = openSync(logFile, 'a');
-    const child = spawn(command, args, { env, cwd, detached: true, stdio: ['ignore', log, log] });
+    const child = spawn(command, args, { env, cwd, uid, gid, detached: true, stdio: ['ignore', log, log] });
     closeSync(log);
     if (child.pid === undefined) {
       child.once('error', () => undefined);
