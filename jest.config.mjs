@@ -12,7 +12,7 @@ const swc = {
 
 const sources = {
   '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
-  '^nestjs-amqp-kit/(amqp10|otel|stream|testing)$': '<rootDir>/libs/$1/index.ts',
+  '^nestjs-amqp-kit/(amqp10|otel|outbox|stream|testing)$': '<rootDir>/libs/$1/index.ts',
   '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
   '^(\\.{1,2}/.*)\\.js$': '$1',
 };

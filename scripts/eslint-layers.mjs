@@ -5,7 +5,9 @@ import { ROOT } from './run.mjs';
 
 // Package roots only: deep paths differ between Nest 11 and 12.
 const NEST = ['@nestjs/common', '@nestjs/core', '@nestjs/microservices', 'reflect-metadata', 'rxjs'];
-const BELOW_TOOLS = ['core', 'wire', 'amqp091', 'amqp10', 'stream', 'runtime', 'otel', 'nest'];
+// The one exception. It has this path in both, and is loaded only for an `AmqpServer` with `inbox`.
+const RPC_EXCEPTIONS_HANDLER = '@nestjs/microservices/exceptions/rpc-exceptions-handler.js';
+const BELOW_TOOLS = ['core', 'wire', 'amqp091', 'amqp10', 'stream', 'runtime', 'otel', 'nest', 'outbox'];
 
 /** What each library may import, beside itself and `node:` modules. */
 const LAYERS = {
@@ -16,7 +18,8 @@ const LAYERS = {
   amqp091: { libs: ['core', 'wire'] },
   amqp10: { libs: ['core', 'wire'] },
   stream: { libs: ['core', 'wire', 'amqp10/codec'] },
-  nest: { libs: ['core', 'runtime', 'amqp091'], packages: NEST },
+  nest: { libs: ['core', 'runtime', 'amqp091'], packages: [...NEST, RPC_EXCEPTIONS_HANDLER] },
+  outbox: { libs: ['core', 'wire', 'amqp091/codec', 'runtime', 'nest'], packages: NEST },
   testing: { libs: BELOW_TOOLS, packages: NEST },
   cli: { libs: BELOW_TOOLS, packages: NEST },
 };
@@ -38,7 +41,7 @@ const RUNTIME_FOLDERS = [
   'middleware',
   'admin',
 ];
-const WITHOUT_CYCLES = ['runtime', 'nest'];
+const WITHOUT_CYCLES = ['runtime', 'nest', 'outbox'];
 
 const withinLibs = (path) => relative(join(ROOT, 'libs'), path).split(sep).join('/');
 const fileOf = (importer, specifier) => resolve(dirname(importer), specifier).replace(/\.js$/, '.ts');

@@ -92,7 +92,16 @@ export interface SubscriptionReadings extends SubscriptionInfo {
   readonly discarded: number;
 }
 
+/** The figures that extensions report. */
+export type GaugeName = 'outbox.pending' | 'outbox.scheduled' | 'outbox.failed' | 'outbox.oldest_pending_age';
+
+export interface GaugeReading {
+  readonly name: GaugeName;
+  readonly value: number;
+}
+
 export interface Readings {
+  readonly gauges?: readonly GaugeReading[];
   readonly status: string;
   readonly reconnects: number;
   readonly buffer: Readonly<Record<'messages' | 'bytes' | 'maxMessages' | 'maxBytes', number>>;

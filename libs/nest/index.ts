@@ -13,6 +13,7 @@ export {
   type BatchOptions,
   type BindingOptions,
   type BreakerOptions,
+  type InboxOptions,
   type Codec,
   type ConnectionStats,
   type ConnectionStatus,

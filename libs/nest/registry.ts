@@ -1,7 +1,14 @@
 import type { ModuleRef, ModulesContainer } from '@nestjs/core';
 import { invalidConfig } from '../core/errors.js';
 import { refuse } from '../core/schema.js';
-import { INVALID_SETUP, type HealthState, type Plan, type Runtime, type RuntimeOptions } from '../runtime/index.js';
+import {
+  INVALID_SETUP,
+  type AddedExtension,
+  type HealthState,
+  type Plan,
+  type Runtime,
+  type RuntimeOptions,
+} from '../runtime/index.js';
 import { findHandlerMethods } from './discovery/explorer.js';
 import { Registrar, unknownConnection } from './discovery/registrar.js';
 import { watchStrategies } from './internals/rpc-targets.js';
@@ -15,10 +22,21 @@ export interface PlannedConnection {
   readonly plan: Plan;
 }
 
+/** What a module adds to the app's runtimes. */
+export interface ExtensionSource {
+  /** How errors name the module. */
+  readonly owner: string;
+  /** A connection that must exist. */
+  readonly connection: string;
+  /** Called for each runtime, also a transport's, before its plan is compiled. */
+  extensionsFor(runtime: Runtime, isOwnConnection: boolean): AddedExtension[];
+}
+
 /** One app's connections. They start, drain and close side by side, so each deadline is the whole app's. */
 export class Registry implements TransportHost {
   readonly #runtimes = new Map<string, Runtime>();
   readonly #features: AmqpFeatureOptions[] = [];
+  readonly #extensions: ExtensionSource[] = [];
   /** Nest runs the start-up hooks twice for a microservice's `init()`, and for an app made from a started module. */
   #starting: Promise<void> | undefined;
   /** The runtimes of transport strategies, which connect by themselves, with their names. */
@@ -44,6 +62,20 @@ export class Registry implements TransportHost {
       throw invalidConfig(`Two AmqpModule.forRoot() calls make a connection named '${name}'; give each its own name`);
     }
     this.#runtimes.set(name, runtime);
+  }
+
+  addExtensions(source: ExtensionSource): void {
+    if (this.#starting) throw invalidConfig(`${source.owner} comes too late: it can't be loaded lazily`);
+    if (this.#extensions.some(({ owner }) => owner === source.owner))
+      throw invalidConfig(`${source.owner} is set up twice; import it once, in the root module`);
+    this.#extensions.push(source);
+  }
+
+  extend(runtime: Runtime): void {
+    for (const source of this.#extensions) {
+      const isOwnConnection = this.#runtimes.get(source.connection) === runtime;
+      for (const extension of source.extensionsFor(runtime, isOwnConnection)) runtime.extend(extension);
+    }
   }
 
   async addTransport(name: string, runtime: Runtime): Promise<void> {
@@ -95,6 +127,11 @@ export class Registry implements TransportHost {
   #compile(): Map<Runtime, Plan> {
     const problems: string[] = [];
     this.#handOverFeatures(problems);
+    for (const { owner, connection } of this.#extensions) {
+      if (!this.#runtimes.has(connection))
+        problems.push(`${owner}: ${unknownConnection(connection, [...this.#runtimes.keys()])}`);
+    }
+    for (const runtime of this.#runtimes.values()) this.extend(runtime);
     this.#registrar = new Registrar(this.#runtimes, this.moduleRef, problems);
     this.#registrar.register(findHandlerMethods(this.modules));
     const plans = [...this.#runtimes.values()].map(

@@ -4,6 +4,8 @@ import type { Runtime } from '../runtime/index.js';
 export const SET_HOST = Symbol.for('nestjs-amqp-kit.join');
 
 export interface TransportHost {
+  /** Adds the extensions that the app's modules bring. */
+  extend(runtime: Runtime): void;
   /** Consuming waits for the app's bootstrap, and the drain comes before other modules close. */
   addTransport(name: string, runtime: Runtime): Promise<void>;
 }

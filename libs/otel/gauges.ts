@@ -6,6 +6,7 @@ import {
   type MeterProvider,
   type Observable,
 } from '@opentelemetry/api';
+import type { GaugeName } from '../core/instrumentation.js';
 import { SCOPE } from './attributes.js';
 import { Tally, TOTALS, type Source } from './tally.js';
 
@@ -20,7 +21,13 @@ function createObservables(meter: Meter) {
     meter.createObservableCounter(`amqp_kit.${name}`, options(unit, description));
   const level = (name: string, unit: string, description: string) =>
     meter.createObservableUpDownCounter(`amqp_kit.${name}`, options(unit, description));
+  const gauge = (name: GaugeName, unit: string, description: string) =>
+    meter.createObservableGauge(`amqp_kit.${name}`, { unit, description });
   return {
+    'outbox.pending': gauge('outbox.pending', '{message}', 'Messages in the outbox that wait to be sent'),
+    'outbox.scheduled': gauge('outbox.scheduled', '{message}', 'Messages in the outbox that are not due yet'),
+    'outbox.failed': gauge('outbox.failed', '{message}', 'Messages in the outbox that the relay has given up on'),
+    'outbox.oldest_pending_age': gauge('outbox.oldest_pending_age', 's', 'How long the oldest pending one has waited'),
     connectionState: level('connection.state', '{connection}', 'Connections by state'),
     reconnects: total('connection.reconnects', '{reconnect}', 'Lost connections that were replaced'),
     bufferMessages: level('buffer.messages', '{message}', 'Publishes that are unsent or unconfirmed'),
@@ -93,6 +100,8 @@ export class Gauges {
     result.observe(observables.bufferSize, sumOf(buffers, 'bytes'), attributes);
     result.observe(observables.bufferUtilization, Math.max(0, ...fills), attributes);
     result.observe(observables.pendingRequests, sumOf(live, 'pendingRequests'), attributes);
+    for (const { name, value } of live.flatMap(({ gauges = [] }) => gauges))
+      result.observe(observables[name], value, attributes);
 
     for (const group of tally.groups.values()) {
       const states = group.live.length === 0 ? ['stopped'] : group.live.map(({ state }) => state);

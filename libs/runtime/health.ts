@@ -1,5 +1,5 @@
 import { hasCode, type AmqpError } from '../core/errors.js';
-import type { SubscriptionReadings } from '../core/instrumentation.js';
+import type { GaugeReading, SubscriptionReadings } from '../core/instrumentation.js';
 import type { ManagedConnection } from './connection/managed-connection.js';
 import type { Consumers } from './consuming/consumers.js';
 import type { SubscriptionState } from './consuming/queue-consumer.js';
@@ -123,6 +123,10 @@ export class HealthState {
     );
   }
 
+  get gauges(): GaugeReading[] {
+    return this.pipeline.inspectConnection().flatMap(({ gauges = [] }) => gauges);
+  }
+
   #findings(...levels: Finding['level'][]): string[] {
     const handlers = this.consumers.all.flatMap(({ plan, dispatcher }) =>
       plan.handlers.map((one) => dispatcher.runnerOf(one).handler),
@@ -130,6 +134,7 @@ export class HealthState {
     const findings = handlers.flatMap((handler) =>
       this.pipeline.inspect(handler).flatMap(({ finding }) => finding ?? []),
     );
+    findings.push(...this.pipeline.inspectConnection().flatMap((inspection) => inspection.findings));
     return findings.filter(({ level }) => levels.includes(level)).map(({ text }) => text);
   }
 

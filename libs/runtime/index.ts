@@ -21,9 +21,9 @@ export { invalidMessage } from './message/errors.js';
 export { readPayloads, type HandlerCall, type IncomingMessage, type Invoke } from './message/handler-call.js';
 export { afterInflating } from './message/large-replies.js';
 export { withLazyPayload } from './message/lazy-payload.js';
-export type { ReplyContent } from './message/message-factory.js';
+export { DEFAULT_TIMEOUT_MS, type ReplyContent } from './message/message-factory.js';
 export { newMessageId } from './message/message-id.js';
-export { destinationOf, type ReplyObserver } from './message/outgoing-message.js';
+export { destinationOf, type OutgoingMessage, type ReplyObserver, type Send } from './message/outgoing-message.js';
 export { deadQueueName, HEADER, isDeadQueueName, type ParkReason } from './message/stored-format.js';
 export { causeOf, describeError, stackOf, Unprocessable } from './message/unprocessable.js';
 export { checkOutgoing, InvalidPayload, parsePayload } from './middleware/contracts/payloads.js';
@@ -37,6 +37,7 @@ export {
   rpcOptions,
   subscribeOptions,
   type BatchOptions,
+  type InboxOptions,
   type RetryOptions,
   type RpcOptions,
   type SubscribeOptions,
@@ -59,7 +60,8 @@ export {
   type QueueOptions,
   type TopologyOptions,
 } from './options/topology-options.js';
-export { DEFAULT_STARTUP_TIMEOUT_MS } from './pipeline/environment.js';
+export { DEFAULT_STARTUP_TIMEOUT_MS, type Environment } from './pipeline/environment.js';
+export type { AddedExtension, ConnectionInspection } from './pipeline/extension.js';
 export { checkBinding, ExchangeTypes, keysOf, planBinding } from './plan/bindings.js';
 export type {
   BindingPlan,
@@ -83,7 +85,7 @@ export {
   type PublishRequest,
   type PublishSource,
 } from './publishing/bulk.js';
-export type { PublishConfirm, Publisher } from './publishing/publisher.js';
+export type { EncodedMessage, PublishConfirm, Publisher } from './publishing/publisher.js';
 export { PatternTrie } from './routing/pattern-trie.js';
 export { align, MANY, ONE, paramOf, parsePattern, withoutParams, wordsOf } from './routing/pattern.js';
 export { gapBefore, hasNoPayload } from './rpc/headers.js';
@@ -97,7 +99,8 @@ export { currentContext, inThisContext } from './support/async-context.js';
 export { epochMsOf } from './support/clock.js';
 export { Fifo } from './support/fifo.js';
 export type { Log, LogEntry, LogSink } from './support/log.js';
-export { andThen, isThenable, within } from './support/promises.js';
+export { Monitor } from './support/monitor.js';
+export { andThen, isThenable, synchronous, within } from './support/promises.js';
 export { Sequence } from './support/sequence.js';
 export { withoutUnset } from './support/without-unset.js';
 export { adminOf, Declarer } from './topology/declarer.js';

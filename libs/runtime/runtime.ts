@@ -12,6 +12,7 @@ import { HealthState, type ConnectionStatus, type SubscriptionStats } from './he
 import { createExtensions } from './middleware/index.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
 import { createEnvironment, type Environment } from './pipeline/environment.js';
+import type { AddedExtension } from './pipeline/extension.js';
 import { Pipeline } from './pipeline/pipeline.js';
 import { queueKeyOf } from './plan/catalog.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
@@ -78,7 +79,7 @@ export class Runtime {
     logEvents(events, env.log);
     this.#stats = new Stats(events);
     const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
-    const read = () => ({ ...this.stats(), subscriptions: this.health.readings });
+    const read = () => ({ ...this.stats(), subscriptions: this.health.readings, gauges: this.health.gauges });
     const extensions = createExtensions(env, { name: options.name ?? 'default', server }, read);
     const pipeline = (this.#pipeline = new Pipeline(extensions, env));
     // A message can be parked only if the driver takes it whole and sends it again. So the runtime keeps the lower limits.
@@ -116,8 +117,15 @@ export class Runtime {
     return { label: 'the topology', managed, reconciler, changes: this.env.changes, holds };
   }
 
+  /** Must come before the plan is compiled. */
+  extend(extension: AddedExtension): void {
+    this.#pipeline.add(extension);
+  }
+
   /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
   async start(plan: Plan): Promise<void> {
+    const preparing = this.#pipeline.prepare();
+    if (preparing) await preparing;
     this.consumers.start(plan);
     this.supervisor.start();
     if (!this.health.draining) this.#pipeline.start();

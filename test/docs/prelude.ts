@@ -64,6 +64,5 @@ export declare const database: { insert(rows: Entity[]): Promise<void> };
 export declare const users: { cursor(): AsyncIterable<Entity> };
 export declare const outbox: {
   keep(order: Entity): Promise<void>;
-  rowsAfter(id: bigint): AsyncIterable<{ id: bigint; event: Entity }>;
 };
 export declare function fetchToken(): Promise<{ access_token: string; expires_in: number }>;

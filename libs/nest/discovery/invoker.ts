@@ -175,6 +175,7 @@ class EnhancedInvoker {
       const answer = await chain.filter(error, payload, context);
       if (answer !== undefined && answer !== null) {
         const result = await awaitResult(answer, call, this.usage.check);
+        call.filtered = true;
         // Needed with manual acks, since the handler threw before it could ack.
         if (!this.usage.answers) for (const handled of [context].flat()) handled.ack();
         return result;

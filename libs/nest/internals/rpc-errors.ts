@@ -29,3 +29,24 @@ export function letRawErrorsThrough(): void {
   };
   Object.defineProperty(prototype, INSTALLED, { value: true });
 }
+
+/** Set on a handler's context by a transport that needs to know of an error that an exception filter deals with. */
+export const ON_FILTER = Symbol.for('nestjs-amqp-kit.onFilter');
+
+interface ExceptionsHandler {
+  handle: (this: ExceptionsHandler, exception: unknown, host: ArgumentsHost) => unknown;
+  [ON_FILTER]?: true;
+}
+
+/** What a filter returns reaches a strategy as if the handler had succeeded. Nest has no hook for that either. */
+export async function reportFilteredErrors(): Promise<void> {
+  const { RpcExceptionsHandler } = await import('@nestjs/microservices/exceptions/rpc-exceptions-handler.js');
+  const prototype = withMembers<ExceptionsHandler>(RpcExceptionsHandler.prototype, 'RpcExceptionsHandler', ['handle']);
+  if (prototype[ON_FILTER]) return;
+  const original = prototype.handle;
+  prototype.handle = function (exception, host) {
+    for (const arg of host.getArgs<({ [ON_FILTER]?: () => void } | undefined)[]>()) arg?.[ON_FILTER]?.();
+    return original.call(this, exception, host);
+  };
+  Object.defineProperty(prototype, ON_FILTER, { value: true });
+}

@@ -2,12 +2,14 @@
 import { RmqContext } from '@nestjs/microservices';
 import { unsupported } from '../../core/errors.js';
 import { invalidMessage, type AmqpContext, type IncomingMessage } from '../../runtime/index.js';
-import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
+import { ON_FILTER, WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
 
 /** An `RmqContext` that also gives access to the attempt, the abort signal and the rest of the message's `AmqpContext`. */
 export class AmqpServerContext extends RmqContext {
   /** @internal */
   [WANTS_RAW_ERRORS] = false;
+  /** @internal */
+  [ON_FILTER]: (() => void) | undefined;
 
   readonly #amqp: AmqpContext;
 
@@ -29,7 +31,7 @@ export class RmqMessage {
   readonly fields: Record<string, unknown>;
   readonly properties: Record<string, unknown>;
 
-  readonly #incoming: IncomingMessage;
+  #incoming: IncomingMessage;
 
   constructor(incoming: IncomingMessage, deliveryTag: number, consumerTag: string | undefined) {
     const { context } = incoming;
@@ -41,6 +43,11 @@ export class RmqMessage {
     this.fields = { consumerTag: consumerTag ?? context.queue, deliveryTag, redelivered, exchange, routingKey };
     const timestamp = properties.timestamp && Math.floor(properties.timestamp.getTime() / 1000);
     this.properties = { ...properties, headers: properties.headers ?? {}, timestamp };
+  }
+
+  /** An extension may have put a view of the message in its place, which must see the handler's ack. */
+  static settleThrough(message: RmqMessage, incoming: IncomingMessage): void {
+    message.#incoming = incoming;
   }
 
   static incomingOf(message: unknown): IncomingMessage {

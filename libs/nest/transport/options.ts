@@ -18,7 +18,7 @@ import { builtInShape, ignoredOptions, mergeConnection, mergeQueue, type BuiltIn
 import type { Dialing } from './dialing.js';
 
 const FLOW_KEYS = ['routingKey', 'prefetch', 'concurrency', 'priority', 'exclusive', 'orderBy'] as const;
-const FAILURE_KEYS = ['retry', 'deadLetter', 'maxRedeliveries', 'breaker'] as const;
+const FAILURE_KEYS = ['retry', 'deadLetter', 'maxRedeliveries', 'breaker', 'inbox'] as const;
 const CONSUMING_KEYS = [...FLOW_KEYS, ...FAILURE_KEYS, 'ack', 'rateLimit', 'consumerTag'] as const;
 
 const IS_IT_SET = 'if it comes from an environment variable, is that set?';

@@ -11,7 +11,7 @@ import {
   type Runtime,
 } from '../../runtime/index.js';
 import { awaitResult } from '../discovery/results.js';
-import { WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
+import { ON_FILTER, WANTS_RAW_ERRORS } from '../internals/rpc-errors.js';
 import { withParkReason } from '../parking-rules.js';
 import { AmqpServerContext, ChannelShim, RmqMessage } from './context.js';
 import { EnvelopeFormat } from './envelope-format.js';
@@ -78,6 +78,7 @@ export class ServerDispatcher {
     const routed = call.payload as Routed;
     const { handler, data, message, pattern, envelope } = routed;
     const [incoming] = call.messages;
+    RmqMessage.settleThrough(message, incoming);
     const context = new AmqpServerContext(incoming.context, message, this.#channel, pattern);
     return this.withHooks(context, async () => {
       if (incoming.reply === undefined) return this.#runEvent(routed, context, call);
@@ -91,6 +92,7 @@ export class ServerDispatcher {
   async #runEvent({ handler, data, message }: Routed, context: AmqpServerContext, call: HandlerCall): Promise<void> {
     const manualAck = this.settings.consuming.ack === 'manual';
     context[WANTS_RAW_ERRORS] = true;
+    context[ON_FILTER] = () => void (call.filtered = true);
     if (manualAck) this.#channel.track(message);
     try {
       await awaitResult(handler(data, context), call);

@@ -11,7 +11,7 @@ import {
 import { AmqpConnection } from '../connection.js';
 import { AmqpDeadLetters } from '../dead-letters.js';
 import { checkPatternHandlers } from '../internals/pattern-handlers.js';
-import { letRawErrorsThrough } from '../internals/rpc-errors.js';
+import { letRawErrorsThrough, reportFilteredErrors } from '../internals/rpc-errors.js';
 import { SET_HOST, type TransportHost } from '../transport-host.js';
 import type { AmqpServerContext } from './context.js';
 import { TransportEvents, type AmqpTransportEvents, type AmqpTransportStatus } from './events.js';
@@ -94,7 +94,9 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     for (const warning of this.#warnings) runtime.env.log.warn('the options', warning);
     checkPatternHandlers(this.messageHandlers.values());
     letRawErrorsThrough();
+    if (this.#settings.consuming.inbox ?? runtime.env.options.defaults?.inbox) await reportFilteredErrors();
     this.#subscribe();
+    this.#host?.extend(runtime);
     await runtime.start(compile(runtime, OWNER));
     if (this.#host) {
       await this.#host.addTransport(this.#name, runtime);

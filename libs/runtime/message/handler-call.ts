@@ -59,6 +59,8 @@ export interface HandlerCall {
   emit: Emit | undefined;
   /** Set by `AmqpServer`: the message pattern that chose the method. */
   pattern: string | undefined;
+  /** Set if the handler threw, and an exception filter dealt with that. */
+  filtered?: boolean;
   /** Set by an extension whose async context should also cover the reply, the ack and the log of a failure. */
   settleIn: AsyncResource | undefined;
 }

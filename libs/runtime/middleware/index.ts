@@ -1,6 +1,6 @@
 import type { ConnectionInfo, Readings } from '../../core/instrumentation.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { Extension } from '../pipeline/extension.js';
+import { ADDED_EXTENSIONS, type Extension } from '../pipeline/extension.js';
 import { breaker } from './breaker.js';
 import { contracts } from './contracts/index.js';
 import { decoding } from './decoding/index.js';
@@ -23,6 +23,7 @@ export function createExtensions(env: Environment, connection: ConnectionInfo, r
     propagating.reading,
     consumeMiddleware(env),
     contracts(env),
+    ADDED_EXTENSIONS, // outside the timeout, so that a transaction around a handler ends with it
     timeout(env), // inside the middleware, so that it sees a timeout as the handler's failure
     publishMiddleware(env),
     propagating.writing,

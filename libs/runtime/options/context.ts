@@ -28,6 +28,8 @@ export abstract class AmqpContext {
   abstract readonly offset: bigint | undefined;
   /** Aborts at the handler's `timeoutMs`, when the channel is lost, or when the drain's deadline passes. */
   abstract readonly signal: AbortSignal;
+  /** With `inbox`: the transaction that the handler runs in. */
+  declare readonly transaction?: unknown;
 
   /** The work is done. */
   abstract ack(): void;

@@ -58,6 +58,12 @@ export interface BatchOptions {
   type?: new (...args: never[]) => unknown;
 }
 
+/** How the inbox tells a duplicate. */
+export interface InboxOptions {
+  /** The same for every copy of a message, and for no other. Default: the `messageId`; on a stream, else the offset. */
+  key?: (context: AmqpContext) => string;
+}
+
 /** What `@AmqpRpc` and `@AmqpSubscribe` share. */
 export interface RpcOptions extends RouteOptions, FlowOptions {
   /** A bare name means the topology's or the broker's exchange of that name, else a new durable topic exchange. */
@@ -94,6 +100,8 @@ export interface SubscribeOptions extends RpcOptions {
   deadLetter?: boolean | 'broker';
   /** Stops taking messages after failures in a row, and tries one now and then. No message is parked for an outage. */
   breaker?: BreakerOptions | boolean;
+  /** Runs the handler in a transaction that records the message's id, and skips duplicates. Needs `AmqpOutboxModule`. */
+  inbox?: InboxOptions | boolean;
   /** The handler gets an array of payloads and an array of contexts. */
   batch?: BatchOptions;
   /** For a queue of type `'stream'`: where to start, and how to keep the place. */
@@ -114,6 +122,11 @@ export const retry = switchable(
     inPlace: optional(boolean),
   }),
 );
+
+export const inboxOption = switchable(object<InboxOptions>({ key: optional(callback()) }));
+
+/** The options that an added extension carries out, and the module that adds it. */
+export const MODULE_OPTIONS = { inbox: 'AmqpOutboxModule' } as const;
 
 const identityShape = { name: optional(text), connection: optional(text) };
 
@@ -137,6 +150,7 @@ export const overridesShape: Shape<SubscriptionOverrides> = {
   stream: optional(streamReadOptions),
   retry: optional(retry),
   breaker: optional(breakerOption),
+  inbox: optional(inboxOption),
   deadLetter: optional(either<boolean | 'broker'>((value) => (value === 'broker' ? oneOf('broker') : boolean))),
   batch: optional(
     object<BatchOptions>({
@@ -164,6 +178,7 @@ export const rpcOptions = object<RpcOptions>(
     ...HINTS,
     retry: NOT_FOR_RPC,
     breaker: NOT_FOR_RPC,
+    inbox: 'a duplicate of a request would get no reply',
     deadLetter: NOT_FOR_RPC,
     batch: NOT_FOR_RPC,
     stream: NOT_FOR_RPC,

@@ -22,7 +22,15 @@ import {
 import type { BackoffPolicy } from '../support/backoff.js';
 import type { Codec, Transformer } from './body-options.js';
 import { breakerOption, flowShape, switchable, type BreakerOptions, type FlowOptions } from './flow-options.js';
-import { overridesShape, prefetch, retry, type RetryOptions, type SubscriptionOverrides } from './handler-options.js';
+import {
+  inboxOption,
+  overridesShape,
+  prefetch,
+  retry,
+  type InboxOptions,
+  type RetryOptions,
+  type SubscriptionOverrides,
+} from './handler-options.js';
 import { middleware, type AmqpMiddleware } from './middleware-options.js';
 import { publishDefaults, type PublishDefaults } from './publish-options.js';
 import { name, topologyShape, type TopologyOptions } from './topology-options.js';
@@ -67,6 +75,8 @@ export interface Defaults extends FlowOptions {
   retry?: RetryOptions | boolean;
   /** For every handler but those that answer requests. */
   breaker?: BreakerOptions | boolean;
+  /** For every handler but those that answer requests. */
+  inbox?: InboxOptions | boolean;
   /** The options of every publish that doesn't set them itself. */
   publish?: PublishDefaults;
 }
@@ -167,6 +177,7 @@ export const runtimeShape: Shape<RuntimeOptions> = {
     object<Defaults>({
       ...flowShape,
       breaker: optional(breakerOption),
+      inbox: optional(inboxOption),
       queueType: optional(durableType),
       prefetch: optional(prefetch),
       retry: optional(retry),

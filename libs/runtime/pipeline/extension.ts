@@ -1,6 +1,8 @@
 import type { Clock } from '../../core/driver.js';
+import type { GaugeReading } from '../../core/instrumentation.js';
 import type { IncomingMessage, Invoke } from '../message/handler-call.js';
 import type { Send } from '../message/outgoing-message.js';
+import type { MODULE_OPTIONS } from '../options/handler-options.js';
 import type { HandlerPlan, QueuePlan, TopologySource } from '../plan/plan.js';
 
 /**
@@ -46,6 +48,13 @@ export interface Inspection {
   readonly stats?: object;
 }
 
+/** An extension's view of its connection. */
+export interface ConnectionInspection {
+  readonly findings: readonly Finding[];
+  /** For the instrumentation. */
+  readonly gauges?: readonly GaugeReading[];
+}
+
 /**
  * A behaviour that the core doesn't know. `middleware/index.ts` lists the extensions, and docs/architecture.md shows how
  * to write one. Where one doesn't apply, its wrappers return `next`, so that it costs nothing per message.
@@ -53,6 +62,8 @@ export interface Inspection {
 export interface Extension {
   /** What it needs declared, beside the app's own topology. */
   readonly topology?: TopologySource;
+  /** The handler option that it carries out, if that is one which needs a module. */
+  readonly serves?: keyof typeof MODULE_OPTIONS;
   /** Says why it can't serve a handler, which refuses the boot or the `subscribe()`. */
   check?(handler: HandlerPlan, queue: QueuePlan): string | undefined;
   /** Called once. What it returns wraps each publish, request and reply, but not the copies for retry and dead queues. */
@@ -65,8 +76,18 @@ export interface Extension {
   retry?(handler: HandlerPlan, next: RetryPolicy, flow: FlowControl): RetryPolicy;
   /** For health and stats. */
   inspect?(handler: HandlerPlan): Inspection | undefined;
+  /** As `inspect`, for the whole connection. */
+  inspectConnection?(): ConnectionInspection;
+  /** Awaited before the runtime connects. A rejection fails the boot. */
+  prepare?(): Promise<void>;
   /** The runtime starts to connect. `closed` aborts once it has closed. */
   start?(closed: AbortSignal): void;
   /** The handlers have finished, and publishing still works. Awaited for at most `leftMs`, and may be called again. */
   drain?(leftMs: number): Promise<void>;
 }
+
+/** One that a module adds to a runtime. By then the topology has been read, and publishing composed. */
+export type AddedExtension = Omit<Extension, 'topology' | 'publish'>;
+
+/** Marks the place in the list where added extensions go. */
+export const ADDED_EXTENSIONS: Extension = {};

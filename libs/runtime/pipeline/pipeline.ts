@@ -8,11 +8,20 @@ import {
   type OutgoingMessage,
   type Send,
 } from '../message/outgoing-message.js';
+import { MODULE_OPTIONS } from '../options/handler-options.js';
 import type { HandlerPlan, QueuePlan, TopologySource } from '../plan/plan.js';
 import { inCleanContext } from '../support/async-context.js';
 import { within } from '../support/promises.js';
 import type { Environment } from './environment.js';
-import type { Extension, FlowControl, Inspection, RetryPolicy } from './extension.js';
+import {
+  ADDED_EXTENSIONS,
+  type AddedExtension,
+  type ConnectionInspection,
+  type Extension,
+  type FlowControl,
+  type Inspection,
+  type RetryPolicy,
+} from './extension.js';
 import { plannedRetries } from './retry-policy.js';
 
 export interface Composed {
@@ -26,7 +35,7 @@ export class Pipeline {
   readonly #closed = new AbortController();
 
   constructor(
-    private readonly extensions: readonly Extension[],
+    private readonly extensions: Extension[],
     private readonly env: Environment,
   ) {
     const transmit: Send = (message, done) => message.transmit(message, done);
@@ -35,6 +44,10 @@ export class Pipeline {
 
   get topologies(): TopologySource[] {
     return this.extensions.flatMap(({ topology }) => topology ?? []);
+  }
+
+  add(extension: AddedExtension): void {
+    this.extensions.splice(this.extensions.indexOf(ADDED_EXTENSIONS), 0, extension);
   }
 
   /** Never throws: a failure goes to `done`. */
@@ -57,6 +70,10 @@ export class Pipeline {
   check(queue: QueuePlan, problems: string[]): void {
     for (const handler of queue.handlers) {
       const refusals = this.extensions.flatMap((extension) => extension.check?.(handler, queue) ?? []);
+      for (const option of Object.keys(MODULE_OPTIONS) as (keyof typeof MODULE_OPTIONS)[]) {
+        if (handler.options[option] && !this.extensions.some(({ serves }) => serves === option))
+          refusals.push(`${option} needs ${MODULE_OPTIONS[option]} in the app's imports`);
+      }
       problems.push(...refusals.map((refusal) => `${handler.name}: ${refusal}`));
     }
   }
@@ -74,6 +91,16 @@ export class Pipeline {
 
   inspect(handler: HandlerPlan): Inspection[] {
     return this.extensions.flatMap((extension) => extension.inspect?.(handler) ?? []);
+  }
+
+  inspectConnection(): ConnectionInspection[] {
+    return this.extensions.flatMap((extension) => extension.inspectConnection?.() ?? []);
+  }
+
+  /** Makes a promise only if an extension has something to prepare. */
+  prepare(): Promise<unknown> | undefined {
+    const preparing = this.extensions.flatMap((extension) => extension.prepare?.() ?? []);
+    return preparing.length > 0 ? Promise.all(preparing) : undefined;
   }
 
   start(): void {

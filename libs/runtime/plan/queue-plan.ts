@@ -84,8 +84,8 @@ export function planQueue(
 }
 
 function withDefaults({ options, openReply }: HandlerSource, { defaults = {} }: RuntimeOptions): SubscribeOptions {
-  const { timeoutMs, rateLimit, breaker } = defaults;
-  return { ...withoutUnset({ timeoutMs, rateLimit, breaker: openReply ? undefined : breaker }), ...options };
+  const { timeoutMs, rateLimit, breaker, inbox } = defaults;
+  return { ...withoutUnset({ timeoutMs, rateLimit, ...(!openReply && { breaker, inbox }) }), ...options };
 }
 
 /** Under a rate limit, no more than a minute's worth: the rest of the backlog is left to the broker and to other replicas. */

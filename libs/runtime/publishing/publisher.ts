@@ -1,10 +1,11 @@
 import type { Driver } from '../../core/driver.js';
 import { AmqpError, unsupported } from '../../core/errors.js';
+import type { MessageProperties } from '../../core/message.js';
 import { troubleOf } from '../connection/managed-connection.js';
 import type { Contract } from '../message/contract.js';
 import { invalidMessage } from '../message/errors.js';
 import { addressOf, DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
-import type { Done, OutgoingMessage, Send } from '../message/outgoing-message.js';
+import type { Address, Done, OutgoingMessage, Send } from '../message/outgoing-message.js';
 import type { PublishOptions } from '../options/publish-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
@@ -26,6 +27,14 @@ export interface PublishListener {
   reject(error: AmqpError): void;
   /** With this, a message that finds the buffer full waits for room, within its deadline. `wait` never rejects. */
   onWaiting?(wait: Promise<void>): void;
+}
+
+/** A message that has passed the extensions and been encoded. */
+export interface EncodedMessage extends Address {
+  readonly body: Uint8Array | string;
+  readonly properties: MessageProperties;
+  readonly mandatory: boolean;
+  readonly partitionKey: string | undefined;
 }
 
 /** Sends the app's own publishes. */
@@ -61,6 +70,36 @@ export class Publisher {
       return this.#fail(this.pipeline.refuse('send', addressOf(to, routingKey), thrown), listener);
     }
     this.pipeline.send(message, (error) => (error ? this.#fail(error, listener) : this.#confirm(message, listener)));
+  }
+
+  /** As `publish`, but the message ends in `transmit`, which keeps it for `sendEncoded`. Never throws. */
+  divert(
+    to: string | Contract,
+    routingKey: string,
+    payload: unknown,
+    options: PublishOptions | undefined,
+    transmit: Send,
+    done: Done,
+  ): void {
+    let message: OutgoingMessage;
+    try {
+      message = this.env.messages.create('send', to, routingKey, payload, options, transmit);
+      this.#checkStreamOptions(message.options);
+    } catch (thrown) {
+      return done(this.pipeline.refuse('send', addressOf(to, routingKey), thrown));
+    }
+    this.pipeline.send(message, done);
+  }
+
+  /** Sends a message that passes no extension again. It is resent after a lost connection. Never throws. */
+  sendEncoded(message: EncodedMessage, timeoutMs: number, signal: AbortSignal, done: Done): void {
+    const { exchange, routingKey, body, properties, mandatory, partitionKey } = message;
+    const pending = new PendingPublish(exchange, routingKey, body, properties, mandatory, true, (error) => {
+      this.env.events.emit('published', error);
+      done(error);
+    });
+    if (this.driver.streamsOnly) this.#setStreamTarget(pending, { partitionKey });
+    this.buffer.send(pending, timeoutMs, signal);
   }
 
   /** Waits for a connection as long as a publish would. */

@@ -1,0 +1,41 @@
+import { invalidConfig, type AmqpError } from '../../core/errors.js';
+
+export function transactionEnded(): AmqpError {
+  return invalidConfig('This transaction has ended, and takes no more statements');
+}
+
+export function parametersOf(parameter: string | undefined): string[] {
+  return parameter === undefined ? [] : [parameter];
+}
+
+/** Throws unless `value` has these methods. `expected` completes "… needs". */
+export function expectMethods(value: unknown, methods: readonly string[], expected: string): void {
+  const has = (name: string) => typeof (value as Record<string, unknown> | undefined)?.[name] === 'function';
+  if (!methods.every(has)) throw invalidConfig(expected);
+}
+
+/** Runs `work`, and gives it a function that throws once it has settled. */
+export async function whileOpen<Result>(work: (assertOpen: () => void) => Promise<Result>): Promise<Result> {
+  let open = true;
+  try {
+    return await work(() => {
+      if (!open) throw transactionEnded();
+    });
+  } finally {
+    open = false;
+  }
+}
+
+/** `handle`, with `assertOpen` called before each of its methods. */
+export function guarded<Handle extends object>(handle: Handle, assertOpen: () => void): Handle {
+  return new Proxy(handle, {
+    get(target, key) {
+      const value: unknown = Reflect.get(target, key);
+      if (typeof value !== 'function' || key === 'constructor') return value;
+      return (...args: unknown[]): unknown => {
+        assertOpen();
+        return Reflect.apply(value, target, args);
+      };
+    },
+  });
+}

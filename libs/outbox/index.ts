@@ -1,0 +1,9 @@
+/** `nestjs-amqp-kit/outbox`: a transactional outbox and inbox on PostgreSQL. */
+export { postgres } from './adapters/postgres.js';
+export type { OutboxDatabase, OutboxRows } from './database.js';
+export { AmqpTransaction } from './inbox/decorator.js';
+export { AmqpOutboxModule } from './module.js';
+export type { AmqpOutboxAsyncOptions, AmqpOutboxOptions, OutboxInboxOptions, OutboxRelayOptions } from './options.js';
+export { AmqpOutbox, type OutboxReceipt, type OutboxWriter } from './outbox.js';
+export type { FailedMessage, OutboxStats } from './tables/tables.js';
+export type { OutboxPublishOptions } from './writer.js';

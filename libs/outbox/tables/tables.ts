@@ -1,0 +1,105 @@
+import { AmqpError, messageOf, propertyOf } from '../../core/errors.js';
+import { within } from '../../runtime/index.js';
+import type { OutboxDatabase } from '../database.js';
+import { readEnvelope } from './envelope.js';
+import { prepareTables, quoted } from './migrations.js';
+
+/** What is in the outbox, whichever replica wrote it. */
+export interface OutboxStats {
+  /** Due, and neither sent nor failed. */
+  readonly pending: number;
+  /** Not due yet. */
+  readonly scheduled: number;
+  readonly failed: number;
+  /** For how long the oldest pending message has waited, or 0. */
+  readonly oldestPendingMs: number;
+}
+
+/** A message that the broker kept refusing or couldn't route. */
+export interface FailedMessage {
+  readonly messageId: string;
+  readonly exchange: string;
+  readonly routingKey: string;
+  /** Later messages with this key wait until this one is sent or discarded. */
+  readonly orderKey: string | undefined;
+  readonly attempts: number;
+  /** The last failure's code and text. */
+  readonly error: string;
+  readonly failedAt: Date;
+}
+
+type FailedRow = Pick<FailedMessage, 'messageId' | 'attempts' | 'error'> & {
+  orderKey: string | null;
+  envelope: string;
+  failedAt: number;
+};
+
+const QUERY_TIMEOUT_MS = 30_000;
+const MIGRATION_TIMEOUT_MS = 120_000;
+
+/** Whether PostgreSQL's `text` holds this as it is, and an index takes it. */
+export function isStorable(text: string): boolean {
+  return Buffer.byteLength(text) <= 255 && !/[\0\p{Cs}]/u.test(text);
+}
+
+/** Why a statement failed. Some libraries quote its SQL and parameter, which holds a message, and keep the reason aside. */
+export function reasonOf(error: unknown): string {
+  const cause = propertyOf(error, 'cause');
+  const text = messageOf(cause !== undefined && !(error instanceof AmqpError) ? cause : error);
+  return text.replace(/^SELECT .* AS result - /s, '');
+}
+
+/** Calls the functions of one schema. Each takes JSON and gives JSON, which every library passes alike. */
+export class Tables {
+  readonly #quoted: string;
+  #prepared: Promise<void> | undefined;
+
+  constructor(
+    readonly database: OutboxDatabase,
+    private readonly schema: string,
+    private readonly migrate: boolean,
+  ) {
+    this.#quoted = quoted(schema);
+  }
+
+  prepare(): Promise<void> {
+    return (this.#prepared ??= inTime(prepareTables(this.database, this.schema, this.migrate), MIGRATION_TIMEOUT_MS));
+  }
+
+  async call<Result>(name: string, argument: object = {}): Promise<Result> {
+    const [row] = await inTime(this.database.query(this.#sqlOf(name), JSON.stringify(argument)), QUERY_TIMEOUT_MS);
+    return JSON.parse(row.result as string) as Result;
+  }
+
+  async callIn<Result>(transaction: unknown, name: string, argument: object): Promise<Result> {
+    const [row] = await this.database.queryIn(transaction, this.#sqlOf(name), JSON.stringify(argument));
+    return JSON.parse(row.result as string) as Result;
+  }
+
+  /** Outside a transaction, each statement has another. Fails if the transaction has been aborted. */
+  async idOf(transaction: unknown): Promise<string> {
+    const [row] = await this.database.queryIn(transaction, 'SELECT pg_current_xact_id()::text AS result');
+    return row.result as string;
+  }
+
+  stats(): Promise<OutboxStats> {
+    return this.call('stats');
+  }
+
+  async failed(limit: number): Promise<FailedMessage[]> {
+    const rows = await this.call<FailedRow[]>('list_failed', { limit });
+    return rows.map(({ envelope, orderKey, failedAt, ...rest }) => {
+      const { exchange, routingKey } = readEnvelope(envelope);
+      return { ...rest, exchange, routingKey, orderKey: orderKey ?? undefined, failedAt: new Date(failedAt) };
+    });
+  }
+
+  #sqlOf(name: string): string {
+    return `SELECT ${this.#quoted}.${name}($1::text::json) AS result`;
+  }
+}
+
+function inTime<T>(work: Promise<T>, timeoutMs: number): Promise<T> {
+  const late = () => new AmqpError('TIMEOUT', `The database didn't answer within ${timeoutMs} ms`);
+  return within(work, timeoutMs, undefined, late, { keepsProcessAlive: false });
+}
