@@ -38,7 +38,7 @@ const withOwnBrokers = (folder) => ({
 
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|proton|security)/'] },
+  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|outbox-suite|proton|security)/'] },
   nest12: {
     testMatch: [
       'libs/{nest,testing}/**/*',
@@ -54,6 +54,7 @@ const suites = {
   },
   chaos: withOwnBrokers('chaos'),
   cli: withOwnBrokers('cli'),
+  outbox: { ...withOwnBrokers('outbox-suite'), transformIgnorePatterns: ['/node_modules/', '/prisma-client/'] },
   proton: { testMatch: ['<rootDir>/test/proton/**/*.spec.ts'] },
   security: withOwnBrokers('security'),
 };

@@ -1,5 +1,5 @@
 import { isDate } from 'node:util/types';
-import { AmqpError, asAmqpError, invalidConfig } from '../core/errors.js';
+import { AmqpError, asAmqpError, invalidConfig, propertyOf } from '../core/errors.js';
 import { isRecord } from '../core/schema.js';
 import {
   DEFAULT_TIMEOUT_MS,
@@ -95,10 +95,13 @@ export class Writer {
       try {
         const transaction = this.own.get(handle)?.id ?? (await this.tables.idOf(handle));
         result = await this.tables.callIn<Result | null>(handle, name, { ...argument, transaction });
-      } catch (cause) {
-        if (cause instanceof AmqpError) throw cause;
-        const reason = reasonOf(cause);
-        if (ENDED.test(reason) || cause instanceof TypeError) throw noTransaction(cause);
+      } catch (error) {
+        if (error instanceof AmqpError) throw error;
+        const reason = reasonOf(error);
+        // The library's own error may hold the parameter, and with it the message.
+        const code = propertyOf(propertyOf(error, 'cause') ?? error, 'code');
+        const cause = Object.assign(new Error(reason), { code });
+        if (ENDED.test(reason) || error instanceof TypeError) throw noTransaction(cause);
         throw new AmqpError('NOT_SENT', `The outbox can't ${name} a message: ${reason}`, { cause });
       }
       if (result === null) throw noTransaction();

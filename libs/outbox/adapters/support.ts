@@ -26,11 +26,16 @@ export async function whileOpen<Result>(work: (assertOpen: () => void) => Promis
   }
 }
 
-/** `handle`, with `assertOpen` called before each of its methods. */
-export function guarded<Handle extends object>(handle: Handle, assertOpen: () => void): Handle {
+/** `handle`, with `assertOpen` called before each of its methods, and those of the members that `isPart` picks. */
+export function guarded<Handle extends object>(
+  handle: Handle,
+  assertOpen: () => void,
+  isPart?: (key: PropertyKey) => boolean,
+): Handle {
   return new Proxy(handle, {
     get(target, key) {
       const value: unknown = Reflect.get(target, key);
+      if (typeof value === 'object' && value !== null && isPart?.(key)) return guarded(value, assertOpen);
       if (typeof value !== 'function' || key === 'constructor') return value;
       return (...args: unknown[]): unknown => {
         assertOpen();
