@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util';
 import { suggest } from '../core/schema.js';
 import { usageError } from './exit.js';
-import { COMMANDS, COMMAND_GROUPS, optionDefinition, OPTIONS, type OptionName, type OptionValues } from './options.js';
+import { COMMAND_GROUPS, COMMANDS, optionDefinition, OPTIONS, type OptionName, type OptionValues } from './options.js';
 
 export interface Invocation {
   /** Such as `dead list`. With `--help` or `--version`, it may also be just a group's name, or empty. */
@@ -37,6 +37,7 @@ export function parseCommandLine(args: string[]): Invocation {
   if (values.help ?? values.version) return { command, operand, values };
   if (group === undefined || subcommand === undefined)
     throw usageError(`Give a command: ${commandsIn(command).join(', ')}`);
+  if (operand !== undefined && COMMAND_GROUPS[group].operand === '') throw usageError(`${command} takes no operand`);
   if (extraOperands.length > 0) throw usageError(`${command} takes one operand, ${COMMAND_GROUPS[group].operand}`);
   const unsupportedOption = [...givenOptions.keys()].find((name) => !COMMANDS[command].options.includes(name));
   if (unsupportedOption) throw usageError(`${command} has no --${unsupportedOption}`);

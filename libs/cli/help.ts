@@ -1,15 +1,15 @@
-import { COMMANDS, COMMAND_GROUPS, optionDefinition, type OptionName } from './options.js';
+import { COMMAND_GROUPS, COMMANDS, optionDefinition, type OptionName } from './options.js';
 
 const EXIT_CODES_HELP = [
   'Exit codes: 0 done, 1 the topology differs, 2 wrong usage, 3 the module failed to load,',
-  '4 the broker failed or refused, 5 not confirmed, 70 unexpected, 130 or 143 interrupted',
+  '4 the broker or database failed or refused, 5 not confirmed, 70 unexpected, 130 or 143 interrupted',
 ];
 
 /** The help for one command, for a group of commands, or for all of them if `commandPrefix` is empty. */
 export function helpFor(commandPrefix: string): string[] {
   const commands = Object.entries(COMMANDS).filter(([name]) => name.startsWith(commandPrefix));
   const groups = Object.entries(COMMAND_GROUPS).filter(
-    ([name]) => commandPrefix === '' || commandPrefix.startsWith(name),
+    ([name, { operand }]) => operand !== '' && (commandPrefix === '' || commandPrefix.startsWith(name)),
   );
   const options =
     commandPrefix === '' ? (['url', 'json', 'version'] as const) : commands.flatMap(([, { options }]) => options);
@@ -36,6 +36,7 @@ function optionRow(name: OptionName): string[] {
 }
 
 function section(title: string, rows: readonly string[][]): string[] {
+  if (rows.length === 0) return [];
   const width = Math.max(...rows.map(([left]) => left.length));
   return ['', `${title}:`, ...rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}`)];
 }

@@ -2,10 +2,10 @@
 import { readFileSync, realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseCommandLine } from './arguments.js';
-import { toCommandError, EXIT_CODE, CommandError } from './exit.js';
+import { CommandError, EXIT_CODE, toCommandError } from './exit.js';
 import { helpFor } from './help.js';
 import { Terminal } from './terminal.js';
-import { isWorker, runInWorker, runAsWorker } from './topology/worker.js';
+import { isWorker, runAsWorker, runInWorker } from './topology/worker.js';
 
 async function run(args: string[], terminal: Terminal): Promise<number> {
   const invocation = parseCommandLine(args);
@@ -16,6 +16,7 @@ async function run(args: string[], terminal: Terminal): Promise<number> {
   }
   if (command.startsWith('topology')) return runInWorker(invocation, terminal);
   // Imported on demand, since the runtime takes longer to load than the rest of the CLI.
+  if (command.startsWith('outbox')) return (await import('./outbox/command.js')).runOutboxCommand(invocation, terminal);
   const { runDeadCommand } = await import('./dead/command.js');
   return runDeadCommand(invocation, terminal);
 }

@@ -30,9 +30,16 @@ export const OPTIONS = {
   id: { value: 'id', help: 'With this message id' },
   'older-than': { value: 'time', help: 'Parked at least this long ago, such as 30s, 15m, 2h or 7d' },
   'newer-than': { value: 'time', help: 'Parked less than this long ago' },
-  limit: { value: 'count', help: `At most this many, oldest first, or 'all'. Default: 100 for list, else all` },
+  limit: {
+    value: 'count',
+    help: `At most this many, oldest first, or 'all'. Default: 100 for list and status, else all`,
+  },
   'dry-run': { help: 'Show what would be done, and change nothing' },
   yes: { short: 'y', help: `Don't ask. Needed without a terminal` },
+
+  'database-url': { value: 'url', help: 'The database. Default: DATABASE_URL' },
+  schema: { value: 'name', help: `The schema of the outbox's tables. Default: amqp_kit` },
+  all: { help: 'Every failed message' },
 } as const satisfies Record<string, OptionDefinition>;
 
 export type OptionName = keyof typeof OPTIONS;
@@ -68,6 +75,15 @@ export const COMMANDS: Readonly<Record<string, CommandDefinition>> = {
     help: 'Delete parked messages, after asking',
     options: [...FILTER_OPTIONS, 'dry-run', 'yes', 'url', 'json'],
   },
+  'outbox sql': { help: `Print the SQL that creates the outbox's tables`, options: ['schema'] },
+  'outbox status': {
+    help: `Count the outbox's messages, and list the failed ones`,
+    options: ['limit', 'schema', 'database-url', 'json'],
+  },
+  'outbox retry': {
+    help: 'Give failed messages new attempts',
+    options: ['id', 'all', 'schema', 'database-url', 'json'],
+  },
 };
 
 export const COMMAND_GROUPS: Readonly<Record<string, { readonly operand: string; readonly help: string }>> = {
@@ -76,6 +92,7 @@ export const COMMAND_GROUPS: Readonly<Record<string, { readonly operand: string;
     help: 'A compiled Nest module. Default: dist/app.module.js or dist/src/app.module.js',
   },
   dead: { operand: '<queue>', help: `The work queue's name, without '.dead'` },
+  outbox: { operand: '', help: '' },
 };
 
 export function optionDefinition(name: OptionName): OptionDefinition {
