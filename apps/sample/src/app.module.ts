@@ -7,6 +7,7 @@ import { DemoModule } from './demo/demo.module.js';
 import { ApiModule } from './api/api.module.js';
 import { Metrics } from './metrics/metrics.js';
 import { MetricsModule } from './metrics/metrics.module.js';
+import { OrdersModule } from './orders/orders.module.js';
 import { WorkshopModule } from './workshop/workshop.module.js';
 
 @Module({
@@ -22,6 +23,7 @@ import { WorkshopModule } from './workshop/workshop.module.js';
       }),
     }),
     ConsumersModule,
+    OrdersModule,
     WorkshopModule,
     ApiModule,
     DemoModule,

@@ -1,20 +1,25 @@
 import type { INestApplication } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { AmqpDeadLetters } from 'nestjs-amqp-kit';
+import { AmqpOutbox } from 'nestjs-amqp-kit/outbox';
 import { AmqpTestingModule, InMemoryBroker } from 'nestjs-amqp-kit/testing';
+import { describeDatabase, uniqueSchema } from '../../../test/support/database.js';
 import { AppModule } from './app.module.js';
 import { FUEL_BILLING } from './consumers/fuel-billing.service.js';
 import { FuelCardApi } from './fuel-cards/fuel-card-api.js';
+import { Database } from './orders/database.js';
+import { Booking, Order } from './orders/entities.js';
 import { TELEMETRY } from './telemetry/exchanges.js';
 import { REPAIRS, WorkshopService } from './workshop/workshop.service.js';
 
-describe('the sample, with no broker', () => {
+describeDatabase('the sample, with no broker', () => {
   let app: INestApplication;
   let broker: InMemoryBroker;
   const get = async (path: string) => fetch(`${await app.getUrl()}${path}`);
   const order = (payload: object) => broker.publish('fleet.workshop', 'truck.7.repair', payload);
 
   beforeEach(async () => {
+    process.env.DATABASE_SCHEMA = uniqueSchema();
     broker = new InMemoryBroker({ realTime: false });
     const module = await Test.createTestingModule({
       imports: [AppModule, AmqpTestingModule.forRoot(broker)],
@@ -31,6 +36,19 @@ describe('the sample, with no broker', () => {
 
     expect(await (await get('/trucks/7/position')).json()).toEqual(position);
     expect((await get('/trucks/8/position')).status).toBe(404);
+  });
+
+  it('saves an order, sends it through the outbox, and books it once though it arrives twice', async () => {
+    const request = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{"part":"brake pad"}' };
+    const { messageId } = await (await fetch(`${await app.getUrl()}/trucks/7/orders`, request)).json();
+    await app.get(AmqpOutbox).flush();
+    broker.publish('fleet.workshop', 'truck.7.repair', { part: 'brake pad' }, { messageId });
+    await broker.idle();
+
+    const { manager } = app.get(Database).source;
+    expect(await manager.find(Order)).toMatchObject([{ truck: '7', part: 'brake pad' }]);
+    expect(await manager.find(Booking)).toMatchObject([{ truck: '7' }]);
+    expect(broker.published({ routingKey: 'truck.7.repair' })).toHaveLength(1);
   });
 
   it('parks an order that the stock cannot fill, and fills it when it is replayed', async () => {

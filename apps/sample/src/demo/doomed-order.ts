@@ -1,6 +1,6 @@
 import { Injectable, Logger } from '@nestjs/common';
-import { AmqpDeadLetters, AmqpPublisher, type DeadLetter } from 'nestjs-amqp-kit';
-import { RepairOrder } from '../workshop/repair-order.contract.js';
+import { AmqpDeadLetters, type DeadLetter } from 'nestjs-amqp-kit';
+import { OrdersService } from '../orders/orders.service.js';
 import { REPAIRS } from '../workshop/workshop.service.js';
 
 /** Orders a part that the workshop lacks, to show a message being retried and parked. */
@@ -10,17 +10,13 @@ export class DoomedOrder {
   private messageId: string | undefined;
 
   constructor(
-    private readonly publisher: AmqpPublisher,
+    private readonly orders: OrdersService,
     private readonly deadLetters: AmqpDeadLetters,
   ) {}
 
   async place() {
     this.logger.log('Ordering a part that is out of stock. Two warnings and an error will follow.');
-    ({ messageId: this.messageId } = await this.publisher.publish(
-      RepairOrder,
-      { part: 'gearbox' },
-      { params: { id: '7' } },
-    ));
+    ({ messageId: this.messageId } = await this.orders.place('7', 'gearbox'));
   }
 
   async findParked(): Promise<DeadLetter | undefined> {
