@@ -12,6 +12,7 @@ import { HealthState, type ConnectionStatus, type SubscriptionStats } from './he
 import { createExtensions } from './middleware/index.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
 import { createEnvironment, type Environment } from './pipeline/environment.js';
+import type { AddedExtension } from './pipeline/extension.js';
 import { Pipeline } from './pipeline/pipeline.js';
 import { queueKeyOf } from './plan/catalog.js';
 import type { HandlerSource, Plan } from './plan/plan.js';
@@ -90,7 +91,7 @@ export class Runtime {
     this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
     const connection = { name: options.name ?? 'default', server };
-    const read = () => ({ ...this.stats(), subscriptions: this.health.readings });
+    const read = () => ({ ...this.stats(), subscriptions: this.health.readings, gauges: this.health.gauges });
     const extensions = createExtensions(env, { driver, copier: this.#copier, supervisor, connection, read });
     const pipeline = (this.#pipeline = new Pipeline(extensions, env));
 
@@ -118,8 +119,15 @@ export class Runtime {
     return { label: 'the topology', managed, reconciler, changes: this.env.changes, holds };
   }
 
+  /** Must come before the plan is compiled. */
+  extend(extension: AddedExtension): void {
+    this.#pipeline.add(extension);
+  }
+
   /** Connects and declares. From here on publishing works; consuming waits for `consume`. */
   async start(plan: Plan): Promise<void> {
+    const preparing = this.#pipeline.prepare();
+    if (preparing) await preparing;
     this.consumers.start(plan);
     this.supervisor.start();
     if (!this.health.draining) this.#pipeline.start();

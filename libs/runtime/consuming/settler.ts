@@ -128,10 +128,9 @@ export class Settler implements AttemptSettler {
     attempt.settle('release');
   }
 
-  #retryQueueFor({ session }: DeliveryAttempt, { delayMs }: Retry): WaitingPlace | undefined {
-    const stepMs = stepFor(delayMs, this.handler.failure);
-    if (stepMs === undefined) return undefined;
-    return { queue: retryQueueName(session.queue, stepMs), adapt: (copy) => withWait(copy, delayMs - stepMs) };
+  #retryQueueFor(attempt: DeliveryAttempt, retry: Retry): WaitingPlace | undefined {
+    const stepMs = stepFor(retry.delayMs, this.handler.failure);
+    return stepMs === undefined ? undefined : retryQueue(attempt, retry, stepMs);
   }
 
   /** A message whose headers leave no room for the attempt count can't be copied, and is retried in place. */
@@ -152,7 +151,8 @@ export class Settler implements AttemptSettler {
   #retryAfterRefusal(attempt: DeliveryAttempt, retry: Retry): Promise<void> {
     const stepMs = Math.min(...this.handler.failure.queueDelaysMs);
     const isSafe = stepMs < Infinity && !this.copier.blocked && sideQueueTypeOf(this.env.options) === 'quorum';
-    return isSafe ? this.#retryInBroker(attempt, retry, stepMs) : this.#retryHereInstead(attempt, retry);
+    if (!isSafe) return this.#retryHereInstead(attempt, retry);
+    return this.#retryInBroker(attempt, retry, retryQueue(attempt, retry, stepMs));
   }
 
   async #retryHereInstead(attempt: DeliveryAttempt, retry: Retry): Promise<void> {
@@ -225,6 +225,11 @@ export class Settler implements AttemptSettler {
     if (attempt.settle('accept')) this.#report(attempt, 'discarded');
     attempt.session.endWork();
   }
+}
+
+/** The retry queue of `stepMs`. The copy carries what is left of the wait after it. */
+function retryQueue({ session }: DeliveryAttempt, { delayMs }: Retry, stepMs: number): WaitingPlace {
+  return { queue: retryQueueName(session.queue, stepMs), adapt: (copy) => withWait(copy, delayMs - stepMs) };
 }
 
 /**

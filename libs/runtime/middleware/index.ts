@@ -1,7 +1,7 @@
 import type { Driver } from '../../core/driver.js';
 import type { ConnectionInfo, Readings } from '../../core/instrumentation.js';
 import type { Environment } from '../pipeline/environment.js';
-import type { Extension } from '../pipeline/extension.js';
+import { ADDED_EXTENSIONS, type Extension } from '../pipeline/extension.js';
 import type { Copier } from '../publishing/copier.js';
 import type { Supervisor } from '../topology/supervisor.js';
 import { breaker } from './breaker.js';
@@ -42,6 +42,7 @@ export function createExtensions(
     propagating.reading,
     consumeMiddleware(env),
     contracts(env),
+    ADDED_EXTENSIONS, // outside the timeout, so that a transaction around a handler ends with it
     timeout(env), // inside the middleware, so that it sees a timeout as the handler's failure
     publishMiddleware(env),
     propagating.writing,

@@ -23,7 +23,15 @@ import type { BackoffPolicy } from '../support/backoff.js';
 import type { Codec, Transformer } from './body-options.js';
 import { delayOptions, type DelayOptions } from './delay-options.js';
 import { breakerOption, flowShape, switchable, type BreakerOptions, type FlowOptions } from './flow-options.js';
-import { overridesShape, prefetch, retry, type RetryOptions, type SubscriptionOverrides } from './handler-options.js';
+import {
+  inboxOption,
+  overridesShape,
+  prefetch,
+  retry,
+  type InboxOptions,
+  type RetryOptions,
+  type SubscriptionOverrides,
+} from './handler-options.js';
 import { middleware, type AmqpMiddleware } from './middleware-options.js';
 import { publishDefaults, type PublishDefaults } from './publish-options.js';
 import { name, topologyMode, topologyShape, type TopologyMode, type TopologyOptions } from './topology-options.js';
@@ -66,6 +74,8 @@ export interface Defaults extends FlowOptions {
   retry?: RetryOptions | boolean;
   /** For every handler but those that answer requests. */
   breaker?: BreakerOptions | boolean;
+  /** For every handler but those that answer requests. */
+  inbox?: InboxOptions | boolean;
   /** The options of every publish that doesn't set them itself. */
   publish?: PublishDefaults;
 }
@@ -179,6 +189,7 @@ export const runtimeShape: Shape<RuntimeOptions> = {
     object<Defaults>({
       ...flowShape,
       breaker: optional(breakerOption),
+      inbox: optional(inboxOption),
       queueType: optional(durableType),
       prefetch: optional(prefetch),
       retry: optional(retry),
