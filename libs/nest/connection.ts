@@ -8,6 +8,7 @@ import {
   type BatchOptions,
   type ConnectionStats,
   type ConnectionStatus,
+  type QueueDepth,
   type Runtime,
   type SubscribeOptions,
   type SubscriptionState,
@@ -62,6 +63,11 @@ export class AmqpConnection {
   /** This process's counts since it started, and each subscription's state. It asks nothing of the broker. */
   stats(): ConnectionStats {
     return this.#runtime.stats();
+  }
+
+  /** Asks the broker how many messages a queue and its side queues hold. It takes none of them. */
+  depth(queue: string): Promise<QueueDepth> {
+    return this.#runtime.depth(queue);
   }
 
   /**

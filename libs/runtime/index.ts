@@ -7,8 +7,18 @@ export {
   type DeadLetterCriteria,
   type DeadLetterFilter,
 } from './admin/dead-letter.js';
-export { DEFAULT_LIST_LIMIT, type DeadLetters, type DeadLetterSelection } from './admin/dead-letters.js';
-export type { SweepWatch } from './admin/sweep.js';
+export { DEFAULT_LIST_LIMIT, type DeadLetters } from './admin/dead-letters.js';
+export { readDepth, retryQueuesOf, type QueueDepth } from './admin/depth.js';
+export type { DeadLetterEdit } from './admin/edit.js';
+export type { DeadLetterGroup } from './admin/error-groups.js';
+export { exportLineOf } from './admin/export-line.js';
+export {
+  MIN_RATE_PER_SECOND,
+  type DeadLetterOptions,
+  type DeadLetterProgress,
+  type DeadLetterSelection,
+  type ReplayOptions,
+} from './admin/selection.js';
 export { fetchCredentials } from './connection/credentials.js';
 export { INVALID_SETUP } from './consuming/consumers.js';
 export type { QueueConsumer, SubscriptionState } from './consuming/queue-consumer.js';

@@ -3,7 +3,9 @@ import type { Driver } from '../core/driver.js';
 import { AmqpError, invalidConfig, messageOf } from '../core/errors.js';
 import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
+import { awaitConnection } from './admin/admin-connection.js';
 import { DeadLetters } from './admin/dead-letters.js';
+import { checkDepthRequest, readDepth, retryQueuesOf, type QueueDepth } from './admin/depth.js';
 import { Consumers } from './consuming/consumers.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
 import { logEvents } from './events/logging.js';
@@ -200,6 +202,14 @@ export class Runtime {
       pendingRequests: this.rpcClient.pending,
       subscriptions: this.health.subscriptions,
     };
+  }
+
+  /** Asks on the consuming connection, which a broker's alarm doesn't block. */
+  async depth(queue: string): Promise<QueueDepth> {
+    checkDepthRequest(queue);
+    const connection = await awaitConnection(this.supervisor.consuming, this.env.changes);
+    const plans = this.consumers.all.map(({ plan }) => plan);
+    return readDepth(connection, queue, retryQueuesOf(queue, plans, this.env.options));
   }
 
   async #subscribe(handler: HandlerSource): Promise<void> {

@@ -6,7 +6,7 @@ import {
   name,
   type DeadLetters,
   type DeadLetterSelection,
-  type SweepWatch,
+  type DeadLetterOptions,
 } from '../../runtime/index.js';
 import type { Invocation } from '../arguments.js';
 import { brokerFromUrl, withConnection, type BrokerTarget } from '../broker-target.js';
@@ -99,7 +99,7 @@ class ParkedMessageCommands {
   async execute(action: Action, selection: DeadLetterSelection): Promise<void> {
     let started = false;
     const callbacks = this.#sweepCallbacks(() => (started = true));
-    const count = await this.deadLetters[action](this.queue, selection, callbacks).catch((error: unknown) => {
+    const count = await this.deadLetters[action](this.queue, { ...selection, ...callbacks }).catch((error: unknown) => {
       if (!started || !(error instanceof AmqpError)) throw error;
       throw new CommandError(
         this.terminal.signalExitCode ?? EXIT_CODE.brokerFailed,
@@ -110,11 +110,8 @@ class ParkedMessageCommands {
   }
 
   #printText(selection: DeadLetterSelection): Promise<number> {
-    return this.deadLetters.each(
-      this.queue,
-      selection,
-      (deadLetter) => this.terminal.print(describeDeadLetter(deadLetter)),
-      this.#sweepCallbacks(),
+    return this.deadLetters.each(this.queue, { ...selection, ...this.#sweepCallbacks() }, (deadLetter) =>
+      this.terminal.print(describeDeadLetter(deadLetter)),
     );
   }
 
@@ -124,16 +121,11 @@ class ParkedMessageCommands {
    */
   async #printJsonArray(selection: DeadLetterSelection): Promise<number> {
     let pendingLine: string | undefined;
-    const count = await this.deadLetters.each(
-      this.queue,
-      selection,
-      (deadLetter) => {
-        const line = pendingLine === undefined ? '[' : `${pendingLine},`;
-        pendingLine = deadLetterJson(deadLetter);
-        return this.terminal.print([line]);
-      },
-      this.#sweepCallbacks(),
-    );
+    const count = await this.deadLetters.each(this.queue, { ...selection, ...this.#sweepCallbacks() }, (deadLetter) => {
+      const line = pendingLine === undefined ? '[' : `${pendingLine},`;
+      pendingLine = deadLetterJson(deadLetter);
+      return this.terminal.print([line]);
+    });
     await this.terminal.print(pendingLine === undefined ? ['[]'] : [pendingLine, ']']);
     return count;
   }
@@ -141,7 +133,7 @@ class ParkedMessageCommands {
   async #count(selection: DeadLetterSelection): Promise<number> {
     const total = selection.filter ? Infinity : await this.deadLetters.count(this.queue, this.terminal.abortSignal);
     if (total < Infinity) return Math.min(total, selection.limit ?? total);
-    return this.deadLetters.each(this.queue, selection, () => undefined, this.#sweepCallbacks());
+    return this.deadLetters.each(this.queue, { ...selection, ...this.#sweepCallbacks() }, () => undefined);
   }
 
   #printSummary(action: Action, count: number, dryRun: boolean): Promise<void> {
@@ -156,18 +148,17 @@ class ParkedMessageCommands {
     return `${formatCount(count, 'parked message')} of '${this.queue}'`;
   }
 
-  #sweepCallbacks(onTaken?: () => void): SweepWatch {
+  #sweepCallbacks(onTaken?: () => void): DeadLetterOptions {
     const { terminal } = this;
     return {
       signal: terminal.abortSignal,
-      onTaken: (taken, total) => {
+      onProgress: ({ read: taken, total = Infinity }) => {
         onTaken?.();
         terminal.showProgress(
           () =>
             `Read ${taken.toLocaleString('en-US')}${total < Infinity ? ` of ${total.toLocaleString('en-US')}` : ''}…`,
         );
       },
-      onHandBack: () => terminal.showStatus('Putting back those that stay, in their order…'),
     };
   }
 }

@@ -1,13 +1,17 @@
 /** A parked message as users see it, and the filters that choose among them. */
-import { orElse } from '../../core/errors.js';
+import { createHash } from 'node:crypto';
+import { invalidConfig, orElse } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage, MessageProperties } from '../../core/message.js';
-import { callback, convert, either, integer, object, oneOf, optional, text } from '../../core/schema.js';
+import { array, callback, convert, either, integer, object, oneOf, optional, text } from '../../core/schema.js';
 import type { Bodies } from '../message/bodies.js';
+import { withoutBookkeeping } from '../message/bookkeeping.js';
 import { withLazyPayload } from '../message/lazy-payload.js';
 import { HEADER, storedOrigin, type ParkReason } from '../message/stored-format.js';
 import { align, parsePattern, wordsOf } from '../routing/pattern.js';
 import { synchronous } from '../support/promises.js';
+import { groupIdOf } from './error-groups.js';
+import { tableToJson } from './export-values.js';
 
 /** The failure's fields are missing on a message that something else put into the dead queue. */
 export interface DeadLetter {
@@ -37,6 +41,8 @@ export interface DeadLetter {
   readonly handler: string | undefined;
   /** When it was parked. */
   readonly failedAt: Date | undefined;
+  /** For the filter of that name: a hash of the message and its failure, which only an exact duplicate shares. */
+  readonly fingerprint?: string;
 }
 
 /** A message must meet every entry that is given. */
@@ -53,6 +59,10 @@ export interface DeadLetterCriteria {
   olderThanMs?: number;
   /** Parked at most this long ago. */
   newerThanMs?: number;
+  /** The `id` of a group from `summary`. */
+  group?: string;
+  /** The `fingerprint` of one listed message, or of several. */
+  fingerprint?: string | readonly string[];
 }
 
 /** Chooses parked messages, by criteria or by a synchronous function. */
@@ -74,11 +84,39 @@ const criteria = object<DeadLetterCriteria>({
   messageId: optional(text),
   olderThanMs: optional(integer(0)),
   newerThanMs: optional(integer(0)),
+  group: optional(text),
+  fingerprint: optional(either<string | readonly string[]>((value) => (Array.isArray(value) ? array(text) : text))),
 });
 
 export const deadLetterFilter = either<DeadLetterFilter>((value) =>
   typeof value === 'function' ? callback<(letter: DeadLetter) => boolean>() : criteria,
 );
+
+const SOURCE = Symbol('source');
+
+interface Source {
+  readonly message: InboundMessage;
+  /** The work queue. */
+  readonly queue: string;
+}
+
+/** Costs a pass over the body, so it is made only when it is read. */
+const FINGERPRINT = {
+  enumerable: true,
+  get(this: DeadLetter): string {
+    const { exchange, routingKey, failedAt, error, properties, headers, body } = this;
+    const own = tableToJson(withoutBookkeeping(headers));
+    const facts = [exchange, routingKey, failedAt, error, properties.messageId, properties.correlationId, own];
+    return createHash('sha256').update(JSON.stringify(facts)).update(body).digest('hex').slice(0, 24);
+  },
+};
+
+/** What a letter was read from. */
+export function sourceOf(letter: DeadLetter): Source {
+  const source = (letter as { [SOURCE]?: Source })[SOURCE];
+  if (source === undefined) throw invalidConfig('This is a copy of a parked message; pass the listed one itself');
+  return source;
+}
 
 export function readDeadLetter(message: InboundMessage, queue: string, bodies: Bodies): DeadLetter {
   const { body, properties } = message;
@@ -104,7 +142,11 @@ export function readDeadLetter(message: InboundMessage, queue: string, bodies: B
     failedAt: Number.isNaN(failedAt) ? undefined : new Date(failedAt),
   };
   // A body that can't be decoded may be the very reason why it was parked.
-  return withLazyPayload(letter, () => orElse(() => bodies.decode(body, properties), undefined));
+  const decode = () => orElse(() => bodies.decode(body, properties), undefined);
+  return Object.defineProperties(withLazyPayload(letter, decode), {
+    fingerprint: FINGERPRINT,
+    [SOURCE]: { value: { message, queue } },
+  });
 }
 
 /** A message without our headers may have been dead-lettered here by the broker, which records its origin in `x-death`. */
@@ -122,7 +164,8 @@ export function originOf(message: InboundMessage, queue: string) {
 export function predicateOf(filter: DeadLetterFilter): (letter: DeadLetter) => boolean {
   // A promise is truthy, and would choose every message for a purge.
   if (typeof filter === 'function') return (letter) => Boolean(synchronous(filter(letter), 'a filter'));
-  const { routingKey, reason, error, handler, messageId, olderThanMs, newerThanMs } = filter;
+  const { routingKey, reason, error, handler, messageId, olderThanMs, newerThanMs, group, fingerprint } = filter;
+  const fingerprints = fingerprint === undefined ? undefined : new Set<unknown>([fingerprint].flat());
   const pattern = routingKey === undefined ? undefined : parsePattern(routingKey);
   const now = Date.now();
   return (letter) => {
@@ -134,7 +177,9 @@ export function predicateOf(filter: DeadLetterFilter): (letter: DeadLetter) => b
       (handler === undefined || letter.handler === handler) &&
       (messageId === undefined || letter.properties.messageId === messageId) &&
       (olderThanMs === undefined || ageMs >= olderThanMs) &&
-      (newerThanMs === undefined || ageMs < newerThanMs)
+      (newerThanMs === undefined || ageMs < newerThanMs) &&
+      (group === undefined || groupIdOf(letter) === group) &&
+      (fingerprints === undefined || fingerprints.has(letter.fingerprint))
     );
   };
 }

@@ -1,42 +1,38 @@
 import type { Delivery, DriverConnection } from '../../core/driver.js';
-import { AmqpError, onCode, wrapError } from '../../core/errors.js';
-import { integer, object, optional, parse } from '../../core/schema.js';
-import { troubleOf, type ManagedConnection } from '../connection/managed-connection.js';
+import { AmqpError, onCode } from '../../core/errors.js';
+import { object, parse, type Schema } from '../../core/schema.js';
+import type { ManagedConnection } from '../connection/managed-connection.js';
 import { replayedCopy } from '../message/copies.js';
-import { DEFAULT_TIMEOUT_MS } from '../message/message-factory.js';
 import { deadQueueName, isDeadQueueName } from '../message/stored-format.js';
 import { name } from '../options/topology-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Copier } from '../publishing/copier.js';
 import { explain } from '../topology/explain.js';
 import { unlessAborted, unlessStalled } from './aborting.js';
-import {
-  deadLetterFilter,
-  originOf,
-  predicateOf,
-  readDeadLetter,
-  type DeadLetter,
-  type DeadLetterFilter,
-} from './dead-letter.js';
-import { countOf, Sweep, type SweepWatch } from './sweep.js';
-
-/** Which parked messages a call is about. */
-export interface DeadLetterSelection {
-  /** The most messages to choose, oldest first. Default: 100 for `list`, else all. */
-  limit?: number;
-  /** Default: all. */
-  filter?: DeadLetterFilter;
-}
+import { awaitConnection } from './admin-connection.js';
+import { originOf, predicateOf, readDeadLetter, type DeadLetter } from './dead-letter.js';
+import { edited } from './edit.js';
+import { ErrorGroups, type DeadLetterGroup } from './error-groups.js';
+import { Pacer } from './pacer.js';
+import { ProgressReporter } from './progress.js';
+import { deadLetterOptions, replayOptions, type DeadLetterOptions, type ReplayOptions } from './selection.js';
+import { countOf, Sweep } from './sweep.js';
 
 type Visit = (letter: DeadLetter) => Promise<void> | void;
 
-export const DEFAULT_LIST_LIMIT = 100;
-const request = object<{ queue: string; options: DeadLetterSelection }>({
-  queue: name,
-  options: object<DeadLetterSelection>({ limit: optional(integer(1)), filter: optional(deadLetterFilter) }),
-});
+/** A chosen message, and the sweep that holds it. */
+interface Chosen {
+  readonly delivery: Delivery;
+  readonly sweep: Sweep;
+  /** Reads it, once. */
+  readonly letter: () => DeadLetter;
+  /** Counts it as listed, replayed or purged. */
+  readonly done: () => void;
+}
 
-/** Lists, replays and purges the parked messages of a work queue. */
+export const DEFAULT_LIST_LIMIT = 100;
+
+/** Lists, sums up, replays and purges the parked messages of a work queue. */
 export class DeadLetters {
   /** Two sweeps of one queue would each miss what the other holds, so they take turns. */
   readonly #running = new Map<string, Promise<unknown>>();
@@ -47,24 +43,33 @@ export class DeadLetters {
     private readonly env: Environment,
   ) {}
 
-  async list(queue: string, options: DeadLetterSelection = {}): Promise<DeadLetter[]> {
+  async list(queue: string, given: DeadLetterOptions = {}): Promise<DeadLetter[]> {
     const letters: DeadLetter[] = [];
-    await this.each(queue, options, (letter) => void letters.push(letter), {}, DEFAULT_LIST_LIMIT);
+    const options = { limit: DEFAULT_LIST_LIMIT, ...checked(deadLetterOptions, 'list', queue, given) };
+    await this.each(queue, options, (letter) => void letters.push(letter));
     return letters;
   }
 
   /** Lists without collecting, and by default all. It waits for `visit`, and resolves with their number. */
-  each(queue: string, options: DeadLetterSelection, visit: Visit, watch: SweepWatch = {}, defaultLimit = Infinity) {
-    return this.#sweep('list', queue, options, defaultLimit, watch, async (delivery, sweep) => {
-      await visit(readDeadLetter(delivery, queue, this.env.bodies));
+  async each(queue: string, given: DeadLetterOptions, visit: Visit): Promise<number> {
+    const options = checked(deadLetterOptions, 'list', queue, given);
+    return this.#sweep('list', queue, options, async ({ delivery, sweep, letter, done }) => {
+      await visit(letter());
+      done();
       await sweep.keep(delivery);
     });
+  }
+
+  async summary(queue: string, options: DeadLetterOptions = {}): Promise<DeadLetterGroup[]> {
+    const groups = new ErrorGroups();
+    await this.each(queue, options, (letter) => groups.add(letter));
+    return groups.groups;
   }
 
   /** How many are parked, without taking any. `Infinity` if the user may not ask, and 0 once `signal` aborts. */
   async count(queue: string, signal?: AbortSignal): Promise<number> {
     try {
-      const counting = this.#connection().then(async (connection) =>
+      const counting = awaitConnection(this.managed, this.env.changes).then(async (connection) =>
         (await this.#isUnused(connection, queue)) ? 0 : countOf(connection, deadQueueName(queue)),
       );
       return (await unlessAborted(counting, signal)) ?? 0;
@@ -73,62 +78,85 @@ export class DeadLetters {
     }
   }
 
-  replay(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
-    return this.#sweep('replay', queue, options, Infinity, watch, (delivery, sweep) =>
-      sweep.move(delivery, queue, replayedCopy(delivery, { ...originOf(delivery, queue), attempts: 0 })),
-    );
+  async replay(queue: string, given: ReplayOptions = {}): Promise<number> {
+    const options = checked(replayOptions, 'replay', queue, given);
+    const { ratePerSecond, edit, signal } = options;
+    const pacer = ratePerSecond === undefined ? undefined : new Pacer(ratePerSecond, signal);
+    return this.#sweep('replay', queue, options, async ({ delivery, sweep, letter, done }) => {
+      const changes = edit && (await unlessAborted(Promise.resolve(edit(letter())), signal));
+      const message = edit ? edited(delivery, changes, this.env.bodies) : delivery;
+      if (pacer) await pacer.turn();
+      if (signal?.aborted) return sweep.keep(delivery);
+      const properties = replayedCopy(message, { ...originOf(delivery, queue), attempts: 0 });
+      return sweep.move(delivery, { queue, body: message.body, properties }, done);
+    });
   }
 
-  purge(queue: string, options: DeadLetterSelection = {}, watch: SweepWatch = {}): Promise<number> {
-    return this.#sweep('purge', queue, options, Infinity, watch, (delivery, sweep) => sweep.drop(delivery));
+  async purge(queue: string, given: DeadLetterOptions = {}): Promise<number> {
+    return this.#sweep('purge', queue, checked(deadLetterOptions, 'purge', queue, given), ({ delivery, done }) => {
+      delivery.settle('accept');
+      done();
+    });
   }
 
-  /** Calls `act` for each chosen message, and resolves with their number. */
-  async #sweep(
+  /** Calls `act` for each chosen message, and resolves with the number that it called `done` for. */
+  #sweep(
     verb: string,
     queue: string,
-    given: DeadLetterSelection,
-    defaultLimit: number,
-    watch: SweepWatch,
-    act: (delivery: Delivery, sweep: Sweep) => Promise<void> | void,
+    { limit = Infinity, filter, signal, onProgress }: ReplayOptions,
+    act: (chosen: Chosen) => Promise<void> | void,
   ): Promise<number> {
-    const { options } = parse(request, { queue, options: given }, `Can't ${verb} parked messages`);
-    const { limit = defaultLimit, filter } = options;
     const wanted = filter && predicateOf(filter);
     const dead = deadQueueName(queue);
+    const progress = new ProgressReporter(onProgress);
+    const done = () => void progress.count++;
     let chosen = 0;
 
-    const { signal } = watch;
-    const turn = this.#running.get(queue) ?? Promise.resolve();
-    const run = async (): Promise<number> => {
-      const connection = await unlessAborted(
-        turn.then(() => this.#connection()),
-        signal,
-      );
-      if (connection === undefined || signal?.aborted) return 0;
-      if ((await unlessAborted(this.#isUnused(connection, queue), signal)) ?? true) return 0;
-      // The broker does this in one step, where a sweep takes a round trip for each message.
-      const purgesAll = verb === 'purge' && !wanted && limit === Infinity;
-      if (purgesAll && connection.topology) return unlessStalled(connection.topology.purgeQueue(dead), signal);
-      const sweep = await Sweep.open(connection, dead, this.copier, watch);
+    return this.#inTurn(verb, queue, signal, async (connection) => {
+      // The broker does this in one step.
+      if (verb === 'purge' && !wanted && limit === Infinity && connection.topology) {
+        progress.count = await unlessStalled(connection.topology.purgeQueue(dead), signal);
+        progress.onRead(progress.count, progress.count);
+        return progress.finish();
+      }
+      const onTaken = (taken: number, total: number) => progress.onRead(taken, total);
+      const sweep = await Sweep.open(connection, dead, this.copier, { signal, onTaken });
       await sweep.run(
         () => chosen >= limit,
         (delivery) => {
-          if (wanted && !wanted(readDeadLetter(delivery, queue, this.env.bodies))) return sweep.keep(delivery);
+          let read: DeadLetter | undefined;
+          const letter = () => (read ??= readDeadLetter(delivery, queue, this.env.bodies));
+          if (wanted && !wanted(letter())) return sweep.keep(delivery);
           chosen++;
-          return act(delivery, sweep);
+          return act({ delivery, sweep, letter, done });
         },
       );
-      return chosen;
+      return progress.finish();
+    });
+  }
+
+  /** Runs `work` after the earlier calls on the queue. Resolves with 0 if there is no dead queue yet, or after an abort. */
+  async #inTurn(
+    verb: string,
+    queue: string,
+    signal: AbortSignal | undefined,
+    work: (connection: DriverConnection) => Promise<number>,
+  ): Promise<number> {
+    const turn = this.#running.get(queue) ?? Promise.resolve();
+    const run = async (): Promise<number> => {
+      const connecting = turn.then(() => awaitConnection(this.managed, this.env.changes));
+      const connection = await unlessAborted(connecting, signal);
+      if (connection === undefined || signal?.aborted) return 0;
+      return ((await unlessAborted(this.#isUnused(connection, queue), signal)) ?? true) ? 0 : work(connection);
     };
-    const sweeping = run();
+    const running = run();
     // An aborted call may end before its turn, and the next one must still wait for the earlier ones.
-    const over: Promise<unknown> = Promise.allSettled([turn, sweeping]).then(
+    const over: Promise<unknown> = Promise.allSettled([turn, running]).then(
       () => this.#running.get(queue) === over && this.#running.delete(queue),
     );
     this.#running.set(queue, over);
     try {
-      return await sweeping;
+      return await running;
     } catch (error) {
       throw explained(error, verb, queue);
     }
@@ -141,15 +169,11 @@ export class DeadLetters {
     // A name that ends in '.dead' is more likely a slip, which the error explains.
     return !isDeadQueueName(queue) && !(await exists(deadQueueName(queue))) && exists(queue);
   }
+}
 
-  async #connection(): Promise<DriverConnection> {
-    const { managed } = this;
-    managed.start();
-    await this.env.changes.until(() => managed.current !== undefined || managed.ended, DEFAULT_TIMEOUT_MS);
-    if (managed.current) return managed.current;
-    if (managed.ended) throw new AmqpError('CLOSED', 'The connection is closed');
-    throw wrapError('CONNECT_FAILED', `${DEFAULT_TIMEOUT_MS} ms passed${troubleOf(managed)}`, managed.error);
-  }
+function checked<T>(schema: Schema<T>, verb: string, queue: string, options: T): T {
+  const request = object<{ queue: string; options: T }>({ queue: name, options: schema });
+  return parse(request, { queue, options }, `Can't ${verb} parked messages`).options;
 }
 
 function explained(error: unknown, verb: string, queue: string): unknown {

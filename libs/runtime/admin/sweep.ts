@@ -28,8 +28,12 @@ export interface SweepWatch {
   readonly signal?: AbortSignal;
   /** After each message. `total` is `Infinity` where it can't be learnt. */
   onTaken?(taken: number, total: number): void;
-  /** The sweep takes no more messages, and starts to hand back those that stay. */
-  onHandBack?(): void;
+}
+
+export interface Copy {
+  readonly queue: string;
+  readonly body: Uint8Array;
+  readonly properties: CopyProperties;
 }
 
 /**
@@ -84,9 +88,12 @@ export class Sweep {
           thrown = { error };
           await this.keep(delivery);
         }
-        watch.onTaken?.(taken + 1, this.total);
+        try {
+          watch.onTaken?.(taken + 1, this.total);
+        } catch (error) {
+          thrown ??= { error };
+        }
       }
-      watch.onHandBack?.();
     } finally {
       await this.#close();
     }
@@ -95,19 +102,16 @@ export class Sweep {
   }
 
   keep(delivery: Delivery): Promise<void> | void {
-    if (this.#renewing) return this.move(delivery, this.queue, renewedCopy(delivery));
-  }
-
-  drop(delivery: Delivery): void {
-    delivery.settle('accept');
+    if (this.#renewing)
+      return this.move(delivery, { queue: this.queue, body: delivery.body, properties: renewedCopy(delivery) });
   }
 
   /** Resolves when there is room for the next move, not when this one is done. */
-  async move(delivery: Delivery, queue: string, properties: CopyProperties): Promise<void> {
+  async move(delivery: Delivery, { queue, body, properties }: Copy, onMoved?: () => void): Promise<void> {
     this.#moving++;
-    void this.copier.copy(queue, delivery.body, properties, this.#copying.signal).then((error) => {
+    void this.copier.copy(queue, body, properties, this.#copying.signal).then((error) => {
       if (error) this.#failure ??= error;
-      else this.drop(delivery);
+      else if (delivery.settle('accept')) onMoved?.();
       if (error && queue === this.queue) this.#renewing = false;
       this.#moving--;
       this.#progress.notify();

@@ -44,6 +44,12 @@ export function planFailure(
   return plan(retry.inPlace ?? (keepsOrder || isDeadQueueName(spec.name)), deadLetter === false ? 'discard' : 'park');
 }
 
+/** The delays of a handler that has no retry options of its own. */
+export function defaultDelaysOf({ defaults }: RuntimeOptions): number[] {
+  const { delaysMs = DEFAULT_DELAYS_MS, rules = [] } = retryOptionsOf(defaults?.retry);
+  return [...new Set([...delaysMs, ...rules.flatMap((rule) => rule.delaysMs)])];
+}
+
 function retryOptionsOf(retry: RetryOptions | boolean | undefined): RetryOptions {
   return typeof retry === 'object' ? retry : {};
 }
