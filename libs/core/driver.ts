@@ -179,6 +179,11 @@ export interface Clock {
 
 /** Takes a queue's messages one by one. Closing it puts the unsettled ones back, in their order. */
 export interface Browser extends Resource {
-  /** `undefined` when the queue has no more. */
-  next(): Promise<Delivery | undefined>;
+  /** How many messages were ready when it began, which takes no permission but reading. Known after the first, or soon. */
+  readonly backlog: number | undefined;
+  /**
+   * `undefined` when the queue has no more. `wanted` is how many the caller expects to ask for, this one included. Up to
+   * that many, within a bound of the driver's, may be taken from the queue at once.
+   */
+  next(wanted?: number): Promise<Delivery | undefined>;
 }

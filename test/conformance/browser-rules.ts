@@ -35,6 +35,44 @@ export function browserRules(scene: Scene): void {
     expect(bodiesOf(await scene.contents(queue))).toEqual(left);
   });
 
+  it.each([
+    ['classic', {}],
+    ['quorum', limitedQuorum],
+  ])('takes from a %s queue in batches, no more than are wanted, and keeps the order', async (_type, args) => {
+    const queue = await scene.filledQueue(numbered(300), args);
+    const connection = await scene.connect();
+    let left = numbered(300);
+
+    for (const wanted of [100, 280, 20]) {
+      const browser = await connection.openBrowser!(queue);
+      const taken: Delivery[] = [];
+      while (taken.length < wanted) taken.push((await browser.next(wanted - taken.length))!);
+      expect(bodiesOf(taken)).toEqual(left.slice(0, wanted));
+      expect(browser.backlog).toBe(left.length);
+      await scene.ready(queue, left.length - wanted);
+      for (const index of [3, 17]) taken[index].settle('accept');
+      await browser.close();
+      left = left.filter((_, index) => index !== 3 && index !== 17);
+      await scene.ready(queue, left.length);
+    }
+
+    expect(bodiesOf(await scene.contents(queue))).toEqual(left);
+  });
+
+  it('comes to the end of a queue whose messages another browser has taken meanwhile', async () => {
+    const queue = await scene.filledQueue(numbered(6), limitedQuorum);
+    const connection = await scene.connect();
+    const [slow, quick] = [await connection.openBrowser!(queue), await connection.openBrowser!(queue)];
+    await slow.next(6);
+    for (let count = 0; count < 3; count++) await quick.next();
+
+    const rest = [await slow.next(5), await slow.next(4)] as Delivery[];
+
+    expect([bodiesOf(rest), await slow.next(3)]).toEqual([numbered(6).slice(4), undefined]);
+    await Promise.all([slow.close(), quick.close()]);
+    await scene.ready(queue, 6);
+  });
+
   it('fails on a missing queue with NOT_FOUND, and harms nothing', async () => {
     const connection = await scene.connect();
 

@@ -50,6 +50,11 @@ export function writeNack(writer: ByteWriter, channel: number, tag: number, requ
   writeSettlement(writer, channel, BASIC_NACK, tag, requeue ? 2 : 0);
 }
 
+/** Requeues every unsettled delivery up to `tag`. */
+export function writeRequeueUpTo(writer: ByteWriter, channel: number, tag: number): void {
+  writeSettlement(writer, channel, BASIC_NACK, tag, 3);
+}
+
 export function writeReject(writer: ByteWriter, channel: number, tag: number, requeue: boolean): void {
   writeSettlement(writer, channel, BASIC_REJECT, tag, requeue ? 1 : 0);
 }

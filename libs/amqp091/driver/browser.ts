@@ -1,90 +1,110 @@
 import type { Browser, Delivery } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
-import { cameBackToQuorumQueue } from '../../wire/rabbitmq.js';
+import { isBefore } from '../../wire/rabbitmq.js';
+import { ReadAhead } from '../../wire/read-ahead.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
-import { ResourceOf, throwRootCause } from './resource.js';
+import type { Session } from '../protocol/session.js';
+import { BrowsingChannel } from './browsing-channel.js';
+import { throwRootCause } from './resource.js';
 
-/** With 32 commands to a quorum queue in flight, a channel holds further ones back and sends them in any order. */
-const HAND_BACK_BATCH = 15;
-/** How long a batch may take to show in the queue's count. If someone else consumes the queue, it never does. */
-const BATCH_WAIT_MS = 1000;
+/** For each ack, the broker walks past all that the channel holds from before. So a channel holds only so many. */
+const HELD_PER_CHANNEL = 2_000;
+/** That number doubles after this many channels, which keeps them few. */
+const CHANNELS_PER_DOUBLING = 8;
+/** A quorum queue of RabbitMQ 3 keeps the order of no more than this in one nack. */
+const LONGEST_ORDERED_NACK_BEFORE_4 = 32;
 
-/**
- * A quorum queue doesn't restore the order of what comes back: it serves those messages first, in the order in which
- * they came back. When a channel closes, that is the order of their delivery tags as text (1, 10, 11, 2). So the
- * browser hands them back itself before it closes.
- */
-export class ChannelBrowser extends ResourceOf<ProtocolChannel> implements Browser {
-  readonly #queue: string;
-  /** Asking for the queue's count without the permission would close the channel. */
-  readonly #mayCount: boolean;
-  /** Whether the queue may hold more messages that came back earlier. */
-  #amongReturned = false;
-  #latestGet: Promise<unknown> | undefined;
+/** Takes a first message with `basic.get`, whose answer says how many are left, and then batches of those. */
+export class ChannelBrowser implements Browser {
+  readonly closed: Promise<AmqpError | undefined>;
+  backlog: number | undefined;
+
+  readonly #channels: BrowsingChannel[] = [];
+  readonly #readAhead = new ReadAhead(
+    (count) => this.#fetch(count),
+    () => this.#checkOpen(),
+  );
+  /** How many messages are known to be ready. */
+  #left = 0;
+  /** False once the broker has given a consumer nothing, as it does to one that stands by. */
+  #consumes = true;
   #closing: Promise<void> | undefined;
+  #end!: (error: AmqpError | undefined) => void;
 
-  constructor(channel: ProtocolChannel, queue: string, mayCount: boolean) {
-    super(channel);
-    this.#queue = queue;
-    this.#mayCount = mayCount;
+  constructor(
+    private readonly session: Session,
+    first: ProtocolChannel,
+    private readonly queue: string,
+    /** Asking for the queue's count without the permission would close the channel. */
+    private readonly mayCount: boolean,
+  ) {
+    this.closed = new Promise((resolve) => (this.#end = resolve));
+    this.#add(first);
   }
 
-  next(): Promise<Delivery | undefined> {
+  next(wanted = 1): Promise<Delivery | undefined> {
     if (this.#closing !== undefined) return Promise.reject(new AmqpError('CLOSED', 'The browser is closed'));
-    const taking = this.#take().catch(throwRootCause);
-    this.#latestGet = taking;
-    return taking;
+    return this.#readAhead.next(wanted).catch(throwRootCause);
   }
 
-  override close(): Promise<void> {
+  close(): Promise<void> {
     return (this.#closing ??= this.#close());
   }
 
-  async #take(): Promise<Delivery | undefined> {
-    const delivery = await this.inner.get(this.#queue, false);
-    this.#amongReturned = delivery !== undefined && cameBackToQuorumQueue(delivery);
-    return delivery;
+  #add(channel: ProtocolChannel): BrowsingChannel {
+    const added = new BrowsingChannel(channel, this.queue, this.mayCount);
+    this.#channels.push(added);
+    void channel.closed.then((error) => {
+      if (channel.closeRequested) return;
+      this.#end(error);
+      for (const other of this.#channels) void other.channel.close();
+    });
+    return added;
+  }
+
+  #checkOpen(): void {
+    for (const { channel } of this.#channels) if (!channel.open) throw channel.closedError();
+  }
+
+  async #fetch(wanted: number): Promise<Delivery[]> {
+    const channel = await this.#channelWithRoom();
+    const count = Math.min(wanted, this.#left);
+    if (count > 1 && this.#consumes) {
+      const batch = await channel.consume(count);
+      this.#left = batch.length < count ? 0 : this.#left - count;
+      if (batch.length > 0) return batch;
+      this.#consumes = false;
+    }
+    const { delivery, left } = await channel.get();
+    this.#left = left;
+    this.backlog ??= delivery ? left + 1 : 0;
+    return delivery ? [delivery] : [];
+  }
+
+  async #channelWithRoom(): Promise<BrowsingChannel> {
+    const { length } = this.#channels;
+    const current = this.#channels[length - 1];
+    if (current.held < HELD_PER_CHANNEL * 2 ** Math.floor(length / CHANNELS_PER_DOUBLING)) return current;
+    // A connection may have no channel to spare.
+    return this.session.openChannel().then(
+      (channel) => this.#add(channel),
+      () => current,
+    );
   }
 
   /** Each step has a deadline, and the whole has none: it takes as long as the queue is, and cutting it short reorders. */
   async #close(): Promise<void> {
-    this.inner.closeRequested ||= this.inner.open;
-    // However this fails, closing the channel still hands everything back.
+    for (const { channel } of this.#channels) channel.closeRequested ||= channel.open;
+    // However this fails, closing the channels still hands everything back.
     await this.#handBackInOrder().catch(() => undefined);
-    await super.close();
+    await Promise.all(this.#channels.map(({ channel }) => channel.close()));
+    this.#end(undefined);
   }
 
   async #handBackInOrder(): Promise<void> {
-    await this.#latestGet;
-    const { settlements } = this.inner.inbox;
-    if (settlements.unsettledTags().length === 0) return;
-    // Ours would land behind those left from an earlier, longer listing, unless those go round with them.
-    let left = this.#mayCount ? await this.#countReady() : Infinity;
-    while (this.#amongReturned && left-- > 0) await this.#take();
-
-    const tags = settlements.unsettledTags();
-    if (!this.#mayCount) return tags.forEach((tag) => settlements.nack(tag, true));
-    let ready = await this.#countReady();
-    // The first goes alone, behind any acks that the channel is still holding back.
-    for (let size = 1; tags.length > 0; size = HAND_BACK_BATCH) {
-      const released = tags.splice(0, size).filter((tag) => settlements.nack(tag, true));
-      const reached = await this.#awaitReady(ready + released.length);
-      if (reached === undefined) return tags.forEach((tag) => settlements.nack(tag, true));
-      ready = reached;
-    }
-  }
-
-  /** Resolves with the count once it is at least `wanted`, or with `undefined` if that takes too long. */
-  async #awaitReady(wanted: number): Promise<number | undefined> {
-    const giveUpAt = performance.now() + BATCH_WAIT_MS;
-    do {
-      const ready = await this.#countReady();
-      if (ready >= wanted) return ready;
-    } while (performance.now() < giveUpAt);
-    return undefined;
-  }
-
-  async #countReady(): Promise<number> {
-    return (await this.inner.call('queue.declare', { queue: this.#queue, passive: true })).messageCount;
+    await this.#readAhead.takeRestOfReturned(() => this.#channels.some(({ held }) => held > 0));
+    const longestNack = isBefore(this.session.serverProperties.version, 4) ? LONGEST_ORDERED_NACK_BEFORE_4 : Infinity;
+    let inStep = true;
+    for (const channel of this.#channels) inStep = await channel.handBack(longestNack, inStep);
   }
 }

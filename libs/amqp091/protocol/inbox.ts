@@ -31,6 +31,8 @@ export class Inbox {
   readonly settlements: Settlements;
   readonly consumers = new Map<string, Consumer>();
   getter: Recipient | undefined;
+  /** How many messages the latest `basic.get-ok` said were still ready. */
+  leftAfterGet = 0;
   /** Between `basic.recover` and its answer, each delivery that arrives is one that the broker takes back. */
   recovering = false;
   /** The channel is about to close, which hands back whatever arrives from now on. */
@@ -89,6 +91,7 @@ export class Inbox {
     const { getter } = this;
     if (getter === undefined) throw malformed('basic.get-ok came unasked');
     this.getter = undefined;
+    this.leftAfterGet = method.messageCount;
     this.#begin(method, getter, undefined);
   }
 

@@ -1,4 +1,4 @@
-import { writeAck, writeNack, writeReject } from '../codec/hot-frames.js';
+import { writeAck, writeNack, writeReject, writeRequeueUpTo } from '../codec/hot-frames.js';
 import type { Context } from './context.js';
 
 /**
@@ -25,6 +25,10 @@ export class Settlements {
     return this.#uncommitted !== undefined;
   }
 
+  get unsettledCount(): number {
+    return this.#unsettled.size + (this.#newest === 0 ? 0 : 1);
+  }
+
   /** Oldest first. */
   unsettledTags(): number[] {
     return this.#newest === 0 ? [...this.#unsettled] : [...this.#unsettled, this.#newest];
@@ -48,6 +52,25 @@ export class Settlements {
 
   reject(tag: number, requeue: boolean): boolean {
     return this.#refuse(writeReject, tag, requeue);
+  }
+
+  /** Hands back all that is unsettled up to `last`, with one frame, and says how many that was. Not for transactions. */
+  requeueUpTo(last: number): number {
+    // The frame would cover the acks that are waiting, too.
+    this.flush();
+    const tags: number[] = [];
+    for (const tag of this.#unsettled) {
+      if (tag > last) break;
+      tags.push(tag);
+    }
+    if (this.#newest !== 0 && this.#newest <= last) tags.push(this.#newest);
+    if (tags.length === 0) return 0;
+    for (const tag of tags) this.#take(tag);
+    const { transport, counters } = this.#context;
+    counters.rejected += tags.length;
+    writeRequeueUpTo(transport.writer(), this.#channel, tags[tags.length - 1]);
+    transport.commit();
+    return tags.length;
   }
 
   /**

@@ -2,7 +2,8 @@
 import type { Browser, Delivery, Receiver, ReceiverOptions, Resource, Verdict } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
-import { cameBackToQuorumQueue, deliveryCountOf } from '../../wire/rabbitmq.js';
+import { deliveryCountOf } from '../../wire/rabbitmq.js';
+import { ReadAhead } from '../../wire/read-ahead.js';
 import type { Composite } from '../codec/composite-table.js';
 import { EncodedMessage, type MessageSource } from '../codec/message.js';
 import { timedOut } from '../protocol/conditions.js';
@@ -13,12 +14,14 @@ import type { Session } from '../protocol/session.js';
 const OUTCOMES = { accept: 'accepted', release: 'released', reject: 'rejected' } as const;
 const REPLY_CREDIT = 10_000;
 
+type Settler = Pick<ReceiverLink, 'settle'>;
+
 class LinkDelivery extends EncodedMessage implements Delivery {
   readonly #id: number;
   /** The link that brought it, until it is settled. */
-  #link: ReceiverLink | undefined;
+  #link: Settler | undefined;
 
-  constructor(bytes: Buffer, source: MessageSource, link: ReceiverLink, id: number) {
+  constructor(bytes: Buffer, source: MessageSource, link: Settler, id: number) {
     super(bytes, source);
     this.#link = link;
     this.#id = id;
@@ -102,17 +105,20 @@ export async function openReplyLink(
   return { link, address };
 }
 
-/**
- * A quorum queue serves what came back before all else, in the order in which it came back. So the browser hands its
- * messages back itself, one by one, behind which those left from an earlier, longer listing must go round too.
- */
+/** Takes batches by granting credit for them, and hands its messages back itself, in their order. */
 export class LinkBrowser implements Browser {
   readonly closed: Promise<AmqpError | undefined>;
+  backlog: number | undefined;
 
   readonly #link: ReceiverLink;
-  readonly #taken: Delivery[] = [];
-  #answer: ((delivery: Delivery | undefined) => void) | undefined;
-  #latest: Promise<Delivery | undefined> = Promise.resolve(undefined);
+  readonly #readAhead = new ReadAhead(
+    (count) => this.#fetch(count),
+    () => this.#link.throwIfEnded(),
+  );
+  /** Only the delivery ids, so that a message which stays costs no memory for its body. */
+  readonly #unsettled = new Set<number>();
+  #received = 0;
+  #pull: { readonly batch: Delivery[]; readonly count: number; readonly finish: () => void } | undefined;
   #closing: Promise<void> | undefined;
 
   static async open(session: Session, address: string, source: MessageSource): Promise<Browser> {
@@ -122,48 +128,57 @@ export class LinkBrowser implements Browser {
   }
 
   private constructor(session: Session, address: string, source: MessageSource) {
+    const settler: Settler = { settle: (id, outcome) => this.#unsettled.delete(id) && this.#link.settle(id, outcome) };
     this.#link = new ReceiverLink(session, {
       attachment: { source: { kind: 'source', address } },
-      onMessage: (bytes, id) => this.#answer?.(new LinkDelivery(bytes, source, this.#link, id)),
-      onDrained: () => this.#answer?.(undefined),
+      onMessage: (bytes, id) => {
+        this.#received++;
+        this.#unsettled.add(id);
+        const pull = this.#pull;
+        if (pull && pull.batch.push(new LinkDelivery(bytes, source, settler, id)) === pull.count) pull.finish();
+      },
+      onDrained: () => this.#pull?.finish(),
+      onAvailable: (count) => (this.backlog ??= this.#received + count),
     });
     this.closed = this.#link.closed;
-    void this.closed.then(() => this.#answer?.(undefined));
+    void this.closed.then(() => this.#pull?.finish());
   }
 
-  next(): Promise<Delivery | undefined> {
+  next(wanted = 1): Promise<Delivery | undefined> {
     if (this.#closing !== undefined) return Promise.reject(new AmqpError('CLOSED', 'The browser is closed'));
-    return (this.#latest = this.#latest.then(() => this.#take()));
+    return this.#readAhead.next(wanted);
   }
 
   close(): Promise<void> {
     return (this.#closing ??= this.#close());
   }
 
-  async #take(): Promise<Delivery | undefined> {
+  async #fetch(count: number): Promise<Delivery[]> {
     const link = this.#link;
     const { transport, timeouts } = link.session.context;
     link.throwIfEnded();
     const cancel = transport.deadline(timeouts.callMs, () =>
       link.fail(timedOut('hand out a message', timeouts.callMs)),
     );
-    const delivery = await new Promise<Delivery | undefined>((resolve) => {
-      this.#answer = resolve;
-      link.pull();
+    const batch: Delivery[] = [];
+    await new Promise<void>((finish) => {
+      this.#pull = { batch, count, finish };
+      link.pull(count);
     });
     cancel();
+    this.#pull = undefined;
     link.throwIfEnded();
-    if (delivery !== undefined) this.#taken.push(delivery);
-    return delivery;
+    return batch;
   }
 
   async #close(): Promise<void> {
     try {
-      for (let last = await this.#latest; last !== undefined && cameBackToQuorumQueue(last);) last = await this.#take();
-      for (const delivery of this.#taken) delivery.settle('release');
+      await this.#readAhead.takeRestOfReturned(() => this.#unsettled.size > 0);
+      for (const id of this.#unsettled) this.#link.settle(id, 'released');
     } catch {
       // The link has ended, and the broker has taken everything back.
     }
+    this.#unsettled.clear();
     await this.#link.close();
   }
 }

@@ -15,8 +15,10 @@ export interface ReceiverLinkOptions {
   readonly attachment: Attachment;
   /** The bytes are the callee's. */
   readonly onMessage: (bytes: Buffer, deliveryId: number) => void;
-  /** After `pull`: the source had no message. */
+  /** After `pull`: the source had fewer messages than that. */
   readonly onDrained?: () => void;
+  /** The source says how many more messages it has. */
+  readonly onAvailable?: (count: number) => void;
 }
 
 /** A message of several frames. */
@@ -67,9 +69,9 @@ export class ReceiverLink extends Link {
     this.#grant(0);
   }
 
-  /** Asks for one message, or for word that there is none. */
-  pull(): void {
-    this.#grant(1, true);
+  /** Asks for this many messages, or for word that there are no more. */
+  pull(count = 1): void {
+    this.#grant(count, true);
   }
 
   /** To be called once for each message. False if the link has ended. */
@@ -165,7 +167,7 @@ export class ReceiverLink extends Link {
   }
 
   /** Section 2.6.7: a sender that drains gives credit up by advancing its delivery count. */
-  onFlow({ deliveryCount = this.#deliveryCount, echo }: Composite<'flow'>): void {
+  onFlow({ deliveryCount = this.#deliveryCount, echo, available }: Composite<'flow'>): void {
     if (this.state !== 'attached') return;
     const givenUp = (deliveryCount - this.#deliveryCount) | 0;
     if (givenUp > 0) {
@@ -174,6 +176,7 @@ export class ReceiverLink extends Link {
       this.#flushLater();
     }
     if (echo) this.#grant(Math.max(this.#credit, 0));
+    if (available !== undefined) this.#options.onAvailable?.(available);
     if (givenUp > 0) this.#options.onDrained?.();
   }
 

@@ -14,9 +14,10 @@ import { originOf, predicateOf, readDeadLetter, type DeadLetter } from './dead-l
 import { edited } from './edit.js';
 import { ErrorGroups, type DeadLetterGroup } from './error-groups.js';
 import { Pacer } from './pacer.js';
+import { countOf } from './precautions.js';
 import { ProgressReporter } from './progress.js';
 import { deadLetterOptions, replayOptions, type DeadLetterOptions, type ReplayOptions } from './selection.js';
-import { countOf, Sweep } from './sweep.js';
+import { Sweep } from './sweep.js';
 
 type Visit = (letter: DeadLetter) => Promise<void> | void;
 
@@ -30,7 +31,14 @@ interface Chosen {
   readonly done: () => void;
 }
 
+/** For the command line: called when all that is left to do is to hand back the messages that stay. */
+type OnHandBack = () => void;
+
 export const DEFAULT_LIST_LIMIT = 100;
+/** A message that was taken ahead of its turn must not wait until the consumer timeout, however slow an edit is. */
+const READ_AHEAD_WITH_EDIT = 250;
+const READ_AHEAD_SECONDS = 10;
+const MIN_READ_AHEAD = 8;
 
 /** Lists, sums up, replays and purges the parked messages of a work queue. */
 export class DeadLetters {
@@ -51,18 +59,18 @@ export class DeadLetters {
   }
 
   /** Lists without collecting, and by default all. It waits for `visit`, and resolves with their number. */
-  async each(queue: string, given: DeadLetterOptions, visit: Visit): Promise<number> {
+  async each(queue: string, given: DeadLetterOptions, visit: Visit, onHandBack?: OnHandBack): Promise<number> {
     const options = checked(deadLetterOptions, 'list', queue, given);
-    return this.#sweep('list', queue, options, async ({ delivery, sweep, letter, done }) => {
+    return this.#sweep('list', queue, { ...options, onHandBack }, async ({ delivery, sweep, letter, done }) => {
       await visit(letter());
       done();
       await sweep.keep(delivery);
     });
   }
 
-  async summary(queue: string, options: DeadLetterOptions = {}): Promise<DeadLetterGroup[]> {
+  async summary(queue: string, options: DeadLetterOptions = {}, onHandBack?: OnHandBack): Promise<DeadLetterGroup[]> {
     const groups = new ErrorGroups();
-    await this.each(queue, options, (letter) => groups.add(letter));
+    await this.each(queue, options, (letter) => groups.add(letter), onHandBack);
     return groups.groups;
   }
 
@@ -78,11 +86,11 @@ export class DeadLetters {
     }
   }
 
-  async replay(queue: string, given: ReplayOptions = {}): Promise<number> {
+  async replay(queue: string, given: ReplayOptions = {}, onHandBack?: OnHandBack): Promise<number> {
     const options = checked(replayOptions, 'replay', queue, given);
     const { ratePerSecond, edit, signal } = options;
     const pacer = ratePerSecond === undefined ? undefined : new Pacer(ratePerSecond, signal);
-    return this.#sweep('replay', queue, options, async ({ delivery, sweep, letter, done }) => {
+    return this.#sweep('replay', queue, { ...options, onHandBack }, async ({ delivery, sweep, letter, done }) => {
       const changes = edit && (await unlessAborted(Promise.resolve(edit(letter())), signal));
       const message = edit ? edited(delivery, changes, this.env.bodies) : delivery;
       if (pacer) await pacer.turn();
@@ -92,8 +100,9 @@ export class DeadLetters {
     });
   }
 
-  async purge(queue: string, given: DeadLetterOptions = {}): Promise<number> {
-    return this.#sweep('purge', queue, checked(deadLetterOptions, 'purge', queue, given), ({ delivery, done }) => {
+  async purge(queue: string, given: DeadLetterOptions = {}, onHandBack?: OnHandBack): Promise<number> {
+    const options = checked(deadLetterOptions, 'purge', queue, given);
+    return this.#sweep('purge', queue, { ...options, onHandBack }, ({ delivery, done }) => {
       delivery.settle('accept');
       done();
     });
@@ -103,10 +112,11 @@ export class DeadLetters {
   #sweep(
     verb: string,
     queue: string,
-    { limit = Infinity, filter, signal, onProgress }: ReplayOptions,
+    options: ReplayOptions & { onHandBack: OnHandBack | undefined },
     act: (chosen: Chosen) => Promise<void> | void,
   ): Promise<number> {
-    const wanted = filter && predicateOf(filter);
+    const { limit = Infinity, filter, signal, onProgress, onHandBack } = options;
+    const matches = filter && predicateOf(filter);
     const dead = deadQueueName(queue);
     const progress = new ProgressReporter(onProgress);
     const done = () => void progress.count++;
@@ -114,23 +124,25 @@ export class DeadLetters {
 
     return this.#inTurn(verb, queue, signal, async (connection) => {
       // The broker does this in one step.
-      if (verb === 'purge' && !wanted && limit === Infinity && connection.topology) {
+      if (verb === 'purge' && !matches && limit === Infinity && connection.topology) {
         progress.count = await unlessStalled(connection.topology.purgeQueue(dead), signal);
         progress.onRead(progress.count, progress.count);
         return progress.finish();
       }
-      const onTaken = (taken: number, total: number) => progress.onRead(taken, total);
-      const sweep = await Sweep.open(connection, dead, this.copier, { signal, onTaken });
-      await sweep.run(
-        () => chosen >= limit,
-        (delivery) => {
+      await new Sweep(connection, dead, this.copier, {
+        signal,
+        onHandBack,
+        readAhead: readAheadFor(options),
+        wanted: () => (matches && chosen < limit ? Infinity : limit - chosen),
+        onTaken: (taken, total) => progress.onRead(taken, total),
+        visit: (delivery, sweep) => {
           let read: DeadLetter | undefined;
           const letter = () => (read ??= readDeadLetter(delivery, queue, this.env.bodies));
-          if (wanted && !wanted(letter())) return sweep.keep(delivery);
+          if (matches && !matches(letter())) return sweep.keep(delivery);
           chosen++;
           return act({ delivery, sweep, letter, done });
         },
-      );
+      }).run();
       return progress.finish();
     });
   }
@@ -169,6 +181,11 @@ export class DeadLetters {
     // A name that ends in '.dead' is more likely a slip, which the error explains.
     return !isDeadQueueName(queue) && !(await exists(deadQueueName(queue))) && exists(queue);
   }
+}
+
+function readAheadFor({ ratePerSecond = Infinity, edit }: ReplayOptions): number {
+  const byRate = Math.max(MIN_READ_AHEAD, Math.ceil(ratePerSecond * READ_AHEAD_SECONDS));
+  return Math.min(byRate, edit ? READ_AHEAD_WITH_EDIT : Infinity);
 }
 
 function checked<T>(schema: Schema<T>, verb: string, queue: string, options: T): T {

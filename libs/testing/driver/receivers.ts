@@ -79,6 +79,8 @@ export class QueueReceiver extends ConsumerChannel<MessageStore> implements Rece
 }
 
 export class QueueBrowser extends ConsumerChannel<Queue> implements Browser {
+  backlog: number | undefined;
+
   constructor(socket: VirtualSocket, queue: Queue) {
     super(socket, queue, {});
     queue.browsers.add(this);
@@ -91,6 +93,7 @@ export class QueueBrowser extends ConsumerChannel<Queue> implements Browser {
       // Throws if the queue has been deleted.
       socket.vhost.getQueue(store.spec.name, socket);
       const entry = store.takeNext(this);
+      this.backlog ??= store.counts.ready + (entry ? 1 : 0);
       return entry && this.createDelivery(entry);
     });
   }
