@@ -37,6 +37,44 @@ export const emptyQueue = (url, job) => queueFixture(url, job, 0);
 export const filledQueue = (url, job, contender) =>
   queueFixture(url, job, 0, (channel) => fill(channel, job, contender));
 
+/** A quorum dead queue of `job.count`. A replay must leave its share in the work queue, and the rest must stay. */
+export async function parkedQueue(url, job) {
+  const { queue, count } = job;
+  const { connect } = await import('nestjs-amqp-kit/client');
+  const connection = await connect(url, { timeoutMs: 60_000 });
+  const channel = await connection.channel();
+  const dead = `${queue}.dead`;
+  await channel.queueDeclare(queue);
+  await channel.queueDeclare(dead, { arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': 2 ** 31 - 1 } });
+  const body = payloadOf(job);
+  for (let index = 0; index < count; index++) {
+    const error = index % 2 === 0 ? `Order ${index} got HTTP 503` : 'connect ECONNREFUSED 10.0.0.7:5432';
+    const headers = {
+      'amqp-kit-attempt': 4,
+      'amqp-kit-exchange': job.exchange,
+      'amqp-kit-routing-key': index % 1_000 === 0 ? 'rare' : 'usual',
+      'amqp-kit-reason': 'failed',
+      'amqp-kit-error': error,
+      'amqp-kit-stack': `Error: ${error}${'\n    at Billing.charge (/app/dist/billing.js:31:15)'.repeat(10)}`,
+      'amqp-kit-handler': 'Billing.charge',
+      'amqp-kit-failed-at': new Date().toISOString(),
+    };
+    if (!channel.publish('', dead, body, { persistent: true, messageId: `${index}`, headers })) await channel.drained();
+  }
+  await expectDepth(channel, dead, count);
+  const replayed = job.call === 'replay' ? Math.ceil(count * job.chooses) : 0;
+  return {
+    async verify() {
+      await expectDepth(channel, queue, replayed);
+      await expectDepth(channel, dead, count - replayed);
+    },
+    async remove() {
+      for (const name of [queue, dead]) await channel.queueDelete(name);
+      await connection.close();
+    },
+  };
+}
+
 async function queueFixture(url, job, expected, prepare) {
   const { exchange, queue } = job;
   const { connect } = await import('nestjs-amqp-kit/client');

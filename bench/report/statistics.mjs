@@ -20,6 +20,8 @@ export const METRICS = {
   cpuUs: 'CPU µs/message',
   instructions: 'Instructions/message',
   perSecond: 'Messages/s',
+  seconds: 'Seconds',
+  peakMiB: 'Peak MiB',
   p50Us: 'p50 µs',
   p99Us: 'p99 µs',
   growthKiB: 'Growth KiB',

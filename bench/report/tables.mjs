@@ -12,6 +12,7 @@ const HEADINGS = {
   scaling: 'The Nest layer at ten times the size',
   memory: 'Memory',
   delays: 'Delayed publishes',
+  parked: 'A quorum dead queue of 100,000',
   startup: 'Starting',
 };
 

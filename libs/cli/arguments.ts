@@ -1,12 +1,21 @@
 import { parseArgs } from 'node:util';
 import { suggest } from '../core/schema.js';
 import { usageError } from './exit.js';
-import { COMMAND_GROUPS, COMMANDS, optionDefinition, OPTIONS, type OptionName, type OptionValues } from './options.js';
+import {
+  COMMAND_GROUPS,
+  COMMANDS,
+  operandsOf,
+  optionDefinition,
+  OPTIONS,
+  type OptionName,
+  type OptionValues,
+} from './options.js';
 
 export interface Invocation {
   /** Such as `dead list`. With `--help` or `--version`, it may also be just a group's name, or empty. */
   readonly command: string;
   readonly operand: string | undefined;
+  readonly secondOperand?: string;
   readonly values: OptionValues;
 }
 
@@ -32,16 +41,19 @@ export function parseCommandLine(args: string[]): Invocation {
   }
   const values = Object.fromEntries(givenOptions) as OptionValues;
 
-  const [group, subcommand, operand, ...extraOperands] = positionals as (string | undefined)[];
-  const command = resolveCommand(group, subcommand);
-  if (values.help ?? values.version) return { command, operand, values };
-  if (group === undefined || subcommand === undefined)
-    throw usageError(`Give a command: ${commandsIn(command).join(', ')}`);
-  if (operand !== undefined && COMMAND_GROUPS[group].operand === '') throw usageError(`${command} takes no operand`);
-  if (extraOperands.length > 0) throw usageError(`${command} takes one operand, ${COMMAND_GROUPS[group].operand}`);
+  const command = resolveCommand(positionals.at(0), positionals.at(1));
+  const operands = positionals.slice(command.split(' ').length);
+  const invocation = { command, operand: operands.at(0), secondOperand: operands.at(1), values };
+  if (values.help ?? values.version) return invocation;
+  if (!Object.hasOwn(COMMANDS, command)) throw usageError(`Give a command: ${commandsIn(command).join(', ')}`);
+  const expected = operandsOf(command);
+  if (operands.length > expected.length) {
+    const amount = ['no operand', 'one operand', 'two operands'][expected.length];
+    throw usageError([`${command} takes ${amount}`, ...expected].join(', '));
+  }
   const unsupportedOption = [...givenOptions.keys()].find((name) => !COMMANDS[command].options.includes(name));
   if (unsupportedOption) throw usageError(`${command} has no --${unsupportedOption}`);
-  return { command, operand, values };
+  return invocation;
 }
 
 /**
@@ -62,7 +74,7 @@ function parseOptionValue(name: OptionName, value: string | undefined, inline: b
 function resolveCommand(group: string | undefined, subcommand: string | undefined): string {
   if (group === undefined) return '';
   parseChoice(group, Object.keys(COMMAND_GROUPS), 'command');
-  if (subcommand === undefined) return group;
+  if (subcommand === undefined || Object.hasOwn(COMMANDS, group)) return group;
   const subcommands = commandsIn(group).map((name) => name.slice(group.length + 1));
   return `${group} ${parseChoice(subcommand, subcommands, 'command')}`;
 }
@@ -80,7 +92,7 @@ export function parseChoice<T extends string>(word: string, choices: readonly T[
 
 export function parseDurationMs(
   values: OptionValues,
-  name: 'older-than' | 'newer-than' | 'load-timeout',
+  name: 'older-than' | 'newer-than' | 'load-timeout' | 'settle' | 'timeout',
 ): number | undefined {
   const text = values[name];
   if (text === undefined) return undefined;

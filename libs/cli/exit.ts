@@ -8,6 +8,7 @@ export const EXIT_CODE = {
   moduleFailed: 3,
   brokerFailed: 4,
   purgeNotConfirmed: 5,
+  badFile: 6,
   unexpected: 70,
   SIGINT: 130,
   SIGTERM: 143,

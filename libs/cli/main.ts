@@ -14,7 +14,7 @@ async function run(args: string[], terminal: Terminal): Promise<number> {
     await terminal.print(values.help ? helpFor(command) : [version()]);
     return EXIT_CODE.success;
   }
-  if (command.startsWith('topology')) return runInWorker(invocation, terminal);
+  if (/^(topology|status|queue)/.test(command)) return runInWorker(invocation, terminal);
   // Imported on demand, since the runtime takes longer to load than the rest of the CLI.
   if (command.startsWith('outbox')) return (await import('./outbox/command.js')).runOutboxCommand(invocation, terminal);
   const { runDeadCommand } = await import('./dead/command.js');

@@ -3,7 +3,15 @@ import { EXIT_CODE } from './exit.js';
 import { escapeUnprintable, maskPasswords } from './text.js';
 
 const PROGRESS_EVERY_MS = { terminal: 200, log: 2_000 };
+const BAR_WIDTH = 20;
 const CLEAR_LINE = '\r\x1b[K';
+
+function barOf(fraction = NaN): string {
+  if (Number.isNaN(fraction)) return '';
+  const share = Math.min(1, fraction);
+  const bar = '█'.repeat(Math.floor(share * BAR_WIDTH)).padEnd(BAR_WIDTH, '░');
+  return `${bar} ${String(Math.floor(share * 100)).padStart(3)}%  `;
+}
 
 /** The process's standard streams and signals. Results go to stdout, and everything else to stderr. */
 export class Terminal {
@@ -59,16 +67,18 @@ export class Terminal {
 
   /**
    * Throttled, so it can be called at any rate. A quick command shows nothing, a terminal gets one line that is updated
-   * in place, and a log gets an occasional line.
+   * in place, with a bar if `fraction` is known, and a log gets an occasional line.
    */
-  showProgress(describe: () => string): void {
-    const { isTTY } = process.stderr;
+  showProgress(describe: () => string, fraction?: number): void {
+    const { isTTY, columns } = process.stderr;
     const now = performance.now();
     if (now - this.#lastProgressAt < PROGRESS_EVERY_MS[isTTY ? 'terminal' : 'log']) return;
     this.#lastProgressAt = now;
     this.#progressStarted = true;
     if (!isTTY) return this.log(describe());
-    process.stderr.write(CLEAR_LINE + escapeUnprintable(describe()));
+    const line = barOf(fraction) + escapeUnprintable(describe());
+    // A line that wraps couldn't be cleared.
+    process.stderr.write(CLEAR_LINE + line.slice(0, columns > 1 ? columns - 1 : undefined));
     this.#progressVisible = true;
   }
 

@@ -38,6 +38,17 @@ export function maskPasswords(line: string): string {
   return masked.replace(/([?&]password=)\S*/g, '$1***');
 }
 
+export function formatNumber(count: number): string {
+  return count.toLocaleString('en-US');
+}
+
+/** The first column is set to the left, and the others to the right. */
+export function formatTable(rows: readonly (readonly string[])[]): string[] {
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column].length)));
+  const pad = (cell: string, column: number) => cell[column === 0 ? 'padEnd' : 'padStart'](widths[column]);
+  return rows.map((row) => row.map(pad).join('  ').trimEnd());
+}
+
 export function formatCount(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
 }

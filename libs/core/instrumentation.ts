@@ -100,7 +100,13 @@ export interface GaugeReading {
   readonly value: number;
 }
 
+export interface DepthReading extends Readonly<Record<'ready' | 'consumers' | 'retrying' | 'parked', number>> {
+  readonly queue: string;
+}
+
 export interface Readings {
+  /** Asks the broker. Never rejects. */
+  readonly depths?: () => Promise<readonly DepthReading[]>;
   readonly gauges?: readonly GaugeReading[];
   readonly status: string;
   readonly reconnects: number;

@@ -22,6 +22,13 @@ export interface PlannedConnection {
   readonly plan: Plan;
 }
 
+/**
+ * The command line can reach a bundled app's module only by running the app. It then sets this global, which takes the place
+ * of the app's first start-up hook and never resolves.
+ */
+export const INSPECTOR = 'nestjs-amqp-kit:inspector';
+export type Inspector = (registry: Registry) => Promise<never>;
+
 /** What a module adds to the app's runtimes. */
 export interface ExtensionSource {
   /** How errors name the module. */
@@ -94,6 +101,8 @@ export class Registry implements TransportHost {
 
   /** Finds the handlers, checks the whole plan, and only then connects and declares. */
   start(): Promise<void> {
+    const inspector = (globalThis as { [INSPECTOR]?: Inspector })[INSPECTOR];
+    if (inspector) return inspector(this);
     return (this.#starting ??= this.#closingOnFailure(async () => {
       const plans = this.#compile();
       this.#registrar?.checkGlobalEnhancers();

@@ -8,6 +8,7 @@ import {
 } from '@opentelemetry/api';
 import type { GaugeName } from '../core/instrumentation.js';
 import { SCOPE } from './attributes.js';
+import { observeDepths } from './queue-depth.js';
 import { Tally, TOTALS, type Source } from './tally.js';
 
 /** Each is reported, if only as 0, so that an alert never depends on a series that is missing. */
@@ -62,6 +63,7 @@ export class Gauges {
     meter.addBatchObservableCallback((result) => {
       for (const tally of this.#tallies.values()) this.#report(tally, result);
     }, Object.values(this.#observables));
+    observeDepths(meter, () => this.#tallies.values());
   }
 
   static of(provider: MeterProvider): Gauges {

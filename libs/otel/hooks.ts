@@ -46,7 +46,7 @@ export class OpenTelemetryHooks implements Hooks {
   }
 
   watch(read: () => Readings): () => void {
-    return this.#metering.watch(read);
+    return this.#metering.watch(this.options.queueDepth ? read : () => ({ ...read(), depths: undefined }));
   }
 
   send(message: Sending): Operation {

@@ -12,6 +12,8 @@ export interface OpenTelemetryOptions {
   propagator?: TextMapPropagator;
   /** With false, a handler starts a trace of its own, which only links to the sender's. Default: true. */
   continueTraces?: boolean;
+  /** Ask the broker at each collection how many messages are ready, retrying and parked. Default: false. */
+  queueDepth?: boolean;
 }
 
 export const openTelemetryOptions = object<OpenTelemetryOptions>({
@@ -19,4 +21,5 @@ export const openTelemetryOptions = object<OpenTelemetryOptions>({
   meterProvider: optional(implementing<MeterProvider>('getMeter')),
   propagator: optional(implementing<TextMapPropagator>('inject', 'extract')),
   continueTraces: optional(boolean),
+  queueDepth: optional(boolean),
 });

@@ -12,6 +12,8 @@ export { readDepth, retryQueuesOf, type QueueDepth } from './admin/depth.js';
 export type { DeadLetterEdit } from './admin/edit.js';
 export type { DeadLetterGroup } from './admin/error-groups.js';
 export { exportLineOf } from './admin/export-line.js';
+export { readExportLine, type ImportedMessage } from './admin/import-line.js';
+export type { QueueDetails, QueueDirectory, QueueMoveProgress, RemovableBinding } from './admin/queue-move.js';
 export {
   MIN_RATE_PER_SECOND,
   type DeadLetterOptions,
@@ -34,7 +36,7 @@ export { withLazyPayload } from './message/lazy-payload.js';
 export { DEFAULT_TIMEOUT_MS, type ReplyContent } from './message/message-factory.js';
 export { newMessageId } from './message/message-id.js';
 export { destinationOf, type OutgoingMessage, type ReplyObserver, type Send } from './message/outgoing-message.js';
-export { deadQueueName, HEADER, isDeadQueueName, type ParkReason } from './message/stored-format.js';
+export { deadQueueName, HEADER, holdingQueueName, isDeadQueueName, type ParkReason } from './message/stored-format.js';
 export { causeOf, describeError, stackOf, Unprocessable } from './message/unprocessable.js';
 export { checkOutgoing, InvalidPayload, parsePayload } from './middleware/contracts/payloads.js';
 export { InvalidReply } from './middleware/contracts/replies.js';

@@ -5,7 +5,8 @@ import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { suggest } from '../core/schema.js';
 import { awaitConnection } from './admin/admin-connection.js';
 import { DeadLetters } from './admin/dead-letters.js';
-import { checkDepthRequest, readDepth, retryQueuesOf, type QueueDepth } from './admin/depth.js';
+import { checkDepthRequest, readDepth, readDepths, retryQueuesOf, type QueueDepth } from './admin/depth.js';
+import { QueueMove, type QueueMoveOptions } from './admin/queue-move.js';
 import { Consumers } from './consuming/consumers.js';
 import type { QueueConsumer } from './consuming/queue-consumer.js';
 import { logEvents } from './events/logging.js';
@@ -17,7 +18,7 @@ import { createEnvironment, type Environment } from './pipeline/environment.js';
 import type { AddedExtension } from './pipeline/extension.js';
 import { Pipeline } from './pipeline/pipeline.js';
 import { queueKeyOf } from './plan/catalog.js';
-import type { HandlerSource, Plan } from './plan/plan.js';
+import type { HandlerSource, Plan, QueuePlan } from './plan/plan.js';
 import { hasSideQueues } from './plan/queue-plan.js';
 import { Copier } from './publishing/copier.js';
 import { PublishBuffer, UNBOUNDED } from './publishing/publish-buffer.js';
@@ -93,7 +94,8 @@ export class Runtime {
     this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
     const connection = { name: options.name ?? 'default', server };
-    const read = () => ({ ...this.stats(), subscriptions: this.health.readings, gauges: this.health.gauges });
+    const depths = () => readDepths(supervisor.consuming.current ?? supervisor.connection, this.#plans, options);
+    const read = () => ({ ...this.stats(), subscriptions: this.health.readings, gauges: this.health.gauges, depths });
     const extensions = createExtensions(env, { driver, copier: this.#copier, supervisor, connection, read });
     const pipeline = (this.#pipeline = new Pipeline(extensions, env));
 
@@ -208,8 +210,15 @@ export class Runtime {
   async depth(queue: string): Promise<QueueDepth> {
     checkDepthRequest(queue);
     const connection = await awaitConnection(this.supervisor.consuming, this.env.changes);
-    const plans = this.consumers.all.map(({ plan }) => plan);
-    return readDepth(connection, queue, retryQueuesOf(queue, plans, this.env.options));
+    return readDepth(connection, queue, retryQueuesOf(queue, this.#plans, this.env.options));
+  }
+
+  async prepareMove(options: QueueMoveOptions): Promise<QueueMove> {
+    return new QueueMove(await awaitConnection(this.supervisor.consuming, this.env.changes), this.#copier, options);
+  }
+
+  get #plans(): QueuePlan[] {
+    return this.consumers.all.map(({ plan }) => plan);
   }
 
   async #subscribe(handler: HandlerSource): Promise<void> {

@@ -12,6 +12,7 @@ import './scenarios/pace.js';
 import './scenarios/tenants.js';
 import './scenarios/closing.js';
 import './scenarios/delays.js';
+import './scenarios/operating.js';
 import './scenarios/cluster.js';
 
 beforeAll(() => void process.stdout.write(`CHAOS_SEED=${seed}\n`));

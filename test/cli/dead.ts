@@ -1,5 +1,4 @@
 import { gzipSync } from 'node:zlib';
-import { until } from '../support/wait.js';
 import { park, range } from './parked.js';
 import { HOSTILE, UNSAFE, type Scene } from './scene.js';
 
@@ -14,20 +13,35 @@ const MIXED = [
 export function deadTests(scene: Scene): void {
   const idsIn = (run) => run.json.map(({ properties }) => Number(properties.messageId));
 
-  /** With a terminal, which script(1) provides. */
-  async function askedToPurge(url: string, options = '') {
-    const command = `exec "$NODE" "$BIN" dead purge work ${options}`;
-    const args =
-      process.platform === 'darwin' ? ['-q', '/dev/null', 'sh', '-c', command] : ['-qec', command, '/dev/null'];
-    const { run, ended } = scene.spawn('script', args, {
-      env: { NODE: process.execPath, BIN: scene.installed.bin, AMQP_URL: url },
-    });
-    await until(() => run.stdout.includes('[y/N]'), 'the question', 60_000);
-    return (keys: string) => {
-      run.child.stdin.write(keys);
-      return ended;
-    };
-  }
+  const askedToPurge = (url: string, options = '') =>
+    scene.asked(`dead purge work ${options}`, { env: { AMQP_URL: url } });
+
+  it.concurrent('sums up by error, and takes a group for a filter', async () => {
+    const orders = [7, 8].map((id) => ({ headers: { error: `Order ${id} is ${HOSTILE}` } }));
+    const { dead, drain } = await park(scene, [{ headers: { error: 'No stock' } }, ...orders]);
+
+    const [text, { json }] = [await dead('summary'), await dead('summary', ['--json'])];
+
+    expect(json).toMatchObject({ count: 3, groups: [{ count: 2, error: `Order * is ${HOSTILE}` }, { count: 1 }] });
+    expect(text.stdout).toMatch(
+      /^3 parked messages of 'work' in 2 groups\n\n2 {2}Order \* is .*\n {3}group \w{12}, failed, Billing.charge, 20/,
+    );
+    expect(text.stdout).not.toMatch(UNSAFE);
+    expect((await dead('replay', ['--group', json.groups[0].id, '--json'])).json.count).toBe(2);
+    expect([await drain('work'), await drain('work.dead')]).toEqual([[1, 2], [0]]);
+  });
+
+  it.concurrent('replays at a rate, with a progress bar on a terminal', async () => {
+    const { url, drain } = await park(
+      scene,
+      range(10).map(() => ({})),
+    );
+
+    const run = await scene.onTerminal('dead replay work --rate 10', { env: { AMQP_URL: url } }).ended;
+
+    expect(run.stdout).toMatch(/█+░+ +\d0% {2}Read \d of 10, replayed \d…[^]*Replayed 10 parked/);
+    expect(await drain('work')).toEqual(range(10));
+  });
 
   it.concurrent('lists by each filter, and leaves all in order', async () => {
     const { dead, drain } = await park(scene, MIXED);

@@ -4,8 +4,9 @@ import { park, range } from './parked.js';
 import type { Scene } from './scene.js';
 
 const COUNT = 200;
-/** Connecting takes about 30 writes, and each message one to three. */
-const HALFWAY = 150;
+/** Connecting takes about 30 writes, and at this rate each message one or two. */
+const HALFWAY = 100;
+const PACED = ['--rate', '100'];
 const MIB = 2 ** 20;
 
 export function interruptionTests(scene: Scene): void {
@@ -20,7 +21,7 @@ export function interruptionTests(scene: Scene): void {
     ['loses a connection', undefined, 4],
   ])('loses nothing when a replay %s halfway', async (_, signal, code) => {
     const { dead, drain } = await parkMany();
-    expect(await dead('replay', [], { probe: { afterWrites: HALFWAY, signal } })).toMatchObject({ code });
+    expect(await dead('replay', PACED, { probe: { afterWrites: HALFWAY, signal } })).toMatchObject({ code });
 
     const [replayed, parked] = [new Set<number>(), new Set<number>()];
     await until(async () => {
@@ -34,7 +35,7 @@ export function interruptionTests(scene: Scene): void {
 
   it.concurrent('ends a replay on Ctrl-C with a true count, no duplicate, and the rest in order', async () => {
     const { dead, drain } = await parkMany();
-    const run = await dead('replay', ['--json'], { probe: { afterWrites: HALFWAY, signal: 'SIGINT' } });
+    const run = await dead('replay', ['--json', ...PACED], { probe: { afterWrites: HALFWAY, signal: 'SIGINT' } });
     expect(run).toMatchObject({ code: 130, json: { interrupted: true } });
     const [replayed, parked] = [await drain('work'), await drain('work.dead')];
     expect(replayed).toHaveLength(run.json.count);
@@ -60,7 +61,7 @@ export function interruptionTests(scene: Scene): void {
 
   it.concurrent('shows progress on stderr once the work takes long', async () => {
     const { dead } = await parkMany();
-    const run = await dead('list', ['--json', '--id', '7'], { probe: { afterWrites: HALFWAY, skipMs: 2_000 } });
+    const run = await dead('list', ['--json', '--id', '7'], { probe: { afterWrites: 1, skipMs: 2_000 } });
     expect(run.stderr).toMatch(/^Read \d+ of 200…$[^]*^Putting back/m);
     expect(run.json).toHaveLength(1);
   });
@@ -99,7 +100,7 @@ export function interruptionTests(scene: Scene): void {
     for (const [verb, args, left] of cases) {
       const { stderr } = await dead(verb, args, { probe: { memory: true } });
       expect(await count('work.dead')).toBe(left);
-      // The bodies come to 80 MiB. The process itself holds about 8, and a replay's 64 copies under way as much.
+      // The bodies come to 80 MiB. The process itself holds about 8, and a batch and a replay's copies under way as much each.
       expect(Number(/held (\d+) bytes/.exec(stderr)[1]) / MIB).toBeLessThan(40);
     }
   });

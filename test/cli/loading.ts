@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { until } from '../support/wait.js';
+import { bundle } from './bundle.js';
 import { write } from './install.js';
 import { UNSAFE, type Scene } from './scene.js';
 
@@ -41,6 +43,27 @@ export function loadingTests(scene: Scene): void {
       expect(run.stderr).not.toMatch(UNSAFE);
     },
   );
+
+  it('reads a bundled build, with this package inside it, and runs no hook', async () => {
+    const cwd = await bundle(scene.installed.nest11);
+    const show = (...args: string[]) => scene.kit(['topology', 'show', '--json', ...args], { cwd, env: urls() });
+    write(join(cwd, 'old.js'), readFileSync(join(cwd, 'dist/main.js'), 'utf8').replaceAll(':inspector', ':other'));
+
+    const [bundled, unasked, old, plain] = await Promise.all([
+      show('--bundle'),
+      show(),
+      show('--bundle', 'old.js'),
+      show('../dist/app.module.js'),
+    ]);
+
+    expect(bundled).toMatchObject({
+      code: 0,
+      json: plain.json,
+      stderr: expect.not.stringMatching(/a hook ran|started/),
+    });
+    expect(unasked).toMatchObject({ code: 2, stderr: expect.stringContaining('pass --bundle') });
+    expect(old).toMatchObject({ code: 3, stderr: expect.stringContaining('build it again') });
+  });
 
   it.concurrent('shows the topology as text', async () => {
     const { stdout } = await scene.kit(['topology', 'show', '--connection', 'default'], { env: urls() });

@@ -1,7 +1,7 @@
 /** Preloaded into the command: breaks or ages it at an exact point of its work, or reports the most memory that it held. */
 const { Socket } = process.getBuiltinModule('node:net');
 const { afterWrites, signal, skipMs, memory } = JSON.parse(process.env.PROBE);
-const WRITES_PER_SAMPLE = 100;
+const WRITES_PER_SAMPLE = 10;
 
 let writes = 0;
 let mostBytes = 0;

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import amqplib from 'amqplib';
 import { manage } from '../support/management.js';
 import type { PrivateBroker } from '../support/private-broker.js';
+import { until } from '../support/wait.js';
 import type { Installed } from './install.js';
 
 /** What must never reach a terminal: controls but the line feed, and the bidi marks. */
@@ -70,6 +71,24 @@ export class Scene {
       child.on('error', reject).on('close', (code, signal) => resolve(Object.assign(run, { code: code ?? signal })));
     });
     return { run, ended };
+  }
+
+  /** Runs the command on a terminal, which script(1) provides. All that it shows there is in `stdout`. */
+  onTerminal(words: string, { env, ...setting }: Setting = {}) {
+    const command = `exec "$NODE" "$BIN" ${words}`;
+    const args =
+      process.platform === 'darwin' ? ['-q', '/dev/null', 'sh', '-c', command] : ['-qec', command, '/dev/null'];
+    return this.spawn('script', args, { ...setting, env: { NODE: process.execPath, BIN: this.installed.bin, ...env } });
+  }
+
+  /** Resolves when the command has asked its question, with a function that answers it. */
+  async asked(words: string, setting?: Setting) {
+    const { run, ended } = this.onTerminal(words, setting);
+    await until(() => run.stdout.includes('[y/N]'), 'the question', 60_000);
+    return (keys: string) => {
+      run.child.stdin.write(keys);
+      return ended;
+    };
   }
 
   /** An empty vhost, and a channel into it. */

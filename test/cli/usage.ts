@@ -46,6 +46,11 @@ export function usageTests(scene: Scene): void {
     [['dead', 'purge', 'q', '--older-than', '2h', '--newer-than', '1h'], 'No message can match'],
     [['dead', 'purge', 'q', '--limit', '0'], 'whole number from 1'],
     [['dead', 'purge', 'q', '--reason', 'fail'], 'did you mean failed?'],
+    [['dead', 'purge', 'q', '--group', 'Order *'], 'that dead summary prints'],
+    [['dead', 'replay', 'q', '--rate', '1,000'], 'messages per second'],
+    [['dead', 'import', 'q'], 'Give the file'],
+    [['queue', 'move'], `Give the queue's name`],
+    [['status', 'a', 'b'], 'one operand'],
     [['topology', 'export', '--format', 'yaml'], 'choose from definitions, asyncapi, mermaid'],
     [['topology', 'show', 'sample/main.js'], 'would start the app'],
   ])('exits with 2 for %j', async (args, problem) => {

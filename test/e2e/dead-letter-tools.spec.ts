@@ -42,7 +42,7 @@ describeBroker('working through parked messages', () => {
   });
 
   it('selects single messages by their fingerprints, also without ids', async () => {
-    const { deadLetters, queue } = await parked(range(4));
+    const { deadLetters, queue } = await parked(range(4), { headers: { unsorted: 1, headers: 2 } });
     const [a, b, , d] = (await deadLetters.list(queue)).map(({ fingerprint }) => fingerprint!);
 
     expect(await deadLetters.purge(queue, { filter: { fingerprint: [] } })).toBe(0);

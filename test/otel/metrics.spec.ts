@@ -12,6 +12,23 @@ import { until } from '../support/wait.js';
 import { registerSdk, traced } from './scene.js';
 
 describeBroker('the metrics', () => {
+  it.each([
+    [true, [2, 0, 0, 1]],
+    [undefined, [undefined, undefined, undefined, undefined]],
+  ])(`have the broker's counts for each queue, with queueDepth: %s`, async (queueDepth, expected) => {
+    const sdk = registerSdk();
+    const queue = uniqueName('billing');
+    const { publisher, connection, reaches } = await startJobs({ queue }, alwaysFails, traced({ queueDepth }));
+    await publisher.sendToQueue(queue, 0);
+    await reaches('parked', 1);
+    await connection.subscription('Jobs.run').pause();
+    for (const id of [1, 2]) await publisher.sendToQueue(queue, id);
+
+    const read = (name: string) => sdk.value(`amqp_kit.queue.${name}`, { 'messaging.destination.name': queue });
+
+    expect(await Promise.all(['ready', 'consumers', 'retrying', 'parked'].map(read))).toEqual(expected);
+  });
+
   it('count what became of messages, by handler and never by routing key', async () => {
     const sdk = registerSdk();
     const [exchange, queue] = [uniqueName('orders'), uniqueName('billing')];
@@ -157,15 +174,15 @@ describeBroker('the metrics', () => {
     const exporter = new PrometheusExporter({ preventServerStart: true });
     const queue = uniqueName('prometheus');
     const meterProvider = new MeterProvider({ readers: [exporter] });
-    const { publisher, reaches } = await startJobs({ queue }, alwaysFails, traced({ meterProvider }));
+    const { publisher, reaches } = await startJobs({ queue }, alwaysFails, traced({ meterProvider, queueDepth: true }));
     await publisher.sendToQueue(queue, 1);
     await reaches('parked', 1);
 
     const page = new PrometheusSerializer().serialize((await exporter.collect()).resourceMetrics);
 
     expect(page).toMatch(/^amqp_kit_messages_parked_total\{.*amqp_kit_handler="Jobs.run".*\} 1$/m);
-    const manual = readFileSync(join(__dirname, '../../docs/observability.md'), 'utf8');
-    const promised = manual.split('## Prometheus')[1].match(/\b(amqp_kit|messaging)_\w+/g) ?? [];
+    const manual = readFileSync(join(__dirname, '../../docs/alerts-and-scaling.md'), 'utf8');
+    const promised = manual.match(/\b(amqp_kit|messaging)_\w+/g) ?? [];
     expect(promised.length).toBeGreaterThan(5);
     expect(promised.filter((name) => !new RegExp(`\\b${name}[{=]`).test(page))).toEqual([]);
   });

@@ -160,6 +160,19 @@ export function permissionTests(scene: Scene): void {
     expect(jobs.counts().state).toBe('paused');
   });
 
+  it('ends a replay whose messages are parked again at once, for a user who may not configure', async () => {
+    const queue = name('jobs');
+    await witness.channel.assertQueue(queue);
+    await witness.channel.assertQueue(`${queue}.dead`, { arguments: { 'x-queue-type': 'quorum' } });
+    await witness.send('', `${queue}.dead`, [1, 2, 3, 4, 5]);
+    const root = { ...(await scene.user({ configure: NOTHING })), topology: { mode: 'skip' } };
+    const jobs = await startJobs({ queue, retry: false }, () => Promise.reject(new Error('still broken')), root);
+
+    expect(await jobs.deadLetters.replay(queue, { ratePerSecond: 20 })).toBe(5);
+
+    await jobs.reaches('parked', 5);
+  });
+
   it(`spares parked messages the default delivery limit when the user can't see a queue's arguments`, async () => {
     const queue = name('jobs');
     await witness.channel.assertQueue(queue);

@@ -104,6 +104,7 @@ export class ChannelBrowser implements Browser {
   async #handBackInOrder(): Promise<void> {
     await this.#readAhead.takeRestOfReturned(() => this.#channels.some(({ held }) => held > 0));
     const longestNack = isBefore(this.session.serverProperties.version, 4) ? LONGEST_ORDERED_NACK_BEFORE_4 : Infinity;
+    await Promise.all(this.#channels.filter(({ held }) => held === 0).map((channel) => channel.awaitAcks()));
     let inStep = true;
     for (const channel of this.#channels) inStep = await channel.handBack(longestNack, inStep);
   }

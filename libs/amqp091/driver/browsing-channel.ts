@@ -15,10 +15,14 @@ const COUNT_EVERY_MS = 2;
 /** In place of that wait, for a user who may not count. */
 const BLIND_WAIT_MS = 25;
 
+const MAX_ACK_WAIT_MS = 1_000;
+
 /** One channel of a browser. It holds what it has taken, until that is settled or handed back. */
 export class BrowsingChannel {
   /** The last delivery tag of each batch that may still have unsettled messages. */
   #batchEnds: number[] = [];
+  /** How long the queue took to answer lately, if this channel has taken enough for its acks to be held back. */
+  #slowAnswerMs: number | undefined;
 
   constructor(
     readonly channel: ProtocolChannel,
@@ -64,10 +68,13 @@ export class BrowsingChannel {
       });
       silences = batch.length > before ? 0 : silences + 1;
       // Twice, since the last ones may be on their way to us when the count first says so.
-      if (!isOver && silences > 1 && this.mayCount && (await this.#countReady()) === 0 && batch.length === before) break;
+      if (!isOver && silences > 1 && this.mayCount && (await this.#countReady()) === 0 && batch.length === before)
+        break;
     }
     if (failure) throw failure;
+    const askedAt = performance.now();
     await channel.cancel(tag);
+    if ((batch.at(-1)?.deliveryTag ?? 0) > NACKS_AT_ONCE) this.#slowAnswerMs = performance.now() - askedAt;
     if (batch.length > 0) this.#batchEnds.push(batch[batch.length - 1].deliveryTag);
     // The callbacks outlive this call, and must not keep the messages.
     return batch.splice(0);
@@ -99,6 +106,13 @@ export class BrowsingChannel {
       inStep &&= await this.#awaitReady(ready + released);
     }
     return inStep;
+  }
+
+  /** Closing drops the acks that the broker's channel still holds back, and nothing tells when it has passed them on. */
+  async awaitAcks(): Promise<void> {
+    if (this.#slowAnswerMs === undefined) return;
+    await this.channel.qos({ prefetchCount: 1 });
+    await sleep(Math.min(MAX_ACK_WAIT_MS, BLIND_WAIT_MS + 3 * this.#slowAnswerMs));
   }
 
   #forgetSettledBatches(): void {

@@ -30,7 +30,9 @@ export class Amqp091Connection extends ResourceOf<Session> implements DriverConn
   async openBrowser(queue: string): Promise<Browser> {
     const found = await this.topology.findQueue(queue).catch(onCode('ACCESS_REFUSED', 'hidden'));
     if (found === undefined) throw new AmqpError('NOT_FOUND', `There is no queue '${queue}'`);
-    return this.#onNewChannel((channel) => Promise.resolve(new ChannelBrowser(this.inner, channel, queue, found !== 'hidden')));
+    return this.#onNewChannel((channel) =>
+      Promise.resolve(new ChannelBrowser(this.inner, channel, queue, found !== 'hidden')),
+    );
   }
 
   refreshCredentials(password: string): Promise<void> {

@@ -2,8 +2,8 @@
 import { isUtf8 } from 'node:buffer';
 import { orElse } from '../../core/errors.js';
 import { MIB } from '../../core/message.js';
-import { Bodies, type DeadLetter } from '../../runtime/index.js';
-import { formatCount, printableJson } from '../text.js';
+import { Bodies, type DeadLetter, type DeadLetterGroup } from '../../runtime/index.js';
+import { formatCount, formatNumber, printableJson } from '../text.js';
 
 const PREVIEW_LENGTH = 200;
 /** A larger body isn't worth decoding for its first line. */
@@ -36,6 +36,20 @@ export function describeDeadLetter(deadLetter: DeadLetter): string[] {
     ...causes.map((cause) => `  caused by: ${truncate(cause)}`),
     `  body: ${describeBody(deadLetter)}`,
   ];
+}
+
+export function describeGroups(groups: readonly DeadLetterGroup[]): string[] {
+  const width = formatNumber(groups[0]?.count ?? 0).length;
+  const indent = ' '.repeat(width + 2);
+  return groups.flatMap(({ id, reason, handler, error, count, firstFailedAt, lastFailedAt }) => {
+    const times = new Set([firstFailedAt, lastFailedAt].map((time) => time?.toISOString().replace(/\.\d+/, '')));
+    const details = [id && `group ${id}`, reason, handler, [...times].join(' to ')].filter(Boolean);
+    return [
+      '',
+      `${formatNumber(count).padStart(width)}  ${truncate(error || '(no error)')}`,
+      indent + details.join(', '),
+    ];
+  });
 }
 
 function describeBody({ body, properties }: DeadLetter): string {

@@ -1,4 +1,4 @@
-import { PARK_REASONS, predicateOf, type DeadLetterSelection } from '../../runtime/index.js';
+import { MIN_RATE_PER_SECOND, PARK_REASONS, predicateOf, type DeadLetterSelection } from '../../runtime/index.js';
 import { parseChoice, parseDurationMs } from '../arguments.js';
 import { usageError } from '../exit.js';
 import type { OptionValues } from '../options.js';
@@ -14,6 +14,7 @@ export function parseSelection(values: OptionValues, defaultLimit: number | unde
     error: values.error,
     handler: values.handler,
     messageId: values.id,
+    group: parseGroup(values.group),
     olderThanMs: parseDurationMs(values, 'older-than'),
     newerThanMs: parseDurationMs(values, 'newer-than'),
   };
@@ -25,6 +26,19 @@ export function parseSelection(values: OptionValues, defaultLimit: number | unde
     filter: hasFilter ? predicateOf(criteria) : undefined,
     limit: values.limit === undefined ? defaultLimit : parseLimit(values.limit),
   };
+}
+
+function parseGroup(text: string | undefined): string | undefined {
+  if (text === undefined || /^[\da-f]{12}$/.test(text)) return text;
+  throw usageError('--group needs the 12 characters that dead summary prints for a group');
+}
+
+/** A comma is refused, since it may stand for thousands or for decimals. */
+export function parseRate(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  const rate = Number(/^(\d*\.?\d+)(?:\/s)?$/.exec(text)?.[1]);
+  if (rate >= MIN_RATE_PER_SECOND) return rate;
+  throw usageError(`--rate needs a number of messages per second, from ${MIN_RATE_PER_SECOND}, such as 50`);
 }
 
 function parseLimit(text: string): number | undefined {

@@ -1,29 +1,35 @@
-/** The topology commands. They run in the worker process, which also loads the app's code. */
+/** The commands that read the app's module. They run in the worker process, which also loads the app's code. */
 import type { PlannedConnection } from '../../nest/registry.js';
 import { parseChoice, type Invocation } from '../arguments.js';
 import { brokerFromOptions, brokerFromUrl, type BrokerTarget } from '../broker-target.js';
 import { EXIT_CODE, usageError } from '../exit.js';
-import type { OptionValues } from '../options.js';
+import { COMMANDS, type OptionValues } from '../options.js';
 import { printableJson } from '../text.js';
 import { apply, diff, type ConnectionReport } from './diff-and-apply.js';
 import { toAsyncApi } from './formats/asyncapi.js';
 import { toDefinitions } from './formats/definitions.js';
 import { toMermaid } from './formats/mermaid.js';
-import { loadConnections } from './load.js';
+import { loadBundle, loadConnections } from './load.js';
 import { parseManagementUrl, type ManagementUrl } from './management.js';
 import { topologyOf, type Topology } from './model.js';
+import { move, topologyWithQueue } from './move.js';
+import { prune } from './prune.js';
 import { describeTopology, topologyJson } from './show.js';
+import { status } from './status.js';
 import type { CommandResult, Reporter } from './worker.js';
 
 const FORMATS = ['definitions', 'asyncapi', 'mermaid'] as const;
 
 export async function runTopologyCommand(
-  { command, operand, values }: Invocation,
+  { command, operand, secondOperand, values }: Invocation,
   reporter: Reporter,
 ): Promise<CommandResult> {
   const format = parseChoice(values.format ?? 'definitions', FORMATS, 'format');
   if (format === 'mermaid' && values.json) throw usageError('A Mermaid diagram is no JSON; leave out --json');
-  const managementUrl = command === 'topology diff' ? managementUrlFor(values) : undefined;
+  if (values.bundle && values.export) throw usageError('A bundle has no exports to choose from; leave out --export');
+  const [queue, file] = command === 'queue move' ? [operand, secondOperand] : [undefined, operand];
+  if (command === 'queue move' && !queue) throw usageError(`Give the queue's name`);
+  const managementUrl = COMMANDS[command].options.includes('management-url') ? managementUrlFor(values) : undefined;
   if (values.url !== undefined) {
     // Validate the URL now. A malformed one is a usage error, but the module would report it as a failure to load.
     brokerFromUrl(values.url, '--url');
@@ -31,7 +37,7 @@ export async function runTopologyCommand(
     process.env.AMQP_URL ||= values.url;
   }
 
-  const connections = await loadConnections(operand, values.export);
+  const connections = await (values.bundle ? loadBundle(file) : loadConnections(file, values.export));
   reporter.loaded();
   const selected = selectConnections(connections, values);
   // AMQP_URL and AMQP_MANAGEMENT_URL describe one broker, so they apply only to the app's main connection.
@@ -44,13 +50,24 @@ export async function runTopologyCommand(
 
   const acceptedPolicies = values['accept-policy']?.split(',').map((name) => name.trim()) ?? [];
   const reports: ConnectionReport[] = [];
-  for (const topology of topologies) {
-    const managementUrlApplies = values['management-url'] !== undefined || topology.connection === mainConnection;
-    if (command === 'topology show') reports.push({ data: topologyJson(topology), lines: describeTopology(topology) });
-    else if (command === 'topology diff')
-      reports.push(await diff(topology, managementUrlApplies ? managementUrl : undefined, acceptedPolicies, reporter));
-    else reports.push(await apply(topology, values['dry-run'] === true, reporter));
+  const chosen = queue === undefined ? topologies : [topologyWithQueue(topologies, queue)];
+  const managementUrlOf = ({ connection }: Topology) =>
+    values['management-url'] !== undefined || connection === mainConnection ? managementUrl : undefined;
+  const lacking = chosen.find((topology) => managementUrlOf(topology) === undefined);
+  if (lacking && (command === 'topology prune' || command === 'queue move')) {
+    const fix = chosen.length > 1 ? '--connection and --management-url' : '--management-url';
+    throw usageError(`${command} must see the bindings of connection '${lacking.connection}'; give ${fix}`);
   }
+  const reportOn = (topology: Topology): ConnectionReport | Promise<ConnectionReport> => {
+    const url = managementUrlOf(topology);
+    if (command === 'topology show') return { data: topologyJson(topology), lines: describeTopology(topology) };
+    if (command === 'topology diff') return diff(topology, url, acceptedPolicies, reporter);
+    if (command === 'topology apply') return apply(topology, values['dry-run'] === true, reporter);
+    if (command === 'status') return status(topology, reporter);
+    if (queue === undefined) return prune(topology, url as ManagementUrl, values, reporter);
+    return move(topology, queue, url as ManagementUrl, values, reporter);
+  };
+  for (const topology of chosen) reports.push(await reportOn(topology));
   return {
     lines: values.json
       ? prettyJsonLines({ connections: reports.map(({ data }) => data) })

@@ -4,11 +4,19 @@
  * redeclares an item only if it has just been found and can't be deleted automatically in the meantime.
  */
 import type { TopologyAdmin } from '../../core/driver.js';
-import { hasCode } from '../../core/errors.js';
+import { hasCode, onCode } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
-import { ExchangeTypes, type ExchangePlan, type QueueDeclaration } from '../../runtime/index.js';
+import {
+  deadQueueName,
+  ExchangeTypes,
+  MAX_NAME_BYTES,
+  retryQueuesOf,
+  type ExchangePlan,
+  type QueueDeclaration,
+} from '../../runtime/index.js';
 import { exchangeTypeConflicts, type Difference, type DiffResult, type TopologyItem } from './diff-result.js';
 import { acceptsAnyExistingQueue, withoutExclusiveQueues, type Topology } from './model.js';
+import { unneededNote, unneededSideQueues } from './unneeded.js';
 
 const LIMITATIONS_NOTE =
   `Over AMQP, bindings can't be seen, nor more than the first difference of a queue or an exchange, nor policies. ` +
@@ -20,7 +28,7 @@ type CheckResult = Omit<Difference, keyof TopologyItem> | string | undefined;
 export async function diffOverAmqp(
   topology: Topology,
   admin: TopologyAdmin,
-  onProgress: (line: string) => void,
+  onProgress: (line: string, fraction: number) => void,
 ): Promise<DiffResult> {
   const { exchanges, queues } = withoutExclusiveQueues(topology);
   const types = new ExchangeTypes(exchanges);
@@ -31,17 +39,34 @@ export async function diffOverAmqp(
   const differences: Difference[] = [];
   const notes: string[] = [];
   for (const [index, { kind, plan, check }] of checks.entries()) {
-    onProgress(`Compared ${index} of ${checks.length}…`);
+    onProgress(`Compared ${index} of ${checks.length}…`, index / checks.length);
     const { spec, owner } = plan;
     const result = await check().catch(resultFromError);
     if (typeof result === 'string') notes.push(`The ${kind} '${spec.name}' wasn't compared: ${result}.`);
     else if (result) differences.push({ kind, name: spec.name, owner, ...result });
   }
+  const unneeded = await findUnneeded(topology, admin);
   return {
     complete: false,
     differences: [...differences, ...exchangeTypeConflicts(topology, types)],
-    notes: [...notes, LIMITATIONS_NOTE],
+    unneeded,
+    notes: [...notes, ...unneeded.map(unneededNote), LIMITATIONS_NOTE],
   };
+}
+
+/** AMQP can't list queues, so this looks only for the side queues that a handler with the default options has. */
+async function findUnneeded(topology: Topology, admin: TopologyAdmin): Promise<string[]> {
+  const queues = topology.consumers.filter(({ queue, stream }) => !stream && !queue.spec.exclusive);
+  const likely = queues.flatMap(({ queue: { spec } }) => [
+    ...retryQueuesOf(spec.name, [], topology.broker.options),
+    deadQueueName(spec.name),
+  ]);
+  const found: string[] = [];
+  for (const name of unneededSideQueues(topology, likely)) {
+    if (Buffer.byteLength(name) > MAX_NAME_BYTES) continue;
+    if (await admin.findQueue(name).catch(onCode('ACCESS_REFUSED', undefined))) found.push(name);
+  }
+  return found;
 }
 
 async function checkExchange(

@@ -6,7 +6,7 @@ import { formatCount } from '../text.js';
 import { diffOverAmqp } from './diff-amqp.js';
 import { describeDifference, describeDiffResult, headingOf, type Difference } from './diff-result.js';
 import { diffSnapshot } from './diff-snapshot.js';
-import { fetchSnapshot, type ManagementUrl } from './management.js';
+import { fetchSnapshot, ManagementApi, type ManagementUrl } from './management.js';
 import { acceptsAnyExistingQueue, bindingsOf, withoutExclusiveQueues, type Topology } from './model.js';
 import type { Reporter } from './worker.js';
 
@@ -24,7 +24,11 @@ export async function diff(
   reporter: Reporter,
 ): Promise<ConnectionReport> {
   const result = managementUrl
-    ? diffSnapshot(topology, await fetchSnapshot(managementUrl, topology.broker), acceptedPolicies)
+    ? diffSnapshot(
+        topology,
+        await fetchSnapshot(await ManagementApi.of(managementUrl, topology.broker)),
+        acceptedPolicies,
+      )
     : await withConnection(topology.broker, (runtime) => diffOnConnection(topology, runtime, reporter));
   return {
     data: { ...connectionLabels(topology), ...result },
@@ -76,14 +80,14 @@ export function apply(topology: Topology, dryRun: boolean, reporter: Reporter): 
 }
 
 function diffOnConnection(topology: Topology, runtime: Runtime, reporter: Reporter) {
-  return diffOverAmqp(topology, adminOf(connectionOf(runtime)), (line) => reporter.progress(line));
+  return diffOverAmqp(topology, adminOf(connectionOf(runtime)), (line, fraction) => reporter.progress(line, fraction));
 }
 
-function connectionOf({ supervisor }: Runtime) {
+export function connectionOf({ supervisor }: Runtime) {
   if (supervisor.connection) return supervisor.connection;
   throw supervisor.publishing.error ?? new AmqpError('CONNECTION_LOST', 'The connection was lost');
 }
 
-function connectionLabels({ connection, broker }: Topology) {
+export function connectionLabels({ connection, broker }: Topology) {
   return { connection, broker: broker.connectOptions.endpoint.label };
 }

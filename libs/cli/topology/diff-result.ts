@@ -27,6 +27,8 @@ export interface DiffResult {
   /** Whether bindings and every argument were compared. */
   readonly complete: boolean;
   readonly differences: readonly Difference[];
+  /** The side queues that no handler needs. Each has a note too. */
+  readonly unneeded: readonly string[];
   /** What wasn't compared, and anything else that deserves attention but isn't a difference. */
   readonly notes: readonly string[];
 }

@@ -21,6 +21,7 @@ import {
   onDemandQueuesOf,
   type Topology,
 } from './model.js';
+import { unneededNote, unneededSideQueues } from './unneeded.js';
 
 export function diffSnapshot(
   topology: Topology,
@@ -36,6 +37,9 @@ export function diffSnapshot(
   const bindings = diffBindings(topology, slice, types, snapshot);
   const eventual = { ...slice, queues: [...slice.queues, ...onDemandQueuesOf(topology)] };
   const policies = diffPolicies(topology, eventual, snapshot, acceptedPolicies);
+  // We bind no side queue, so one that is bound is someone's own.
+  const bound = new Set(snapshot.bindings.filter(({ source }) => source !== '').map(({ destination }) => destination));
+  const unneeded = unneededSideQueues(topology, [...snapshot.queues.keys()]).filter((name) => !bound.has(name));
   return {
     complete: true,
     differences: [
@@ -45,7 +49,8 @@ export function diffSnapshot(
       ...bindings.differences,
       ...policies.differences,
     ],
-    notes: [...bindings.notes, ...unusedRetryQueueNotes(eventual, snapshot), ...policies.notes],
+    unneeded,
+    notes: [...bindings.notes, ...unneeded.map(unneededNote), ...policies.notes],
   };
 }
 
@@ -125,11 +130,4 @@ function diffBindings({ consumers }: Topology, slice: TopologySlice, types: Exch
       notes.push(`The binding ${item.name} isn't the app's; it may be stale, or someone else's.`);
   }
   return { differences, notes };
-}
-
-function unusedRetryQueueNotes({ queues }: TopologySlice, snapshot: VhostSnapshot): string[] {
-  const known = new Set(queues.map(({ spec }) => spec.name));
-  return [...snapshot.queues.keys()]
-    .filter((name) => !known.has(name) && known.has(name.replace(/\.retry\.\d+$/, '')))
-    .map((name) => `No handler uses the retry queue '${name}'; delete it once it is empty.`);
 }

@@ -3,7 +3,7 @@
  * does, so neither is imported here. Nest is resolved from the module's own folder, and this package's registry is
  * looked up by a string token.
  */
-import { existsSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
@@ -12,10 +12,12 @@ import type * as NestCore from '@nestjs/core';
 import { messageOf } from '../../core/errors.js';
 import { suggest } from '../../core/schema.js';
 import type { REGISTRY } from '../../nest/lifecycle.js';
-import type { PlannedConnection, Registry } from '../../nest/registry.js';
+import type { INSPECTOR, Inspector, PlannedConnection, Registry } from '../../nest/registry.js';
 import { EXIT_CODE, CommandError, usageError } from '../exit.js';
 
 const REGISTRY_TOKEN: typeof REGISTRY = 'nestjs-amqp-kit:registry';
+const INSPECTOR_NAME: typeof INSPECTOR = 'nestjs-amqp-kit:inspector';
+const DEFAULT_BUNDLE_FILE = 'dist/main.js';
 const DEFAULT_MODULE_FILES = ['dist/app.module.js', 'dist/src/app.module.js'];
 const MODULE_METADATA_KEYS = ['imports', 'providers', 'controllers', 'exports'];
 const NOOP_TRANSPORT = { listen: () => undefined, close: () => undefined };
@@ -46,16 +48,43 @@ export async function loadConnections(
   }
 }
 
+/** A bundle exports no module, and may have Nest inside it. So it is run, and stopped where it would start. */
+export async function loadBundle(file = DEFAULT_BUNDLE_FILE): Promise<PlannedConnection[]> {
+  checkExists(file);
+  try {
+    const source = readFileSync(file, 'latin1');
+    if (source.includes(REGISTRY_TOKEN) && !source.includes(INSPECTOR_NAME))
+      throw new Error('it holds an earlier nestjs-amqp-kit, with which the app would start; build it again');
+    const registry = await new Promise<Registry>((found, failed) => {
+      const inspector: Inspector = (started) => new Promise(() => found(started));
+      Object.assign(globalThis, { [INSPECTOR_NAME]: inspector });
+      process.argv[1] = resolve(file);
+      import(pathToFileURL(file).href).catch(failed);
+    });
+    return registry.inspect();
+  } catch (error) {
+    throw new CommandError(EXIT_CODE.moduleFailed, `Can't load ${file}: ${messageOf(error)}`);
+  }
+}
+
 function resolveModuleFile(filePath: string | undefined): string {
   const file = filePath ?? DEFAULT_MODULE_FILES.find((path) => existsSync(path));
   if (file === undefined)
-    throw usageError(`Give the compiled module's file; there is no ${DEFAULT_MODULE_FILES.join(' or ')}`);
+    throw usageError(
+      `Give the compiled module's file; there is no ${DEFAULT_MODULE_FILES.join(' or ')}. For a bundle, pass --bundle`,
+    );
   if (/^main\.[cm]?[jt]s$/.test(basename(file))) {
-    throw usageError(`Loading ${file} would start the app; give its root module's file, such as app.module.js`);
+    throw usageError(
+      `Loading ${file} would start the app; give its root module's file, such as app.module.js. For a bundle, pass --bundle`,
+    );
   }
+  checkExists(file);
+  return file;
+}
+
+function checkExists(file: string): void {
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new CommandError(EXIT_CODE.moduleFailed, `There is no file ${file}`);
-  return file;
 }
 
 /** Node may fail to detect some named exports of a CommonJS file, but the default export has them all. */

@@ -1,9 +1,15 @@
-/** Reads a vhost from RabbitMQ's management API. It only ever sends GET. */
-import { messageOf } from '../../core/errors.js';
+/** RabbitMQ's management API, for what AMQP can't tell. */
+import { messageOf, orElse } from '../../core/errors.js';
 import type { FieldTable } from '../../core/field-value.js';
 import { MIB } from '../../core/message.js';
+import { isRecord } from '../../core/schema.js';
 import type { BindingSpec } from '../../core/topology.js';
-import { fetchCredentials } from '../../runtime/index.js';
+import {
+  fetchCredentials,
+  type QueueDetails,
+  type QueueDirectory,
+  type RemovableBinding,
+} from '../../runtime/index.js';
 import type { BrokerTarget } from '../broker-target.js';
 import { CommandError, EXIT_CODE, usageError } from '../exit.js';
 import type { Policies, Policy } from './policies.js';
@@ -41,7 +47,14 @@ export interface ManagementUrl {
 }
 
 /** The API is there, but this user may not read the resource, or this broker doesn't have it. */
-class Refusal extends CommandError {}
+class Refusal extends CommandError {
+  constructor(
+    message: string,
+    readonly status: number,
+  ) {
+    super(EXIT_CODE.brokerFailed, message);
+  }
+}
 
 /** Errors never quote the URL. They name `source`, the option or variable that it came from. */
 export function parseManagementUrl(text: string, source: string): ManagementUrl {
@@ -60,21 +73,109 @@ export function parseManagementUrl(text: string, source: string): ManagementUrl 
   );
 }
 
-export async function fetchSnapshot(
-  { baseUrl, basicAuth }: ManagementUrl,
-  broker: BrokerTarget,
-): Promise<VhostSnapshot> {
-  const { vhost } = broker.connectOptions.endpoint;
-  const authorization = `Basic ${Buffer.from(basicAuth ?? (await basicAuthOf(broker))).toString('base64')}`;
-  const inVhost = (resource: string) => `${resource}/${encodeURIComponent(vhost)}`;
-  const list = <T>(path: string) => getList(`${baseUrl}api/${path}`, authorization) as Promise<T[]>;
+/** A binding, with the management API's field names. */
+interface BindingInfo extends Omit<BindingSpec, 'destinationType' | 'routingKey'> {
+  readonly destination_type: 'queue' | 'exchange';
+  readonly routing_key: string;
+  /** Identifies it among those between the same two ends. */
+  readonly properties_key: string;
+}
+
+interface QueueInfo extends ExchangeOrQueueInfo {
+  readonly messages?: number;
+  readonly messages_unacknowledged?: number;
+}
+
+/** One vhost of one broker. */
+export class ManagementApi implements QueueDirectory {
+  private constructor(
+    private readonly baseUrl: string,
+    private readonly authorization: string,
+    readonly vhost: string,
+  ) {}
+
+  static async of({ baseUrl, basicAuth }: ManagementUrl, broker: BrokerTarget): Promise<ManagementApi> {
+    const authorization = `Basic ${Buffer.from(basicAuth ?? (await basicAuthOf(broker))).toString('base64')}`;
+    return new ManagementApi(baseUrl, authorization, broker.connectOptions.endpoint.vhost);
+  }
+
+  pathOf(resource: string, ...names: string[]): string {
+    return [resource, ...[this.vhost, ...names].map(encodeURIComponent)].join('/');
+  }
+
+  list<T>(path: string): Promise<T[]> {
+    return this.#request('GET', path, isList) as Promise<T[]>;
+  }
+
+  /** `messages` counts all that the queue has, also what consumers hold and what it is dead-lettering. */
+  async describe(queue: string): Promise<(QueueDetails & { readonly messages: number | undefined }) | undefined> {
+    try {
+      const found = (await this.#request('GET', this.pathOf('queues', queue), isRecord, true)) as QueueInfo;
+      return {
+        type: found.type,
+        autoDelete: found.auto_delete === true,
+        singleActiveConsumer: found.arguments['x-single-active-consumer'] === true,
+        unacked: found.messages_unacknowledged,
+        messages: found.messages,
+      };
+    } catch (error) {
+      if (error instanceof Refusal && error.status === 404) return undefined;
+      throw error;
+    }
+  }
+
+  /** They are removed through the API too. Its JSON doesn't give the arguments' wire types, which AMQP would need. */
+  async bindingsOf(queue: string): Promise<RemovableBinding[]> {
+    const bindings = await this.list<BindingInfo>(`${this.pathOf('queues', queue)}/bindings`);
+    return bindings
+      .filter(({ source }) => source !== '')
+      .map((binding) => {
+        const path = this.pathOf('bindings', 'e', binding.source, 'q', queue, binding.properties_key);
+        return { ...bindingOf(binding), remove: async () => void (await this.#request('DELETE', path)) };
+      });
+  }
+
+  async #request(method: string, path: string, fits?: (answer: unknown) => boolean, withTotals = false) {
+    const url = `${this.baseUrl}api/${path}`;
+    let status = 0;
+    try {
+      // Statistics are disabled because they lag and make up most of the response. Redirects aren't followed, since the
+      // credentials would be sent along.
+      const response = await fetch(`${url}?disable_stats=true${withTotals ? '&enable_queue_totals=true' : ''}`, {
+        method,
+        headers: { authorization: this.authorization },
+        redirect: 'manual',
+        signal: AbortSignal.timeout(TIMEOUT_MS),
+      });
+      const text = await readBody(response);
+      status = response.status;
+      if (!response.ok) throw new Error([`it answered ${status}`, HINTS_BY_STATUS[status]].filter(Boolean).join('. '));
+      const answer = orElse<unknown>(() => JSON.parse(text), undefined);
+      if (fits && !fits(answer)) throw new Error(`its answer isn't that of RabbitMQ's management API`);
+      return answer;
+    } catch (error) {
+      const message = `Can't ${method === 'GET' ? 'read' : 'delete'} ${url}: ${messageOf((error as Error).cause ?? error)}`;
+      throw [401, 403, 404].includes(status)
+        ? new Refusal(message, status)
+        : new CommandError(EXIT_CODE.brokerFailed, message);
+    }
+  }
+}
+
+function bindingOf(binding: BindingInfo): BindingSpec {
+  return { ...binding, destinationType: binding.destination_type, routingKey: binding.routing_key };
+}
+
+/** Sends only GET. */
+export async function fetchSnapshot(api: ManagementApi): Promise<VhostSnapshot> {
+  const { vhost } = api;
+  const inVhost = (resource: string) => api.pathOf(resource);
+  const list = <T>(path: string) => api.list<T>(path);
   const byName = (all: ExchangeOrQueueInfo[]) => new Map(all.map((entry) => [entry.name, entry]));
 
   const exchanges = await list<ExchangeOrQueueInfo>(inVhost('exchanges'));
   const queues = await list<ExchangeOrQueueInfo>(inVhost('queues'));
-  const bindings = await list<BindingSpec & { destination_type: 'queue' | 'exchange'; routing_key: string }>(
-    inVhost('bindings'),
-  );
+  const bindings = await list<BindingInfo>(inVhost('bindings'));
   const vhosts = await list<{ name: string; default_queue_type?: string }>('vhosts');
   const type = vhosts.find(({ name }) => name === vhost)?.default_queue_type;
   const policies = await Promise.all([
@@ -91,11 +192,7 @@ export async function fetchSnapshot(
     policies,
     exchanges: byName(exchanges),
     queues: byName(queues),
-    bindings: bindings.map((entry) => ({
-      ...entry,
-      destinationType: entry.destination_type,
-      routingKey: entry.routing_key,
-    })),
+    bindings: bindings.map(bindingOf),
     defaultQueueType: type === undefined || type === 'undefined' ? 'classic' : type,
   };
 }
@@ -105,28 +202,6 @@ async function basicAuthOf({ options, connectOptions }: BrokerTarget): Promise<s
     options.credentials &&
     (await fetchCredentials(options.credentials, connectOptions.connectTimeoutMs, new AbortController().signal));
   return `${credentials?.username ?? connectOptions.username}:${credentials?.password ?? connectOptions.password}`;
-}
-
-async function getList(url: string, authorization: string): Promise<unknown[]> {
-  let isRefusal = false;
-  try {
-    // Statistics are disabled because they lag and make up most of the response. Redirects aren't followed, since the
-    // credentials would be sent along.
-    const response = await fetch(`${url}?disable_stats=true`, {
-      headers: { authorization },
-      redirect: 'manual',
-      signal: AbortSignal.timeout(TIMEOUT_MS),
-    });
-    isRefusal = [401, 403, 404].includes(response.status);
-    if (!response.ok)
-      throw new Error([`it answered ${response.status}`, HINTS_BY_STATUS[response.status]].filter(Boolean).join('. '));
-    const list = parseList(await readBody(response));
-    if (list === undefined) throw new Error(`its answer isn't that of RabbitMQ's management API`);
-    return list;
-  } catch (error) {
-    const Failure = isRefusal ? Refusal : CommandError;
-    throw new Failure(EXIT_CODE.brokerFailed, `Can't read ${url}: ${messageOf((error as Error).cause ?? error)}`);
-  }
 }
 
 async function readBody({ body }: Response): Promise<string> {
@@ -140,11 +215,6 @@ async function readBody({ body }: Response): Promise<string> {
   return Buffer.concat(chunks).toString();
 }
 
-function parseList(text: string): unknown[] | undefined {
-  try {
-    const list: unknown = JSON.parse(text);
-    return Array.isArray(list) && list.every((entry) => typeof entry === 'object' && entry !== null) ? list : undefined;
-  } catch {
-    return undefined;
-  }
+function isList(answer: unknown): boolean {
+  return Array.isArray(answer) && answer.every((entry) => typeof entry === 'object' && entry !== null);
 }

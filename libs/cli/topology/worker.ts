@@ -27,7 +27,11 @@ export interface Reporter {
   /** The module has loaded, so the load timeout ends. Every later wait has a deadline of its own. */
   loaded(): void;
   log(line: string): void;
-  progress(line: string): void;
+  progress(line: string, fraction?: number): void;
+  /** Shows the lines and asks. Resolves on a yes; otherwise the command ends. */
+  confirm(lines: readonly string[], question: string): Promise<void>;
+  /** Sets what the user is told after a Ctrl-C, which ends the worker at once. */
+  ifInterrupted(line: string): void;
 }
 
 /** Everything is nested under one key, since the app may call `process.send` too. */
@@ -35,7 +39,9 @@ interface IpcMessage {
   readonly amqpKit?: {
     readonly loaded?: true;
     readonly log?: string;
-    readonly progress?: string;
+    readonly progress?: { readonly line: string; readonly fraction?: number };
+    readonly confirm?: { readonly lines: readonly string[]; readonly question: string };
+    readonly ifInterrupted?: string;
     readonly result?: CommandResult;
     readonly failure?: Pick<CommandError, 'exitCode' | 'message'>;
   };
@@ -53,7 +59,14 @@ export function runAsWorker(run: (invocation: Invocation, reporter: Reporter) =>
   const reporter: Reporter = {
     loaded: () => send({ loaded: true }),
     log: (line) => send({ log: line }),
-    progress: (progress) => send({ progress }),
+    progress: (line, fraction) =>
+      send({ progress: { line, fraction: Number.isFinite(fraction) ? fraction : undefined } }),
+    confirm: (lines, question) =>
+      new Promise((resolve) => {
+        process.once('message', () => resolve());
+        send({ confirm: { lines, question } });
+      }),
+    ifInterrupted: (line) => send({ ifInterrupted: line }),
   };
   process.on('disconnect', () => process.exit());
   process.on('uncaughtException', (error) =>
@@ -80,7 +93,12 @@ export async function runInWorker(invocation: Invocation, terminal: Terminal): P
   const outcome = new Promise<CommandResult>((resolve, reject) => {
     const timeoutMessage = `The module didn't load in ${timeoutMs} ms. A provider may be waiting for a service; see --load-timeout`;
     const timer = setTimeout(() => reject(new CommandError(EXIT_CODE.moduleFailed, timeoutMessage)), timeoutMs);
-    const stop = () => resolve({ lines: [], exitCode: EXIT_CODE.SIGINT });
+    let partingLine: string | undefined;
+    const stop = () => {
+      if (partingLine) terminal.log(partingLine);
+      partingLine = undefined;
+      resolve({ lines: [], exitCode: EXIT_CODE.SIGINT });
+    };
     terminal.abortSignal.addEventListener('abort', stop);
     worker.on('error', reject);
     worker.on('exit', (code, signal) => {
@@ -93,10 +111,13 @@ export async function runInWorker(invocation: Invocation, terminal: Terminal): P
       setImmediate(() => reject(exitedEarly));
     });
     worker.on('message', (message) => {
-      const { loaded, log, progress, result, failure } = (message as IpcMessage | null)?.amqpKit ?? {};
+      const { loaded, log, progress, confirm, ifInterrupted, result, failure } =
+        (message as IpcMessage | null)?.amqpKit ?? {};
       if (loaded) clearTimeout(timer);
       if (log) terminal.log(log);
-      if (progress) terminal.showProgress(() => progress);
+      if (progress) terminal.showProgress(() => progress.line, progress.fraction);
+      if (confirm) ask(confirm.lines, confirm.question, terminal).then(() => worker.send('confirmed'), reject);
+      partingLine = ifInterrupted ?? partingLine;
       if (result) resolve(result);
       if (failure) reject(new CommandError(failure.exitCode, failure.message));
     });
@@ -108,6 +129,13 @@ export async function runInWorker(invocation: Invocation, terminal: Terminal): P
   });
   await terminal.print(lines);
   return exitCode;
+}
+
+async function ask(lines: readonly string[], question: string, terminal: Terminal): Promise<void> {
+  for (const line of lines) terminal.log(line);
+  if (terminal.isInteractive && (await terminal.confirm(question))) return;
+  const why = terminal.isInteractive ? 'Not confirmed' : 'There is no terminal to ask on; pass --yes';
+  throw new CommandError(EXIT_CODE.purgeNotConfirmed, `${why}. Nothing was changed there`);
 }
 
 function relayOutput(stream: Readable, terminal: Terminal): void {

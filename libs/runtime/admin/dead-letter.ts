@@ -11,7 +11,7 @@ import { HEADER, storedOrigin, type ParkReason } from '../message/stored-format.
 import { align, parsePattern, wordsOf } from '../routing/pattern.js';
 import { synchronous } from '../support/promises.js';
 import { groupIdOf } from './error-groups.js';
-import { tableToJson } from './export-values.js';
+import { headersToJson } from './export-values.js';
 
 /** The failure's fields are missing on a message that something else put into the dead queue. */
 export interface DeadLetter {
@@ -105,7 +105,7 @@ const FINGERPRINT = {
   enumerable: true,
   get(this: DeadLetter): string {
     const { exchange, routingKey, failedAt, error, properties, headers, body } = this;
-    const own = tableToJson(withoutBookkeeping(headers));
+    const own = headersToJson(withoutBookkeeping(headers));
     const facts = [exchange, routingKey, failedAt, error, properties.messageId, properties.correlationId, own];
     return createHash('sha256').update(JSON.stringify(facts)).update(body).digest('hex').slice(0, 24);
   },

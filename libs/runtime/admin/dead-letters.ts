@@ -3,16 +3,19 @@ import { AmqpError, onCode } from '../../core/errors.js';
 import { object, parse, type Schema } from '../../core/schema.js';
 import type { ManagedConnection } from '../connection/managed-connection.js';
 import { replayedCopy } from '../message/copies.js';
-import { deadQueueName, isDeadQueueName } from '../message/stored-format.js';
+import { deadQueueName, deadQueueSpec, isDeadQueueName } from '../message/stored-format.js';
+import { sideQueueTypeOf } from '../options/runtime-options.js';
 import { name } from '../options/topology-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Copier } from '../publishing/copier.js';
 import { explain } from '../topology/explain.js';
 import { unlessAborted, unlessStalled } from './aborting.js';
 import { awaitConnection } from './admin-connection.js';
+import { CopyWindow } from './copy-window.js';
 import { originOf, predicateOf, readDeadLetter, type DeadLetter } from './dead-letter.js';
 import { edited } from './edit.js';
 import { ErrorGroups, type DeadLetterGroup } from './error-groups.js';
+import type { ImportedMessage } from './import-line.js';
 import { Pacer } from './pacer.js';
 import { countOf } from './precautions.js';
 import { ProgressReporter } from './progress.js';
@@ -108,6 +111,34 @@ export class DeadLetters {
     });
   }
 
+  /** Parks messages from an export file, behind those that are there. `onParked` hears of each that is confirmed. */
+  async import<T extends ImportedMessage>(
+    queue: string,
+    messages: AsyncIterable<T>,
+    onParked: (message: T) => void,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    const dead = deadQueueName(queue);
+    const copies = new CopyWindow(this.copier, signal);
+    try {
+      const connection = await unlessAborted(awaitConnection(this.managed, this.env.changes), signal);
+      if (connection === undefined) return;
+      if (await this.#isUnused(connection, queue))
+        await connection.topology?.declareQueue(deadQueueSpec(queue, sideQueueTypeOf(this.env.options)));
+      await countOf(connection, dead);
+      for await (const message of messages) {
+        if (copies.failure ?? signal?.aborted) break;
+        const copy = { queue: dead, body: message.body, properties: [message.properties] };
+        await copies.send(copy, (error) => void (error ?? onParked(message)));
+      }
+      await copies.flush();
+      if (copies.failure) throw copies.failure;
+    } catch (error) {
+      await copies.flush();
+      throw explained(error, 'add to', queue);
+    }
+  }
+
   /** Calls `act` for each chosen message, and resolves with the number that it called `done` for. */
   #sweep(
     verb: string,
@@ -197,6 +228,6 @@ function explained(error: unknown, verb: string, queue: string): unknown {
   if (!(error instanceof AmqpError)) return error;
   return explain(error, `Queue '${queue}'`, `${verb} the messages in '${deadQueueName(queue)}'`, {
     NOT_FOUND: `Give the work queue's name, without '.dead'`,
-    ACCESS_REFUSED: `The user needs read permission on it and, to replay, write on the default exchange (amq.default)`,
+    ACCESS_REFUSED: `The user needs read permission on it and, to replay or import, write on the default exchange (amq.default)`,
   });
 }

@@ -1,11 +1,13 @@
 import type { DriverConnection } from '../../core/driver.js';
 import { AmqpError, unsupported } from '../../core/errors.js';
+import type { DepthReading } from '../../core/instrumentation.js';
 import { object, parse } from '../../core/schema.js';
 import { deadQueueName, retryQueueName } from '../message/stored-format.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import { name } from '../options/topology-options.js';
 import { defaultDelaysOf } from '../plan/failure-plan.js';
 import type { QueuePlan } from '../plan/plan.js';
+import { isShortLived } from '../plan/redelivery-plan.js';
 import { explain } from '../topology/explain.js';
 
 /** The broker's counts for a queue, over all replicas. Messages that a consumer holds are in none of them. */
@@ -35,12 +37,14 @@ export function checkDepthRequest(queue: string): void {
 
 /** A side queue that doesn't exist counts as empty. */
 export async function readDepth(
-  { topology, partitionsOf }: Pick<DriverConnection, 'topology'> & { readonly partitionsOf?: unknown },
+  connection: DriverConnection,
   queue: string,
   retryQueues: readonly string[],
 ): Promise<QueueDepth> {
+  const { topology } = connection;
   try {
-    if (!topology || partitionsOf) throw unsupported(`this driver can't count a queue's messages`);
+    // The stream protocol has no counts.
+    if (!topology || connection.partitionsOf) throw unsupported(`this driver can't count a queue's messages`);
     const [work, dead, ...retries] = await Promise.all(
       [queue, deadQueueName(queue), ...retryQueues].map(async (one) =>
         fits(one) ? topology.findQueue(one) : undefined,
@@ -54,6 +58,23 @@ export async function readDepth(
       ACCESS_REFUSED: 'This broker lets only a user with configure permission count a queue and its side queues',
     });
   }
+}
+
+/** For gauges: the app's lasting queues. One that can't be counted now is left out. */
+export async function readDepths(
+  connection: DriverConnection | undefined,
+  plans: readonly QueuePlan[],
+  options: RuntimeOptions,
+): Promise<DepthReading[]> {
+  if (connection === undefined) return [];
+  const lasting = plans.filter(({ queue, stream, enabled }) => enabled && !stream && !isShortLived(queue.spec));
+  const readings = await Promise.allSettled(
+    lasting.map(async ({ queue: { spec } }) => ({
+      queue: spec.name,
+      ...(await readDepth(connection, spec.name, retryQueuesOf(spec.name, plans, options))),
+    })),
+  );
+  return readings.flatMap((reading) => (reading.status === 'fulfilled' ? [reading.value] : []));
 }
 
 function fits(queue: string): boolean {

@@ -7,7 +7,7 @@ import { isDate, isUint8Array } from 'node:util/types';
 import type { OutboundProperties } from '../../core/message.js';
 import { HEADER } from '../message/stored-format.js';
 import { sourceOf, type DeadLetter } from './dead-letter.js';
-import { base64Of, tableToJson } from './export-values.js';
+import { base64Of, headersToJson } from './export-values.js';
 
 export const EXPORT_VERSION = 1;
 
@@ -28,7 +28,7 @@ export function exportLineOf(letter: DeadLetter): string {
     routingKey: letter.routingKey,
     ...(isUtf8(body) ? { body: body.toString() } : { bodyBase64: base64Of(body) }),
     properties: propertiesToJson(properties),
-    headers: tableToJson({ ...headers, ...Object.fromEntries(LEFT_OUT.map((name) => [name, undefined])) }),
+    headers: headersToJson({ ...headers, ...Object.fromEntries(LEFT_OUT.map((name) => [name, undefined])) }),
   };
   const escape = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return JSON.stringify(line).replace(INVISIBLE, (char) => char.split('').map(escape).join(''));

@@ -5,7 +5,12 @@
 import { isDate, isUint8Array } from 'node:util/types';
 import { isTypedValue, type FieldTable, type FieldValue, type TypedValue } from '../../core/field-value.js';
 
-export function tableToJson(table: FieldTable): Record<string, unknown> {
+/** By name, since a quorum queue sorts the headers of a message that it hands out again. */
+export function headersToJson(headers: FieldTable): Record<string, unknown> {
+  return tableToJson(Object.fromEntries(Object.entries(headers).sort(([one], [other]) => (one < other ? -1 : 1))));
+}
+
+function tableToJson(table: FieldTable): Record<string, unknown> {
   const entries = Object.entries(table).flatMap(([name, value]) => (value === undefined ? [] : [{ name, value }]));
   return Object.fromEntries(entries.map(({ name, value }) => [name, valueToJson(value)]));
 }

@@ -55,6 +55,11 @@ export function deadQueueName(queue: string): string {
   return `${queue}.dead`;
 }
 
+/** Where `queue move` keeps a queue's messages and bindings meanwhile. A later run finds an interrupted move by it. */
+export function holdingQueueName(queue: string): string {
+  return `${queue}.amqp-kit-move`;
+}
+
 export function isDeadQueueName(queue: string): boolean {
   return queue.endsWith(deadQueueName(''));
 }

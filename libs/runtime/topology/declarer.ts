@@ -243,7 +243,7 @@ function queueFixes({ spec, role }: QueueDeclaration): Fixes {
     };
   }
   return {
-    TOPOLOGY_MISMATCH: `Make the queue's options match, or ${USE_AS_IT_IS}. A queue is never deleted to change it`,
+    TOPOLOGY_MISMATCH: `Make the queue's options match, or ${USE_AS_IT_IS}. A queue is never deleted to change it at boot; the command 'nestjs-amqp-kit queue move ${spec.name}' changes it and keeps its messages`,
     ACCESS_REFUSED: spec.exclusive
       ? `Grant the user configure, write and read permission on '${spec.name || 'amq.gen-*'}'`
       : `Grant the user configure permission on it, or ${USE_AS_IT_IS}`,
