@@ -149,6 +149,8 @@ export interface ReceiverOptions {
 export interface Receiver extends Resource {
   /** No delivery arrives after this resolves; held ones can still be settled. Idempotent; never rejects. */
   stop(): Promise<void>;
+  /** Resolves once the broker has read the settlements so far, or this has ended. Missing where that can't be known. */
+  flush?(): Promise<void>;
 }
 
 /** `release` hands a message back untouched; `reject` lets the broker dead-letter it. */

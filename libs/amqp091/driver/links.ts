@@ -57,7 +57,7 @@ export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Rece
         arguments: { 'x-priority': priority, ...(stream && streamArguments(stream, product)) },
       },
     );
-    return new ChannelReceiver(channel, tag);
+    return new ChannelReceiver(channel, tag, prefetch);
   }
 
   #stopped: Promise<void> | undefined;
@@ -65,6 +65,7 @@ export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Rece
   private constructor(
     channel: ProtocolChannel,
     private readonly tag: string,
+    private readonly prefetch: number,
   ) {
     super(channel);
   }
@@ -72,5 +73,10 @@ export class ChannelReceiver extends ResourceOf<ProtocolChannel> implements Rece
   /** A cancel fails only with its channel, which stops the deliveries just as well. */
   stop(): Promise<void> {
     return (this.#stopped ??= this.inner.cancel(this.tag).catch(() => undefined));
+  }
+
+  /** A channel answers in order, and this request changes nothing. */
+  async flush(): Promise<void> {
+    await this.inner.qos({ prefetchCount: this.prefetch }).catch(() => undefined);
   }
 }

@@ -4,7 +4,7 @@ import { AmqpError } from '../../core/errors.js';
 import type { InboundMessage } from '../../core/message.js';
 import { cameBackToQuorumQueue, deliveryCountOf } from '../../wire/rabbitmq.js';
 import type { Composite } from '../codec/composite-table.js';
-import { EncodedMessage, type MessageSource } from '../codec/message.js';
+import { EncodedMessage, RABBITMQ, type MessageSource } from '../codec/message.js';
 import { timedOut } from '../protocol/conditions.js';
 import { SettleMode, type Attachment } from '../protocol/link.js';
 import { ReceiverLink } from '../protocol/receiver-link.js';
@@ -66,7 +66,9 @@ export async function openReceiver(
     throw new AmqpError('UNSUPPORTED', `The broker ${lacking}`);
   }
   link.start(prefetch);
-  return { closed: link.closed, close: () => link.close(), stop: () => Promise.resolve(link.stop()) };
+  // Other brokers may leave an echo unanswered.
+  const flush = source.conventions === RABBITMQ ? () => link.echo() : undefined;
+  return { closed: link.closed, close: () => link.close(), stop: () => Promise.resolve(link.stop()), flush };
 }
 
 /** Section 3.5.3: a broker leaves out of its answer what it won't do, and would then deliver everything. */

@@ -40,6 +40,7 @@ export class ReceiverLink extends Link {
   #held = 0;
   #partial: Assembly | undefined;
   #flushDue = false;
+  readonly #awaitingFlow: (() => void)[] = [];
 
   // The latest run of consecutive deliveries with one outcome, not yet written.
   #runOutcome: PlainOutcome | undefined;
@@ -70,6 +71,15 @@ export class ReceiverLink extends Link {
   /** Asks for one message, or for word that there is none. */
   pull(): void {
     this.#grant(1, true);
+  }
+
+  /** Resolves when the sender has answered a flow that follows the settlements so far, or when the link ends. */
+  echo(): Promise<void> {
+    if (this.state !== 'attached') return Promise.resolve();
+    this.flush();
+    const linkCredit = Math.max(this.#credit, 0);
+    this.session.writeFlow({ handle: this.handle, deliveryCount: this.#deliveryCount, linkCredit, echo: true });
+    return new Promise((resolve) => this.#awaitingFlow.push(resolve));
   }
 
   /** To be called once for each message. False if the link has ended. */
@@ -173,6 +183,7 @@ export class ReceiverLink extends Link {
       this.#credit -= givenUp;
       this.#flushLater();
     }
+    for (const resolve of this.#awaitingFlow.splice(0)) resolve();
     if (echo) this.#grant(Math.max(this.#credit, 0));
     if (givenUp > 0) this.#options.onDrained?.();
   }
@@ -189,6 +200,7 @@ export class ReceiverLink extends Link {
 
   protected onEnded(): void {
     this.#partial = undefined;
+    for (const resolve of this.#awaitingFlow.splice(0)) resolve();
   }
 
   #flushLater(): void {

@@ -73,7 +73,7 @@ export class Session {
     if (!this.#ending) this.context.write(this.channel, body);
   }
 
-  writeFlow(link?: Pick<FieldsOf<'flow'>, 'handle' | 'deliveryCount' | 'linkCredit' | 'drain'>): void {
+  writeFlow(link?: Pick<FieldsOf<'flow'>, 'handle' | 'deliveryCount' | 'linkCredit' | 'drain' | 'echo'>): void {
     this.write({
       kind: 'flow',
       nextIncomingId: this.#nextIncomingId,

@@ -100,7 +100,7 @@ export class PoisonDetector {
     if (!this.#hasRescued) return;
     await arrived(expected);
     await session.progress.until(() => session.copying === 0, COPIES_MS);
-    await nextTurn();
+    await this.#flushAcks();
   }
 
   /** Its returns were not laid to any one message, so they make it no more than a suspect. */
@@ -163,13 +163,13 @@ export class PoisonDetector {
     this.#enqueue({ ...arrival, history: NO_HISTORY });
   }
 
-  /** A copy may arrive before its confirm. If it crashed the process before the original's ack had left, there would be two. */
+  /** A copy may arrive before its confirm. If it crashed the process before the original's ack had arrived, there would be two. */
   async #awaitRequeues(): Promise<void> {
     const { session } = this;
     const hasMore = () => this.#waiting.first !== undefined && this.#needsCount(this.#waiting.first.history);
     const over = () => this.#requeuing.size === 0 || hasMore() || !session.accepting;
     if (!(await session.progress.until(over, COPIES_MS))) this.#requeuing.clear();
-    await nextTurn();
+    await this.#flushAcks();
   }
 
   async #trySuspect(suspect: Arrival): Promise<void> {
@@ -197,11 +197,24 @@ export class PoisonDetector {
     this.#suspectRunning = !session.open;
   }
 
-  /** Resolves once nothing runs and the acks so far have left the process. */
+  /** Resolves once nothing runs and the acks so far have reached the broker. */
   async #quiet(): Promise<void> {
     const { session } = this;
     await session.progress.until(() => session.busy === 0 || !session.accepting);
     await session.progress.until(() => session.copying === 0 || !session.accepting, COPIES_MS);
+    await this.#flushAcks();
+  }
+
+  /** A busy broker drops the acks that it hasn't read when their connection dies. */
+  async #flushAcks(): Promise<void> {
+    const { receiver, progress } = this.session;
     await nextTurn();
+    if (receiver?.flush === undefined) return;
+    let isFlushed = false;
+    void receiver.flush().then(() => {
+      isFlushed = true;
+      progress.notify();
+    });
+    await progress.until(() => isFlushed, COPIES_MS);
   }
 }
