@@ -1,5 +1,5 @@
 import { messageOf, orElse } from '../../core/errors.js';
-import { causeOf, Unprocessable } from '../message/unprocessable.js';
+import { causeOf } from '../message/unprocessable.js';
 import { RPC_HEADER } from './headers.js';
 import type { ReplyFormat } from './reply-writer.js';
 import { isUnhandled } from './unhandled.js';

@@ -67,7 +67,8 @@ scenario('each cause of parking has its reason', async (scene) => {
   const options = { queue: { name: queue, type: 'quorum' }, retry: false } as const;
   @Injectable()
   class Billing {
-    @AmqpSubscribe(Amount, { ...options, maxRedeliveries: 1 })
+    // On a queue with no order, later releases give the message a last run, and this handler would survive it.
+    @AmqpSubscribe(Amount, { ...options, maxRedeliveries: 1, orderBy: () => 'one key' })
     charge(_amount: number) {}
 
     @UseGuards({ canActivate: () => false })
