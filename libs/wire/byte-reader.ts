@@ -1,6 +1,6 @@
 import { AmqpError } from '../core/errors.js';
 import { allocate, copyBytes, NO_BYTES } from './bytes.js';
-import { internText, isAsciiOf } from './text-cache.js';
+import { internText } from './text-cache.js';
 
 /** What the peer sent breaks the protocol. */
 export function malformed(problem: string): AmqpError {
@@ -90,9 +90,9 @@ export class ByteReader {
     return this.buffer.toString('utf8', at, at + size);
   }
 
-  /** As `utf8`, for a short text that is likely to come again. A right `guess` saves the search for it. */
-  repeatedUtf8(size: number, guess = ''): string {
+  /** As `utf8`, for a short text that is likely to come again. */
+  repeatedUtf8(size: number): string {
     const at = this.skip(size);
-    return isAsciiOf(guess, this.buffer, at, size) ? guess : internText(this.buffer, at, at + size);
+    return internText(this.buffer, at, at + size);
   }
 }

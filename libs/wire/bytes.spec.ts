@@ -58,10 +58,12 @@ describe('internText', () => {
     );
   });
 
-  it('gives what decoding gives whatever was guessed', () => {
-    const read = (input, guess) => new ByteReader(input).repeatedUtf8(input.length, guess);
-    expect(['ab', 'ax', 'a', 'abc'].map((guess) => read(Buffer.from('ab'), guess))).toEqual(['ab', 'ab', 'ab', 'ab']);
-    expect([read(Buffer.of(0xe9), 'é'), read(Buffer.from('é'), 'Ã©')]).toEqual(['\ufffd', 'é']);
+  it('tells apart more texts than it has slots, which differ only in one byte or in their size', () => {
+    const inputs = Array.from({ length: 40 }, (_, size) =>
+      Array.from({ length: size * 4 }, (_, index) => Buffer.alloc(size).fill(index % 4, index >> 2, (index >> 2) + 1)),
+    ).flat();
+    const decoded = [...inputs, ...inputs].map((input) => internText(input, 0, input.length));
+    expect(decoded).toEqual([...inputs, ...inputs].map(String));
   });
 });
 

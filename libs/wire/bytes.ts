@@ -5,6 +5,13 @@ export const NO_BYTES: Buffer = Buffer.alloc(0);
 /** Small on purpose: it is the most that one retained piece keeps alive. Node's own pool differs by version. */
 const SLAB_BYTES = 8192;
 
+/** Makes a Buffer over a range, without the checks that `Buffer.from` and `subarray` leave to native code. */
+export const BufferView = Reflect.get(Buffer, Symbol.species) as new (
+  memory: ArrayBufferLike,
+  offset: number,
+  size: number,
+) => Buffer;
+
 let slab = new ArrayBuffer(0);
 let slabUsed = SLAB_BYTES;
 
@@ -17,7 +24,7 @@ export function allocate(size: number): Buffer {
     markAsUntransferable(slab);
     slabUsed = 0;
   }
-  const piece = Buffer.from(slab, slabUsed, size);
+  const piece = new BufferView(slab, slabUsed, size);
   slabUsed += (size + 7) & ~7;
   return piece;
 }

@@ -1,8 +1,13 @@
-const SLOTS = 1024;
+const SLOT_BITS = 10;
 const LONGEST = 96;
+/** A key is a text's bytes, four to a number. Its first number has the size, and the bytes that are left over. */
+const KEY_LENGTH = 1 + LONGEST / 4;
+const HASH_FACTOR = 0x9e3779b1;
 
-/** ASCII only, so that a text's characters can be compared with bytes. A newcomer replaces its slot's text. */
-const texts = new Array<string>(SLOTS).fill('');
+/** A newcomer replaces its slot's text. */
+const texts = new Array<string>(2 ** SLOT_BITS).fill('');
+const keys = new Int32Array(texts.length * KEY_LENGTH);
+const key = new Int32Array(KEY_LENGTH);
 
 /** Decodes UTF-8. Routing keys and header names repeat, and recognising one costs less than making a string. */
 export function internText(buffer: Buffer, start: number, end: number): string {
@@ -10,25 +15,21 @@ export function internText(buffer: Buffer, start: number, end: number): string {
   if (size === 0) return '';
   if (size > LONGEST) return buffer.toString('utf8', start, end);
 
-  let hash = size;
-  let bits = 0;
-  for (let at = start; at < end; at++) {
-    hash = (Math.imul(hash, 31) + buffer[at]) | 0;
-    bits |= buffer[at];
+  let at = start;
+  let rest = 0;
+  while ((end - at) & 3) rest = (rest << 8) | buffer[at++];
+  let hash = Math.imul((key[0] = rest | (size << 24)), HASH_FACTOR);
+  let length = 1;
+  for (; at < end; at += 4) {
+    const four = buffer[at] | (buffer[at + 1] << 8) | (buffer[at + 2] << 16) | (buffer[at + 3] << 24);
+    hash = Math.imul(hash ^ (key[length++] = four), HASH_FACTOR);
   }
-  if (bits > 0x7f) return buffer.toString('utf8', start, end);
 
-  const slot = (hash ^ (hash >>> 15)) & (SLOTS - 1);
-  if (!isAsciiOf(texts[slot], buffer, start, size)) texts[slot] = buffer.toString('latin1', start, end);
-  return texts[slot];
-}
-
-/** Whether `size` bytes from `start` are ASCII and spell `text`. */
-export function isAsciiOf(text: string, buffer: Buffer, start: number, size: number): boolean {
-  if (text.length !== size) return false;
-  for (let index = 0; index < size; index++) {
-    const byte = buffer[start + index];
-    if (byte > 0x7f || byte !== text.charCodeAt(index)) return false;
-  }
-  return true;
+  const slot = hash >>> (32 - SLOT_BITS);
+  const stored = slot * KEY_LENGTH;
+  let same = 0;
+  while (same < length && keys[stored + same] === key[same]) same++;
+  if (same === length) return texts[slot];
+  for (; same < length; same++) keys[stored + same] = key[same];
+  return (texts[slot] = buffer.toString('utf8', start, end));
 }

@@ -7,8 +7,8 @@ import { type ByteReader, malformed } from '../../wire/byte-reader.js';
 const MAX_DATE_SECONDS = 8.64e12;
 
 /** For names, which come again and again. */
-export function readName(reader: ByteReader, guess?: string): string {
-  return reader.repeatedUtf8(reader.uint8(), guess);
+export function readName(reader: ByteReader): string {
+  return reader.repeatedUtf8(reader.uint8());
 }
 
 /** `text` if the `size` bytes just read were UTF-8, else those bytes. */

@@ -62,15 +62,12 @@ function writeSettlement(writer: ByteWriter, channel: number, id: number, tag: n
   endFrame(writer, start);
 }
 
-/** Deliveries come in runs for one consumer. */
-let latest: Args<'basic.deliver'> | undefined;
-
 export function readDeliver(reader: ByteReader): Args<'basic.deliver'> {
-  return (latest = {
-    consumerTag: readName(reader, latest?.consumerTag),
+  return {
+    consumerTag: readName(reader),
     deliveryTag: reader.uint64(),
     redelivered: (reader.uint8() & 1) !== 0,
-    exchange: readName(reader, latest?.exchange),
+    exchange: readName(reader),
     routingKey: readName(reader),
-  });
+  };
 }

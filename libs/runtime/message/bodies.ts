@@ -195,5 +195,5 @@ function parseJson(text: string): unknown {
 
 /** C clients often send a string's closing zero along. */
 function withoutTerminator(text: string): string {
-  return text.endsWith('\0') ? text.slice(0, -1) : text;
+  return text.charCodeAt(text.length - 1) === 0 ? text.slice(0, -1) : text;
 }

@@ -27,9 +27,32 @@ interface Route extends Target {
   readonly narrowerThan: Set<Route>;
 }
 
+/** Past this many, keys probably hold ids and won't come again. */
+const MAX_CACHED_KEYS = 256;
+
+/** The routes from one exchange. */
+class Routes {
+  readonly #trie = new PatternTrie<Route>();
+  readonly #byKey = new Map<string, readonly Route[]>();
+
+  add(route: Route): void {
+    this.#trie.add(route.condition.patterns[0] ?? [MANY], route);
+  }
+
+  /** Those whose first pattern matches the key. */
+  matching(routingKey: string): readonly Route[] {
+    const cached = this.#byKey.get(routingKey);
+    if (cached) return cached;
+    const found: Route[] = [];
+    this.#trie.collect(routingKey, found);
+    if (this.#byKey.size < MAX_CACHED_KEYS) this.#byKey.set(routingKey, found);
+    return found;
+  }
+}
+
 /** Chooses the one handler of a queue that a message runs. */
 export class Router {
-  readonly #tries = new Map<string, PatternTrie<Route>>();
+  readonly #origins = new Map<string, Routes>();
   /** The handler with no binding. */
   readonly #rest: Target | undefined;
   /** With only one handler on the queue: its own bindings. */
@@ -39,9 +62,9 @@ export class Router {
   constructor(plan: QueuePlan, types: ExchangeTypes, problems: string[]) {
     const routes = plan.handlers.flatMap((handler) => routesOf(handler, plan, types));
     for (const route of routes) {
-      let trie = this.#tries.get(route.origin);
-      if (trie === undefined) this.#tries.set(route.origin, (trie = new PatternTrie()));
-      trie.add(route.condition.patterns[0] ?? [MANY], route);
+      let known = this.#origins.get(route.origin);
+      if (known === undefined) this.#origins.set(route.origin, (known = new Routes()));
+      known.add(route);
     }
     rank(routes, plan.queue.label, problems);
 
@@ -59,10 +82,8 @@ export class Router {
 
   /** The narrowest binding that the message matches. */
   match(exchange: string, routingKey: string, headers: FieldTable | undefined): Target | undefined {
-    const trie = this.#tries.get(exchange);
-    if (trie === undefined) return undefined;
-    const found: Route[] = [];
-    trie.collect(routingKey, found);
+    const found = this.#origins.get(exchange)?.matching(routingKey);
+    if (found === undefined) return undefined;
     let best: Route | undefined;
     for (const route of found) {
       if (!route.keyOnly && !meets(route.condition, routingKey, headers)) continue;

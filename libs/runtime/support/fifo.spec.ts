@@ -24,3 +24,13 @@ it('a Fifo behaves like an array', () => {
   });
   fc.assert(property, { seed: 5 });
 });
+
+it('a Fifo keeps its order past the points at which it frees its used slots', () => {
+  const fifo = new Fifo<number>();
+  const taken = [];
+  for (let item = 0; item < 2000; item++) {
+    fifo.push(item);
+    if (item % 3 > 0) taken.push(fifo.shift());
+  }
+  expect([...taken, ...fifo.toArray()]).toEqual([...Array(2000).keys()]);
+});

@@ -1,3 +1,6 @@
+/** Fewer used slots than this aren't worth a new array. */
+const MIN_SLACK = 256;
+
 /** A queue whose `shift` stays cheap however long it grows. */
 export class Fifo<T> {
   #items: (T | undefined)[] = [];
@@ -27,7 +30,7 @@ export class Fifo<T> {
     if (this.size === 0) return undefined;
     const item = this.#items[this.#head];
     this.#items[this.#head++] = undefined;
-    if (this.#head * 2 >= this.#items.length) {
+    if (this.#head >= MIN_SLACK && this.#head * 2 >= this.#items.length) {
       this.#items = this.#items.slice(this.#head);
       this.#head = 0;
     }
