@@ -1,5 +1,5 @@
 import { AmqpError } from '../core/errors.js';
-import { allocate, copyBytes, NO_BYTES } from './bytes.js';
+import { allocate, BufferView, copyBytes, NO_BYTES } from './bytes.js';
 import { internText } from './text-cache.js';
 
 /** What the peer sent breaks the protocol. */
@@ -83,6 +83,12 @@ export class ByteReader {
     const copy = allocate(size);
     copyBytes(this.buffer, at, at + size, copy, 0);
     return copy;
+  }
+
+  /** The bytes from `start` up to the offset, without a copy. */
+  view(start: number): Buffer {
+    const { buffer } = this;
+    return new BufferView(buffer.buffer, buffer.byteOffset + start, this.offset - start);
   }
 
   utf8(size: number): string {

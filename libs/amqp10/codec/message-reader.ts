@@ -72,8 +72,7 @@ function readData(): Buffer {
   const code = reader.uint8();
   if (code === Code.null) return NO_BYTES;
   if ((code | WIDE) !== Code.binary) throw malformed('a data section holds no binary');
-  const start = reader.skip(read.readSize(reader, code));
-  return reader.buffer.subarray(start, reader.offset);
+  return reader.view(reader.skip(read.readSize(reader, code)));
 }
 
 function valueBody(value: Value): Buffer {

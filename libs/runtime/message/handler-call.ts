@@ -93,34 +93,35 @@ async function continueLater(call: HandlerCall, payload: PromiseLike<unknown>, n
 
 function readBatch(call: HandlerCall, read: Read, next: Invoke): unknown {
   const [messages, given] = [call.messages, call.payload as unknown[] | undefined];
-  const valid: IncomingMessage[] = [];
-  const payloads: unknown[] = [];
-  const keep = (message: IncomingMessage, payload: unknown): void => {
-    valid.push(message);
-    payloads.push(payload);
+  const payloads = new Array<unknown>(messages.length);
+  const failed = new Set<number>();
+  const fail = (index: number, error: unknown): void => {
+    failed.add(index);
+    messages[index].fail(error);
   };
 
   function readFrom(start: number): unknown {
     for (let index = start; index < messages.length; index++) {
-      const message = messages[index];
       try {
-        const payload = read(given?.[index], message);
+        const payload = read(given?.[index], messages[index]);
         if (isThenable(payload)) return awaitItem(index, payload);
-        keep(message, payload);
+        payloads[index] = payload;
       } catch (error) {
-        message.fail(error);
+        fail(index, error);
       }
     }
-    call.messages = valid;
-    call.context = valid.map(({ context }) => context);
-    return valid.length > 0 ? continueWith(call, payloads, next) : undefined;
+    if (failed.size === 0) return continueWith(call, payloads, next);
+    const isValid = (_: unknown, index: number) => !failed.has(index);
+    call.messages = messages.filter(isValid);
+    call.context = call.messages.map(({ context }) => context);
+    return call.messages.length > 0 ? continueWith(call, payloads.filter(isValid), next) : undefined;
   }
 
   async function awaitItem(index: number, payload: PromiseLike<unknown>): Promise<unknown> {
     try {
-      keep(messages[index], await payload);
+      payloads[index] = await payload;
     } catch (error) {
-      messages[index].fail(error);
+      fail(index, error);
     }
     return readFrom(index + 1);
   }

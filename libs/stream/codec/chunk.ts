@@ -67,7 +67,7 @@ export class Chunk {
     const start = reader.skip(reader.uint32());
     this.left--;
     this.offset++;
-    return reader.buffer.subarray(start, reader.offset);
+    return reader.view(start);
   }
 
   #unpack(): void {
