@@ -1,6 +1,6 @@
 import { AmqpError } from '../core/errors.js';
-import { allocate, copyBytes, NO_BYTES } from './bytes.js';
-import { internText, isAsciiOf } from './text-cache.js';
+import { allocate, BufferView, copyBytes, NO_BYTES } from './bytes.js';
+import { internText } from './text-cache.js';
 
 /** What the peer sent breaks the protocol. */
 export function malformed(problem: string): AmqpError {
@@ -85,14 +85,20 @@ export class ByteReader {
     return copy;
   }
 
+  /** The bytes from `start` up to the offset, without a copy. */
+  view(start: number): Buffer {
+    const { buffer } = this;
+    return new BufferView(buffer.buffer, buffer.byteOffset + start, this.offset - start);
+  }
+
   utf8(size: number): string {
     const at = this.skip(size);
     return this.buffer.toString('utf8', at, at + size);
   }
 
-  /** As `utf8`, for a short text that is likely to come again. A right `guess` saves the search for it. */
-  repeatedUtf8(size: number, guess = ''): string {
+  /** As `utf8`, for a short text that is likely to come again. */
+  repeatedUtf8(size: number): string {
     const at = this.skip(size);
-    return isAsciiOf(guess, this.buffer, at, size) ? guess : internText(this.buffer, at, at + size);
+    return internText(this.buffer, at, at + size);
   }
 }

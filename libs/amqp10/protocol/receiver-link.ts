@@ -42,6 +42,7 @@ export class ReceiverLink extends Link {
   #held = 0;
   #partial: Assembly | undefined;
   #flushDue = false;
+  readonly #awaitingFlow: (() => void)[] = [];
 
   // The latest run of consecutive deliveries with one outcome, not yet written.
   #runOutcome: PlainOutcome | undefined;
@@ -72,6 +73,15 @@ export class ReceiverLink extends Link {
   /** Asks for this many messages, or for word that there are no more. */
   pull(count = 1): void {
     this.#grant(count, true);
+  }
+
+  /** Resolves when the sender has answered a flow that follows the settlements so far, or when the link ends. */
+  echo(): Promise<void> {
+    if (this.state !== 'attached') return Promise.resolve();
+    this.flush();
+    const linkCredit = Math.max(this.#credit, 0);
+    this.session.writeFlow({ handle: this.handle, deliveryCount: this.#deliveryCount, linkCredit, echo: true });
+    return new Promise((resolve) => this.#awaitingFlow.push(resolve));
   }
 
   /** To be called once for each message. False if the link has ended. */
@@ -175,6 +185,7 @@ export class ReceiverLink extends Link {
       this.#credit -= givenUp;
       this.#flushLater();
     }
+    for (const resolve of this.#awaitingFlow.splice(0)) resolve();
     if (echo) this.#grant(Math.max(this.#credit, 0));
     if (available !== undefined) this.#options.onAvailable?.(available);
     if (givenUp > 0) this.#options.onDrained?.();
@@ -192,6 +203,7 @@ export class ReceiverLink extends Link {
 
   protected onEnded(): void {
     this.#partial = undefined;
+    for (const resolve of this.#awaitingFlow.splice(0)) resolve();
   }
 
   #flushLater(): void {
