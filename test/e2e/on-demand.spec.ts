@@ -59,6 +59,20 @@ describeBroker('side queues on demand', () => {
     await expect(deadLetters.list(`${queue}x`)).rejects.toMatchObject({ code: 'NOT_FOUND' });
   });
 
+  it.each([
+    ['declare', 'check'],
+    ['check', 'declare'],
+  ])('wait for their first use if the queue has mode %s and the topology %s', async (mode, topologyMode) => {
+    const name = uniqueName('jobs');
+    await witness.channel.assertQueue(name);
+    const options = { queue: { name, mode }, retry };
+    const jobs = await startJobs(options, alwaysFails, { ...root, topology: { mode: topologyMode } });
+    expect(await existing(name)).toEqual([false, false, false]);
+
+    await witness.send('', name, [1]);
+    await jobs.reaches('parked', 1);
+  });
+
   it(`are still looked for at boot in 'check' mode, which declares nothing`, async () => {
     const queue = uniqueName('jobs');
     await witness.channel.assertQueue(queue);

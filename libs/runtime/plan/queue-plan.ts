@@ -66,7 +66,9 @@ export function planQueue(
   const keepsOrder = Boolean(stream) || singleActive === true || handlers.some(({ options }) => options.orderBy);
   const maxRedeliveries = agreed('maxRedeliveries', (handler) => handler.maxRedeliveries);
   const sideQueues = sideQueuesOf(queue, handlers, options, problems);
-  const waitsForUse = options.sideQueues?.declare === 'onDemand' && (options.topology?.mode ?? 'declare') === 'declare';
+  const waitsForUse =
+    options.sideQueues?.declare === 'onDemand' &&
+    sideQueues.every(({ mode = options.topology?.mode ?? 'declare' }) => mode === 'declare');
   return {
     id: stream ? `${queue.id}\n${names}` : queue.id,
     stream,
