@@ -47,6 +47,17 @@ describe('with delays, a retry', () => {
     expect(broker.queue('jobs.dead').messages).toMatchObject([{ headers: { 'amqp-kit-attempt': 3 } }]);
   });
 
+  it('waits for room in a full work queue, as it would in a retry queue', async () => {
+    const { broker, send, ran, types } = await startScene({}, retryAfter(700), root);
+    send('a');
+    await broker.idle();
+    broker.nackNext(3, { routingKey: 'jobs' });
+
+    await broker.advance(60_000);
+
+    expect([ran(), types()]).toEqual([['a/1', 'a/2'], ['retried']]);
+  });
+
   it.each([
     ['keeps order', { orderBy: () => 1 }, undefined],
     ['is paused', {}, { pause: true }],

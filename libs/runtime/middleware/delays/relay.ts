@@ -10,6 +10,7 @@ import { WaitingMessage } from './waiting-message.js';
 /** A message spends its last moments in the process, so this bounds how many can fall due in the shortest level's time. */
 const PREFETCH = 256;
 const TRY_AGAIN_MS = 1_000;
+const FULL_QUEUE_MS = 15_000;
 const UNANSWERED: readonly AmqpErrorCode[] = ['NOT_SENT', 'OUTCOME_UNKNOWN'];
 
 /** The handler of the due queue. It sends each message to its destination or to its next level, and acks after that. */
@@ -22,9 +23,13 @@ export function relayHandler(ladder: Ladder, type: 'quorum' | 'classic', copier:
     return level === ladder.dueQueue ? message.postpone(leftMs) : moveTo(level, message, waiting);
   }
 
-  async function deliver({ delivery, context }: IncomingMessage, waiting: WaitingMessage): Promise<void> {
-    const { destination, mandatory } = waiting;
+  async function deliver(message: IncomingMessage, waiting: WaitingMessage): Promise<void> {
+    const { delivery, context } = message;
+    const { destination, mandatory, queue } = waiting;
     const error = await copier.send(destination, delivery.body, waiting.arriving(), mandatory, context.signal);
+    // A retry waits for room in its work queue, as it would in a retry queue.
+    if (error?.code === 'NACKED' && queue !== undefined)
+      return moveTo(ladder.queueFor(FULL_QUEUE_MS), message, waiting);
     if (error) throw UNANSWERED.includes(error.code) ? new RetryAfterError(TRY_AGAIN_MS, { cause: error }) : error;
   }
 
