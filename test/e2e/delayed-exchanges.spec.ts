@@ -1,5 +1,6 @@
 import { compileApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
+import { uniqueDelays } from '../support/delays.js';
 import { isUnroutable } from '../support/inbox.js';
 import { useWitness } from '../support/witness.js';
 
@@ -28,6 +29,29 @@ describeBroker('a publish to a delayed-message exchange', () => {
     expect(await Promise.all([beforeStart, send(5_000), send('5000')])).toMatchObject(
       Array(3).fill({ exchange: name }),
     );
+  });
+
+  it('succeeds if only a later subscribe() names the exchange', async () => {
+    const { app, publisher, connection } = await compileApp({ topology: { mode: 'skip' } });
+    const [name, queue] = [uniqueName('later'), uniqueName('jobs')];
+    await witness.channel.assertExchange(name, 'topic');
+    await witness.channel.assertQueue(queue);
+    await app.init();
+    await connection.subscribe({ exchange: { name, ...PLUGIN }, routingKey: 'key', queue }, () => undefined);
+
+    expect(await isUnroutable(publisher.publish(name, 'key', 1, { headers: { 'x-delay': 5_000 } }))).toBe(false);
+  });
+
+  it('fails if it also has a delayMs, and its level of the ladder is missing', async () => {
+    const { delays, due } = uniqueDelays();
+    await witness.channel.assertQueue(due);
+    const topology = { mode: 'skip', exchanges: [{ name: 'later', ...PLUGIN }] };
+    const { app, publisher } = await compileApp({ delays, topology });
+    const send = () => isUnroutable(publisher.publish('later', '', 1, { delayMs: 1_000, headers: { 'x-delay': 5 } }));
+    const beforeStart = send();
+    await app.init();
+
+    expect(await Promise.all([beforeStart, send()])).toEqual([true, true]);
   });
 
   it('is still unroutable with no delay, as is a delay header on another exchange', async () => {

@@ -17,6 +17,8 @@ export function delayedExchanges(exchangeOf: (name: string) => ExchangeSpec | un
       const delay = message.properties.headers?.['x-delay'];
       if (delay === undefined || message.kind !== 'send' || !isPositive(delay)) return next(message, done);
       if (delays(message.exchange)) message.options = { ...message.options, mandatory: false };
+      // With one of these it may go to the ladder first, whose refusal must count.
+      if ((message.options.delayMs ?? message.options.deliverAt) !== undefined) return next(message, done);
       // The plan isn't known yet to a publish that is made before the start.
       next(message, (error) => done(error?.code === 'UNROUTABLE' && delays(message.exchange) ? undefined : error));
     },

@@ -37,7 +37,7 @@ export function createExtensions(
     breaker(env),
     retryAfter(),
     rateLimit(),
-    delayedExchanges((name) => supervisor.shared.exchangeOf(name)),
+    delayedExchanges((name) => supervisor.exchangeOf(name)),
     decoding(env),
     propagating.reading,
     consumeMiddleware(env),

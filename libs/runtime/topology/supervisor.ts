@@ -1,6 +1,7 @@
 import type { ConnectOptions } from '../../core/connect-options.js';
 import type { Driver, DriverConnection } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
+import type { ExchangeSpec } from '../../core/topology.js';
 import { ManagedConnection } from '../connection/managed-connection.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { QueueDeclaration, TopologySlice } from '../plan/plan.js';
@@ -86,6 +87,11 @@ export class Supervisor {
   removeReconciler(reconciler: TopologyReconciler): void {
     this.#reconcilers.delete(reconciler);
     reconciler.end();
+  }
+
+  /** What the plan says of an exchange. One that only a `subscribe()` has named is in its consumer's slice alone. */
+  exchangeOf(name: string): ExchangeSpec | undefined {
+    return this.shared.exchangeOf(name) ?? [...this.#reconcilers].find((one) => one.exchangeOf(name))?.exchangeOf(name);
   }
 
   /** Declares again what the plan has for this address. False if it has nothing. */
