@@ -25,6 +25,24 @@ describe('an open breaker', () => {
 
     expect(scene.counts()).toMatchObject({ handled: accepted + 1, parked: 0 });
   });
+
+  it('parks nothing when an alarm keeps its trials from moving', async () => {
+    const dependency = { up: false };
+    const options = { queue: { name: 'jobs', type: 'quorum' }, breaker: { failures: 1, openMs: 1_000 } };
+    const scene = await startScene(options, () => dependency.up || alwaysFails());
+    scene.send(1);
+    await scene.broker.idle();
+
+    scene.broker.block();
+    await scene.broker.advance(16_000);
+    const blocked = scene.broker.advance(1_000);
+    await scene.reaches('awaitingCopy', 1);
+    dependency.up = true;
+    scene.broker.unblock();
+    await blocked;
+
+    expect(scene.counts()).toMatchObject({ handled: 1, parked: 0 });
+  });
 });
 
 describe('a rate limit with a long window', () => {
@@ -42,6 +60,25 @@ describe('a rate limit with a long window', () => {
     await scene.broker.advance(18 * 60 * MINUTE_MS);
 
     expect(scene.counts()).toMatchObject({ handled: 18, parked: 0 });
+  });
+});
+
+describe('a batch that pauses its queue as a retry arrives', () => {
+  it('hands the retry back too', async () => {
+    const options = {
+      batch: { size: 2, waitMs: 5_000 },
+      retry: { delaysMs: [1_000] },
+      rateLimit: { max: 2, perMs: 60 * MINUTE_MS },
+    };
+    const scene = await startScene(options, (items) => items.includes('bad') && alwaysFails());
+    scene.send('bad');
+    await scene.broker.advance(5_000);
+    scene.send('good');
+
+    await scene.broker.advance(1_000);
+
+    expect(scene.ran()).toEqual(['bad/1', 'good/1']);
+    expect(scene.broker.queue('jobs')).toMatchObject({ unacked: 0, messages: [{ payload: 'bad' }] });
   });
 });
 

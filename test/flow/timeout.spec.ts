@@ -1,3 +1,4 @@
+import { RetryAfterError } from 'nestjs-amqp-kit';
 import { latch, range } from '../support/handlers.js';
 import { until } from '../support/wait.js';
 import { never, startScene } from './scene.js';
@@ -43,6 +44,48 @@ describe('timeoutMs', () => {
     await scene.broker.advance(1);
 
     expect(scene.ran()).toEqual(['1/1', '2/1']);
+  });
+
+  describe("a key's next message that waits for the abandoned call", () => {
+    const byLetter = { timeoutMs: 1_000, retry: false, orderBy: ({ body }) => JSON.parse(body)[0] };
+
+    it('counts toward the rate limit when it starts', async () => {
+      const rateLimit = { max: 1, perMs: 800 };
+      const scene = await startScene({ ...byLetter, rateLimit }, (name) => name === 'a1' && never());
+      scene.send('a1', 'a2');
+      await scene.broker.advance(1_900);
+      scene.send('b1');
+
+      await scene.broker.advance(799);
+      expect(scene.ran()).toEqual(['a1/1', 'b1/1']);
+      await scene.broker.advance(1);
+      expect(scene.ran()).toEqual(['a1/1', 'b1/1', 'a2/1']);
+    });
+
+    it("doesn't start during a pause that has begun meanwhile", async () => {
+      const busy = () => Promise.reject(new RetryAfterError(5_000, { pause: true }));
+      const scene = await startScene(byLetter, (name) => (name === 'a1' ? never() : name === 'b1' && busy()));
+      scene.send('a1', 'a2');
+      await scene.broker.advance(1_500);
+      scene.send('b1');
+
+      await scene.broker.advance(4_999);
+      expect(scene.ran()).toEqual(['a1/1', 'b1/1']);
+      await scene.broker.advance(1);
+      expect(scene.ran()).toContain('a2/1');
+    });
+
+    it('goes back to the broker when the subscription is paused', async () => {
+      const scene = await startScene(byLetter, (name) => name === 'a1' && never());
+      scene.send('a1', 'a2');
+      await scene.broker.advance(1_500);
+
+      await scene.connection.subscription('Jobs.run').pause();
+      await scene.broker.advance(1_000);
+
+      expect(scene.ran()).toEqual(['a1/1']);
+      expect(scene.broker.queue('jobs')).toMatchObject({ unacked: 0, messages: [{ payload: 'a2' }] });
+    });
   });
 
   it('stops the subscription and fails liveness past ten abandoned calls a slot, until one ends', async () => {

@@ -37,7 +37,7 @@ export interface AttemptSettler {
   fail(attempt: DeliveryAttempt, error: unknown, asked?: boolean): void;
   giveUp(attempt: DeliveryAttempt, error: unknown): void;
   bringBack(attempt: DeliveryAttempt, retry: Retry): void;
-  requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries): Promise<boolean>;
+  requeue(attempt: DeliveryAttempt, redeliveries: Redeliveries, waits?: boolean): Promise<boolean>;
 }
 
 /** One attempt at one delivery. */

@@ -64,9 +64,9 @@ export class Dispatcher {
         const problem = `It was delivered ${arrival.history.count} times without being settled, and may be killing its consumer`;
         attemptAt(arrival)?.fail(new Unprocessable('redelivered', problem));
       },
-      requeue: async (arrival, redeliveries) => {
+      requeue: async (arrival, redeliveries, waits) => {
         const attempt = attemptAt(arrival);
-        return attempt === undefined || attempt.settler.requeue(attempt, redeliveries);
+        return attempt === undefined || attempt.settler.requeue(attempt, redeliveries, waits);
       },
     };
   }

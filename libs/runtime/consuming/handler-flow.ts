@@ -3,7 +3,6 @@ import type { FlowControl } from '../pipeline/extension.js';
 import type { QueuePlan } from '../plan/plan.js';
 import { isShortLived, longestHoldMs } from '../plan/redelivery-plan.js';
 import { inCleanContext } from '../support/async-context.js';
-import { Fifo } from '../support/fifo.js';
 import type { DeliveryAttempt } from './delivery-attempt.js';
 
 /** What a handler's flow needs of its queue's consumer. */
@@ -17,6 +16,7 @@ export interface Pausable {
 /** A call that is due, and waits for a hold to end. */
 interface HeldCall {
   readonly attempts: readonly DeliveryAttempt[];
+  readonly key: unknown;
   readonly start: () => void;
   readonly cancel: () => void;
 }
@@ -27,9 +27,11 @@ export class HandlerFlow implements FlowControl {
   isHeld = false;
 
   readonly #holds = new Set<string>();
+  /** For each held key, the function that releases it. */
+  readonly #keys = new Map<unknown, () => void>();
   readonly #pauses = new Set<string>();
   readonly #timers = new Set<() => void>();
-  readonly #calls = new Fifo<HeldCall>();
+  readonly #calls = new Set<HeldCall>();
   #releasing = false;
   #ended = false;
 
@@ -43,7 +45,7 @@ export class HandlerFlow implements FlowControl {
   }
 
   get heldAttempts(): DeliveryAttempt[] {
-    return this.#calls.toArray().flatMap(({ attempts }) => attempts);
+    return [...this.#calls].flatMap(({ attempts }) => attempts);
   }
 
   async pause(reason: string): Promise<void> {
@@ -63,14 +65,20 @@ export class HandlerFlow implements FlowControl {
     if (expectedMs > longestHoldMs(consumerTimeoutMs) && !isShortLived(queue.spec)) void this.pause(`long ${reason}`);
   }
 
-  /** Held calls start in their order, until one of them causes a new hold. */
   release(reason: string): void {
     this.resume(`long ${reason}`);
-    if (!this.#holds.delete(reason) || this.#releasing) return;
-    this.#releasing = true;
-    while (this.#holds.size === 0 && this.#calls.size > 0) this.#calls.shift()?.start();
-    this.#releasing = false;
-    this.isHeld = this.#holds.size > 0;
+    if (this.#holds.delete(reason)) this.#startHeld();
+  }
+
+  holdKey(key: unknown): () => void {
+    const release = (): void => {
+      if (this.#keys.get(key) !== release) return;
+      this.#keys.delete(key);
+      this.#startHeld();
+    };
+    this.#keys.set(key, release);
+    this.isHeld = true;
+    return release;
   }
 
   limitPrefetch(limit: number): void {
@@ -88,18 +96,22 @@ export class HandlerFlow implements FlowControl {
   }
 
   /** Resolves when `call` has ended, or when it is withdrawn instead. */
-  whenReleased(attempts: readonly DeliveryAttempt[], call: () => Promise<void> | undefined): Promise<void> {
+  whenReleased(attempts: readonly DeliveryAttempt[], key: unknown, call: () => Promise<void> | undefined) {
+    if (this.#holds.size === 0 && !this.#releasing && !this.#keys.has(key)) return Promise.resolve(call());
     if (this.#ended) {
       // The timer that would end the hold is gone.
       for (const attempt of attempts) attempt.settle('release');
       return Promise.resolve();
     }
-    return new Promise((resolve) => this.#calls.push({ attempts, start: () => resolve(call()), cancel: resolve }));
+    return new Promise<void>((resolve) =>
+      this.#calls.add({ attempts, key, start: () => resolve(call()), cancel: resolve }),
+    );
   }
 
   /** Removes the held calls. */
   withdraw(): DeliveryAttempt[] {
-    const calls = this.#calls.extract(() => true);
+    const calls = [...this.#calls];
+    this.#calls.clear();
     for (const { cancel } of calls) cancel();
     return calls.flatMap(({ attempts }) => attempts);
   }
@@ -111,6 +123,20 @@ export class HandlerFlow implements FlowControl {
     this.#timers.clear();
     this.limitPrefetch(Infinity);
     for (const reason of this.#pauses) this.resume(reason);
+  }
+
+  /** Held calls start in their order, until one of them causes a new hold. */
+  #startHeld(): void {
+    if (this.#releasing) return;
+    this.#releasing = true;
+    for (const call of this.#calls) {
+      if (this.#holds.size > 0) break;
+      if (this.#keys.has(call.key)) continue;
+      this.#calls.delete(call);
+      call.start();
+    }
+    this.#releasing = false;
+    this.isHeld = this.#holds.size + this.#keys.size > 0;
   }
 
   #qualified(reason: string): string {

@@ -85,9 +85,8 @@ export class HandlerRunner {
       return attempt.fail(error);
     }
     attempt.beginCall();
-    if (this.#batcher && !attempt.alone) return this.#batcher.add(attempt);
-    this.#batcher?.flush();
-    this.#scheduler.add({ attempts: [attempt], key });
+    if (this.#batcher) this.#addToBatches(this.#batcher, attempt);
+    else this.#scheduler.add({ attempts: [attempt], key });
   }
 
   /** Removes the attempts that haven't started. All belong to the current session: closing a session removes its own. */
@@ -95,6 +94,15 @@ export class HandlerRunner {
     const attempts = [...this.#scheduler.withdraw().flatMap((task) => task.attempts), ...(this.#batcher?.take() ?? [])];
     for (const attempt of attempts) attempt.endCall();
     return [...this.flow.withdraw(), ...attempts];
+  }
+
+  #addToBatches(batcher: Batcher<DeliveryAttempt>, attempt: DeliveryAttempt): void {
+    if (!attempt.alone) return batcher.add(attempt);
+    batcher.flush();
+    if (attempt.session.accepting) return this.#scheduler.add({ attempts: [attempt], key: undefined });
+    // The batch before it has paused the queue, and what was waiting then has been withdrawn already.
+    attempt.endCall();
+    void this.settler.handBackAtStop(attempt);
   }
 
   readonly #start = (task: Task): void => {
@@ -135,7 +143,7 @@ export class HandlerRunner {
   }
 
   #callLater(attempts: readonly DeliveryAttempt[], key: unknown): Promise<void> {
-    return this.flow.whenReleased(attempts, () => inCleanContext(() => this.#call(attempts, key)));
+    return this.flow.whenReleased(attempts, key, () => inCleanContext(() => this.#call(attempts, key)));
   }
 
   /** Calls the handler, replies and settles. Returns a promise only if one of these has to wait, and it never rejects. */

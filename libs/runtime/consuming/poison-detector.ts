@@ -25,8 +25,11 @@ export interface Treatments {
   /** With `alone`, also not in a batch with others. */
   run(delivery: Delivery, sequence: number, alone: boolean): void;
   park(arrival: Arrival): void;
-  /** Moves it to the back of the queue. Resolves with false if that can't be done now, and leaves it unsettled. */
-  requeue(arrival: Arrival, redeliveries: Redeliveries): Promise<boolean>;
+  /**
+   * Moves it to the back of the queue. Resolves with false if that can't be done now, and leaves it unsettled. With `waits`
+   * it outlasts an alarm.
+   */
+  requeue(arrival: Arrival, redeliveries: Redeliveries, waits?: boolean): Promise<boolean>;
 }
 
 /**
@@ -109,8 +112,10 @@ export class PoisonDetector {
     const { requeueFrom, parkFrom, suspectFrom } = this.#limits;
     const carried = { ...stored, count: Math.max(stored.count, Math.min(count, suspectFrom)) };
     this.#hasRescued = true;
-    if (brokerCount >= requeueFrom && (await this.#requeue(arrival, carried))) return;
-    if (brokerCount >= parkFrom) this.treatments.park(arrival);
+    const isLastChance = brokerCount >= parkFrom;
+    // An alarm is no reason to park it: the dead queue's copy would have to wait just as long.
+    if (brokerCount >= requeueFrom && (await this.#requeue(arrival, carried, isLastChance))) return;
+    if (isLastChance) this.treatments.park(arrival);
     else this.#enqueue(arrival);
   }
 
@@ -120,10 +125,10 @@ export class PoisonDetector {
     if (!this.examining) void this.#examine();
   }
 
-  async #requeue(arrival: Arrival, redeliveries: Redeliveries): Promise<boolean> {
+  async #requeue(arrival: Arrival, redeliveries: Redeliveries, waits = false): Promise<boolean> {
     this.#requeuing.add(arrival);
     if (!this.examining) void this.#examine();
-    const moved = await this.treatments.requeue(arrival, redeliveries);
+    const moved = await this.treatments.requeue(arrival, redeliveries, waits);
     this.#requeuing.delete(arrival);
     this.session.progress.notify();
     return moved;

@@ -1,4 +1,4 @@
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, hasCode } from '../../core/errors.js';
 import type { AttemptOutcome } from '../events/events.js';
 import {
   failureRecordOf,
@@ -56,15 +56,22 @@ export class Settler implements AttemptSettler {
     else this.#retryHere(attempt, retry);
   }
 
-  /** Moves a message to the back of its queue, at no cost in attempts. False if it can't be, and stays unsettled. */
-  async requeue(attempt: DeliveryAttempt, redeliveries?: Redeliveries): Promise<boolean> {
+  /**
+   * Moves a message to the back of its queue, at no cost in attempts. False if it can't be, and stays unsettled.
+   * With `waits`, an alarm or an outage only delays that.
+   */
+  async requeue(attempt: DeliveryAttempt, redeliveries?: Redeliveries, waits = false): Promise<boolean> {
     const { session, delivery, number } = attempt;
-    if (!session.hasSideQueues || this.copier.blocked) return false;
+    if (!session.hasSideQueues || (this.copier.blocked && !waits)) return false;
     const copy = requeuedCopy(delivery, attempt.originAfter(number - 1), redeliveries);
+    const backoff = new Backoff();
     return this.#copying(attempt, async () => {
-      const error = await this.copier.copy(session.queue, delivery.body, copy, session.signal);
-      if (error === undefined) attempt.settle('accept');
-      return error === undefined || !session.open;
+      do {
+        const error = await this.copier.copy(session.queue, delivery.body, copy, session.signal);
+        if (error === undefined) attempt.settle('accept');
+        if (!waits || !hasCode(error, 'NOT_SENT', 'OUTCOME_UNKNOWN')) return error === undefined || !session.open;
+      } while (!(await session.progress.until(() => !session.open, backoff.nextMs())));
+      return true;
     });
   }
 
@@ -79,6 +86,12 @@ export class Settler implements AttemptSettler {
     if (action === 'park') void this.#park(attempt, error);
     else if (action === 'stop') this.#stopStream(attempt, error);
     else if (attempt.settle(rejects ? 'reject' : 'accept')) this.#report(attempt, rejects ? 'parked' : 'discarded');
+  }
+
+  /** Handed back while deliveries still come, the message would return at once. */
+  async handBackAtStop(attempt: DeliveryAttempt): Promise<void> {
+    await attempt.session.progress.until(() => attempt.session.stopped);
+    attempt.settle('release');
   }
 
   /** False if there is nothing to decide: that was done before, or the broker has taken the message back. */
@@ -113,19 +126,13 @@ export class Settler implements AttemptSettler {
     while (clock.now < dueAt && !session.stopped);
     this.delayed.delete(attempt);
     if (session.accepting) return attempt.successor(number);
-    await this.#handBackAtStop(attempt);
+    await this.handBackAtStop(attempt);
     return undefined;
   }
 
   #scheduleOrRelease(attempt: DeliveryAttempt | undefined): void {
     if (attempt?.session.accepting) this.schedule(attempt);
     else attempt?.settle('release');
-  }
-
-  /** Handed back while deliveries still come, the message would return at once. */
-  async #handBackAtStop(attempt: DeliveryAttempt): Promise<void> {
-    await attempt.session.progress.until(() => attempt.session.stopped);
-    attempt.settle('release');
   }
 
   #retryQueueFor(attempt: DeliveryAttempt, retry: Retry): WaitingPlace | undefined {
@@ -168,7 +175,7 @@ export class Settler implements AttemptSettler {
     if (!obstacle) return;
     this.env.events.emit('copyFailed', this.handler, queue, obstacle, true);
     attempt.moveTo('delayed');
-    await this.#handBackAtStop(attempt);
+    await this.handBackAtStop(attempt);
   }
 
   /**

@@ -33,8 +33,6 @@ export function timeout({ events }: Environment): Extension {
 class Timeout {
   /** How many calls have timed out and still run. */
   abandoned = 0;
-  /** For each `orderBy` key of such a call: resolves when the key's next message may start. */
-  readonly #busyKeys = new Map<unknown, Promise<void>>();
 
   constructor(
     private readonly handler: HandlerPlan,
@@ -48,16 +46,14 @@ class Timeout {
     return this.abandoned > ABANDONED_PER_SLOT * this.handler.concurrency;
   }
 
-  readonly invoke: Invoke = (call) => this.#busyKeys.get(call.key)?.then(() => this.#run(call)) ?? this.#run(call);
-
-  #run(call: HandlerCall): unknown {
+  readonly invoke: Invoke = (call) => {
     const result = this.next(call);
     if (!isThenable(result)) return result;
     return new Promise((resolve, reject) => {
       const cancel = call.messages[0].clock.after(this.timeoutMs, () => reject(this.#abandon(call, ended)));
       const ended = Promise.resolve(result).then(resolve, reject).then(cancel);
     });
-  }
+  };
 
   #abandon({ messages, key }: HandlerCall, ended: Promise<void>): AmqpError {
     const error = new AmqpError('TIMEOUT', `The handler didn't finish within its timeoutMs (${this.timeoutMs} ms)`);
@@ -75,9 +71,10 @@ class Timeout {
     return error;
   }
 
+  /** The key's next message waits for the abandoned call, for at most one more timeout. */
   #keepKey(key: unknown, ended: Promise<void>, clock: Clock): void {
-    const free = new Promise<void>((resolve) => void ended.then(clock.after(this.timeoutMs, resolve)).then(resolve));
-    this.#busyKeys.set(key, free);
-    void free.then(() => this.#busyKeys.delete(key));
+    const release = this.flow.holdKey(key);
+    const cancel = this.flow.after(this.timeoutMs, clock, release);
+    void ended.then(cancel).then(release);
   }
 }

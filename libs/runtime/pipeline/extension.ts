@@ -18,6 +18,8 @@ export interface FlowControl {
   /** Starts no more calls, from this moment on. Messages wait in the process, unless `expectedMs` is too long for that. */
   hold(reason: string, expectedMs?: number): void;
   release(reason: string): void;
+  /** Starts no call for this `orderBy` key until the returned function is called. */
+  holdKey(key: unknown): () => void;
   /** Has the queue take fewer messages at a time. `Infinity` lifts the limit. */
   limitPrefetch(limit: number): void;
   /** Calls `action` in a clean async context, unless the returned function is called first. */
