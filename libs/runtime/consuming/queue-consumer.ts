@@ -17,17 +17,13 @@ import type { HandlerRunner } from './handler-runner.js';
 import { PoisonDetector, PROBATION_MS } from './poison-detector.js';
 import { PrefetchController, type Controlled } from './prefetch-controller.js';
 import { explainLoss, explainRefusal, refuseSideQueues } from './receiver-errors.js';
+import { SessionSet, type OpenSession } from './session-set.js';
 import { backlogAtRisk, type StartGate } from './start-gate.js';
 import { OffsetOutOfRange } from './streams/partition.js';
 import { StreamReader } from './streams/reader.js';
 
 /** `recovering` comes back by itself. `paused` and `disabled` wait for `resume()`. */
 export type SubscriptionState = 'starting' | 'consuming' | 'recovering' | 'paused' | 'disabled' | 'stopped';
-
-interface OpenSession {
-  readonly session: ConsumerSession;
-  readonly detector: PoisonDetector;
-}
 
 /** What the consumers of one connection share. */
 export interface ConsumerServices {
@@ -44,12 +40,10 @@ const OPENING_MS = 2_000;
 /** The reasons to pause that the user's `resume()` lifts. */
 const USER_REASONS = ['user', 'disabled', 'halted'];
 
-/** The one consumer of a queue. It opens a receiver whenever one is wanted and missing, and closes it without loss. */
+/** The one consumer of a queue. It keeps the reasons to pause, and opens a receiver whenever one is wanted and missing. */
 export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   readonly reconciler: TopologyReconciler;
   readonly dispatcher: Dispatcher;
-  /** The current session, and earlier ones whose handlers still run. */
-  readonly sessions = new Set<ConsumerSession>();
   /** Why it has stopped by itself. It stays so until it is resumed. */
   halted: AmqpError | undefined;
 
@@ -57,7 +51,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   readonly #pauses = new Set(['bootstrap']);
   /** Whether it has consumed since it was last asked to. */
   #hasConsumed = false;
-  #current: OpenSession | undefined;
+  readonly #sessions: SessionSet;
   /** The detector of the last receiver that opened. */
   #lastDetector: PoisonDetector | undefined;
   /** A session is being replaced, which is no fault and no pause. */
@@ -65,8 +59,6 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   /** Whether the first receiver's precautions against the delivery limit have been taken, and awaited. */
   #prepared = false;
   #rescued = false;
-  /** When a session last ended while calls were running. */
-  #lostAt = 0;
   readonly #prefetch = new PrefetchController(this);
   readonly #supervisor: Supervisor;
   /** Cancelled consumers of the same queue whose calls must end first. */
@@ -84,6 +76,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
       (handler) => services.createRunner(handler, new HandlerFlow(handler.name, this)),
       isDeadQueueName(plan.queue.id),
     );
+    this.#sessions = new SessionSet(this.dispatcher, () => this.reconciler.notify());
     this.#reader =
       plan.stream && new StreamReader(this.label, plan.stream, services.supervisor.missingStreams, services.env.log);
     this.reconciler = services.supervisor.addReconciler(plan.slice, this);
@@ -100,7 +93,8 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   }
 
   get wantsToOpen(): boolean {
-    return this.#pauses.size === 0 && this.#current === undefined && !this.#awaitsHandBack && !this.#blockedByLostCalls;
+    if (this.#pauses.size > 0 || this.#sessions.current !== undefined) return false;
+    return !this.#awaitsHandBack && !this.#sessions.blockedByLostCalls;
   }
 
   get state(): SubscriptionState {
@@ -110,8 +104,8 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     if (pauses.size > Number(pauses.has('bootstrap'))) return 'paused';
     if (this.#supervisor.consuming.ended) return 'stopped';
     const isOpen =
-      this.#current?.session.receiver !== undefined ||
-      (this.#replacing && !this.reconciler.error && !this.#blockedByLostCalls);
+      this.#sessions.current?.session.receiver !== undefined ||
+      (this.#replacing && !this.reconciler.error && !this.#sessions.blockedByLostCalls);
     if (isOpen && this.#supervisor.consuming.current) return 'consuming';
     return this.#hasConsumed ? 'recovering' : 'starting';
   }
@@ -120,7 +114,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   get ready(): boolean {
     if (this.halted instanceof OffsetOutOfRange) return false;
     // The hand-back isn't awaited, since it may be waiting for the very handler that awaits `resume()`.
-    const held = this.#pauses.size > 0 || this.#awaitsHandBack || this.#blockedByLostCalls;
+    const held = this.#pauses.size > 0 || this.#awaitsHandBack || this.#sessions.blockedByLostCalls;
     return !this.active || (this.reconciler.upToDate && (this.state === 'consuming' || held));
   }
 
@@ -129,14 +123,17 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     return this.sessions.size === 0;
   }
 
-  /** For how long calls from a lost channel have kept it from taking messages. */
+  get sessions(): ReadonlySet<ConsumerSession> {
+    return this.#sessions.all;
+  }
+
   get blockedMs(): number | undefined {
-    return this.#blockedByLostCalls ? performance.now() - this.#lostAt : undefined;
+    return this.#sessions.blockedMs;
   }
 
   /** Whether it holds returned messages back to look for the one that kills its consumer. */
   get examining(): boolean {
-    return this.#current?.detector.examining ?? false;
+    return this.#sessions.current?.detector.examining ?? false;
   }
 
   /** Its name on the broker; empty for a temporary queue that isn't declared yet. */
@@ -163,7 +160,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     this.#rescued = true;
     return this.reconciler.changes
       .until(() => this.state !== 'starting' || this.reconciler.error !== undefined, OPENING_MS)
-      .then(() => this.#current?.detector.awaitRescues(Math.min(backlog, this.plan.prefetch)));
+      .then(() => this.#sessions.current?.detector.awaitRescues(Math.min(backlog, this.plan.prefetch)));
   }
 
   /** Takes over from a cancelled consumer of the same queue. Where order is kept, it waits for that one's calls. */
@@ -194,18 +191,18 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
   }
 
   limitPrefetch(owner: object, limit: number): void {
-    if (this.#prefetch.setLimit(owner, limit) && this.#current) this.replaceSession();
+    if (this.#prefetch.setLimit(owner, limit) && this.#sessions.current) this.replaceSession();
   }
 
   replaceSession(): void {
     this.#replacing ||= this.state === 'consuming';
-    void this.#closeSession();
+    void this.#sessions.closeCurrent();
   }
 
   async pause(reason: string): Promise<void> {
     this.#pauses.add(reason);
     this.#replacing = false;
-    await this.#closeSession();
+    await this.#sessions.closeCurrent();
   }
 
   resume(reason: string): void {
@@ -215,7 +212,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     if (!this.active) return;
     // The end of an extension's pause is part of normal work, and must not take health down.
     if (reason === 'user') this.#hasConsumed = false;
-    else this.#replacing = this.#hasConsumed && this.#current === undefined;
+    else this.#replacing = this.#hasConsumed && this.#sessions.current === undefined;
     this.#supervisor.consuming.start();
     // The queue may have been deleted meanwhile, with no consumer there to be told.
     this.reconciler.refresh();
@@ -231,11 +228,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
 
   /** Gives up on running handlers: their signals abort, and their messages go back without using an attempt. */
   abort(cause: AmqpError): void {
-    for (const session of this.sessions) {
-      session.end(cause);
-      void session.receiver?.close();
-    }
-    this.sessions.clear();
+    this.#sessions.abort(cause);
     this.reconciler.changes.notify();
   }
 
@@ -264,8 +257,7 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
       gate,
       this.dispatcher.treatmentsFor(session),
     );
-    const opened = (this.#current = { session, detector });
-    this.sessions.add(session);
+    const opened = this.#sessions.begin(session, detector);
     const onDelivery = (delivery: Delivery) => detector.admit(delivery, session.received++);
     const options = { queue, prefetch, exclusive, priority, consumerTag, onDelivery };
     try {
@@ -280,13 +272,13 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     }
     session.progress.notify();
     this.#lastDetector = detector;
-    this.#hasConsumed ||= this.#current === opened;
-    this.#replacing &&= this.#current !== opened;
+    this.#hasConsumed ||= this.#sessions.current === opened;
+    this.#replacing &&= this.#sessions.current !== opened;
     const unwatch = this.#prefetch.watch(session, () => detector.firstWaiting);
     if (!session.open) void session.receiver.close();
     void session.receiver.closed.then((error) => {
       unwatch();
-      const unexpected = this.#current === opened;
+      const unexpected = this.#sessions.current === opened;
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
       void this.#onSessionEnd(opened, cause);
       if (!unexpected) this.reconciler.notify();
@@ -317,59 +309,14 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     this.#halt(error);
   }
 
-  /** Where order is kept, a new receiver must wait until the closing one has given its messages back. */
   get #awaitsHandBack(): boolean {
-    const blocks = ({ keepsOrder, open, blocksNext }: ConsumerSession) => blocksNext || (keepsOrder && open);
-    return this.#current === undefined && (this.#predecessors.size > 0 || [...this.sessions].some(blocks));
-  }
-
-  /** New messages would only wait behind such calls, and come closer to the delivery limit with each consumer timeout. */
-  get #blockedByLostCalls(): boolean {
-    const lost = [...this.sessions].filter(({ open, busy }) => !open && busy > 0);
-    if (lost.length === 0) return false;
-    return lost.some(({ blocksNext }) => blocksNext) || this.dispatcher.runners.some(({ saturated }) => saturated);
-  }
-
-  /** Stops the receiver and hands back what hasn't started. The receiver closes once the rest has been settled. */
-  async #closeSession(): Promise<void> {
-    const opened = this.#current;
-    this.#current = undefined;
-    this.reconciler.notify();
-    if (opened === undefined) return;
-    const { session, detector } = opened;
-    session.accepting = false;
-    const unstarted = this.dispatcher.withdraw();
-    await session.progress.until(() => session.receiver !== undefined || !session.open);
-    // Stopping would let a standby consumer start too early. The prefetch bounds what still comes.
-    if (!session.keepsOrder) await session.receiver?.stop();
-    // A quorum queue redelivers in the order of the hand-backs, so messages that wait for a retry in place go first.
-    session.stop();
-    await new Promise(setImmediate);
-    const arrivals = [...unstarted, ...detector.withdraw()].sort((a, b) => a.sequence - b.sequence);
-    for (const { delivery } of arrivals) session.settle(delivery, 'release');
-    const closed = session.closeWhenIdle();
-    if (session.keepsOrder && session.idle) await closed;
+    return this.#sessions.awaitsHandBack || (this.#sessions.current === undefined && this.#predecessors.size > 0);
   }
 
   async #onSessionEnd(opened: OpenSession, cause: AmqpError): Promise<void> {
-    const { session, detector } = opened;
-    session.end(cause);
-    detector.withdraw();
-    if (this.#current === opened) {
-      this.#current = undefined;
-      this.dispatcher.withdraw();
-    }
+    const ended = this.#sessions.end(opened, cause);
     if (cause instanceof OffsetOutOfRange) this.#halt(cause);
-    if (this.#blockedByLostCalls) {
-      this.#lostAt = performance.now();
-      void this.#closeSession();
-    }
-    // The end of any of its calls may free a slot.
-    const unobserve = session.progress.observe(() => this.#current === undefined && this.reconciler.notify());
-    await session.progress.until(() => session.idle);
-    unobserve();
-    this.sessions.delete(session);
-    this.reconciler.notify();
-    await this.#prefetch.onSessionEnd(this.#current?.session);
+    await ended;
+    await this.#prefetch.onSessionEnd(this.#sessions.current?.session);
   }
 }
