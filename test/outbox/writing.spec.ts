@@ -4,6 +4,7 @@ import { escapeIdentifier } from 'pg';
 import { z } from 'zod';
 import { startApp } from '../support/app.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
+import { InMemoryBroker } from 'nestjs-amqp-kit/testing';
 import { describeDatabase, inTransaction, pool, uniqueSchema } from '../support/database.js';
 import { jobsProvider, latch, range } from '../support/handlers.js';
 import { until } from '../support/wait.js';
@@ -111,6 +112,27 @@ describeDatabase('writing to the outbox', () => {
       { routingKey: 'order.eu', payload: { n: 1 }, headers: { tenant: 'acme' } },
     ]);
     expect(publish).toHaveBeenCalledTimes(2);
+  });
+
+  it("keeps a delayed message in the database, also with the module's delays and past their maxMs", async () => {
+    const app = await startOutbox({ root: { delays: { name: 'shop', maxMs: 1_000 } } });
+    await app.send('later', { delayMs: 3_600_000 });
+    await app.send('soon', { delayMs: 300 });
+
+    await until(() => app.arrived().includes('soon'), 'the short delay');
+    expect(await app.outbox.stats()).toMatchObject({ scheduled: 1 });
+    expect(app.connection.stats().subscriptions['shop.due'].handled).toBe(0);
+  });
+
+  it('takes a message for a delayed-message exchange as sent, though no queue has it yet', async () => {
+    const broker = new InMemoryBroker();
+    await startApp({ driver: broker, topology: { exchanges: [{ name: 'later' }] } });
+    const topology = { mode: 'skip', exchanges: [{ name: 'later', type: 'x-delayed-message' }] };
+    const { outbox } = await startOutbox({ broker, root: { topology }, relay: { retryDelaysMs: [] } });
+    await inTransaction((client) => outbox.in(client).publish('later', 'key', 1, { headers: { 'x-delay': 5_000 } }));
+
+    await outbox.flush();
+    expect(broker.published()).toHaveLength(1);
   });
 
   it('sends a scheduled message when it is due, unless it is cancelled', async () => {
