@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { AmqpModule, AmqpPublisher, AmqpRpc, AmqpRpcClient, AmqpSubscribe } from 'nestjs-amqp-kit';
+import { AmqpConnection, AmqpModule, AmqpPublisher, AmqpRpc, AmqpRpcClient, AmqpSubscribe } from 'nestjs-amqp-kit';
 import { bindingsOf } from '../messages.mjs';
 import { classWith, startApp } from './nest-app.mjs';
 
@@ -36,7 +36,8 @@ export async function open(job, onMessage) {
   const options = job.persistent ? undefined : { persistent: false };
   return {
     confirm: (key, payload, done, fail) => publisher.publish(exchange, key, payload, options).then(done, fail),
-    delay: (key, payload, delayMs) => publisher.publish(exchange, key, payload, { delayMs }),
+    delay: (key, payload, delayMs, to = exchange) => publisher.publish(to, key, payload, { delayMs }),
+    undeliverable: () => app.get(AmqpConnection).stats().subscriptions[`${delays.name}.due`].parked,
     request: (key, payload, done, fail) => rpc.request(exchange, key, payload).then(done, fail),
     close: () => app.close(),
   };

@@ -6,6 +6,7 @@ import { backlog, punctuality } from '../workloads/delays.mjs';
 export const order = 90;
 
 const delayed = { group: 'delays', contenders: only('kit-nest'), maxRuns: 1 };
+const FULL_QUEUE = 'full';
 const ON_TIME = [atMost('early', 0), atMost('lateP99Ms', 250)];
 
 /** Also deletes the level that holds the long delays. */
@@ -23,6 +24,16 @@ async function withBacklog(url, job) {
   };
 }
 
+/** Also has a queue that refuses every message. */
+async function withFullQueue(url, job) {
+  const { connect } = await import('nestjs-amqp-kit/client');
+  const connection = await connect(url, { timeoutMs: 60_000 });
+  const full = { 'x-max-length': 0, 'x-overflow': 'reject-publish' };
+  await (await connection.channel()).queueDeclare(FULL_QUEUE, { durable: true, arguments: full });
+  await connection.close();
+  return emptyQueue(url, job);
+}
+
 export const lanes = [
   {
     ...delayed,
@@ -36,12 +47,32 @@ export const lanes = [
   },
   {
     ...delayed,
+    name: 'delays-refused',
+    title: 'Delays among 3,000 that are refused',
+    workload: punctuality,
+    fixture: withFullQueue,
+    job: {
+      json: true,
+      count: 1_000,
+      perSecond: 60,
+      delays: { name: 'refused', maxMs: 5_000 },
+      refusing: [
+        ['deleted', ''],
+        ['', FULL_QUEUE],
+        ['amq.fanout', ''],
+      ],
+    },
+    seconds: 25,
+    targets: ON_TIME,
+  },
+  {
+    ...delayed,
     name: 'delays-million',
     title: 'Short delays while a million wait',
     workload: backlog,
     fixture: withBacklog,
     job: { json: true, warmUp: 20_000, count: 1_000_000, longMs: 86_400_000, delays: { name: 'million' } },
-    seconds: 180,
+    seconds: 80,
     targets: [...ON_TIME, atMost('growthKiB', 1024)],
   },
 ];
