@@ -13,6 +13,9 @@ beforeAll(() => {
   Object.assign(real, { now: () => performance.now(), setTimeout, clearTimeout });
 });
 
+const statesOf = ({ replicas }: World) =>
+  replicas.map(({ connection }) => Object.values(connection.stats().subscriptions).map(({ state }) => state));
+
 /** Ends every fault, and lets every call succeed. */
 async function heal(world: World): Promise<void> {
   const { broker, replicas } = world;
@@ -21,7 +24,8 @@ async function heal(world: World): Promise<void> {
       (name) => name.endsWith('.dead') || broker.queue(name).messages.length + broker.queue(name).unacked === 0,
     ) &&
     broker.queue(QUEUE).consumers === replicas.length &&
-    replicas.every(({ connection }) => connection.status === 'ready' && connection.stats().buffer.messages === 0);
+    replicas.every(({ connection }) => connection.status === 'ready' && connection.stats().buffer.messages === 0) &&
+    statesOf(world).every((states) => states.every((state) => state === 'consuming'));
   broker.unblock();
   world.healed = true;
   for (const call of [...world.running]) world.finish(call, 'ack');
@@ -54,9 +58,7 @@ async function play(given, replicas: number, steps): Promise<void> {
     expect({
       violations: world.violations,
       missing: [...confirmed].filter((n) => !handled.has(n) && !parked.includes(n)),
-      states: world.replicas.map(({ connection }) =>
-        Object.values(connection.stats().subscriptions).map(({ state }) => state),
-      ),
+      states: statesOf(world),
       queue: broker.queue(QUEUE),
     }).toEqual({
       violations: [],
