@@ -5,9 +5,9 @@ export async function open({ url, queue, count }) {
   const app = await startApp({ imports: [AmqpModule.forRoot({ url })] });
   const deadLetters = app.get(AmqpDeadLetters);
   return {
-    replay: (filter) => deadLetters.replay(queue, { filter }),
-    list: async (filter) => (await deadLetters.list(queue, { filter, limit: count })).length,
-    summary: async () => (await deadLetters.summary(queue)).reduce((sum, group) => sum + group.count, 0),
+    replay: (options) => deadLetters.replay(queue, options),
+    list: async (options) => (await deadLetters.list(queue, { ...options, limit: count })).length,
+    summary: async (options) => (await deadLetters.summary(queue, options)).reduce((sum, group) => sum + group.count, 0),
     close: () => app.close(),
   };
 }

@@ -1,3 +1,5 @@
+import { NO_RETRIES } from '../support/app.js';
+import { startJobs } from '../support/handlers.js';
 import { until } from '../support/wait.js';
 import { range } from './parked.js';
 import type { Scene } from './scene.js';
@@ -44,6 +46,22 @@ export function moveTests(scene: Scene): void {
       expect([`${content}`, properties.headers['amqp-kit-routing-key']]).toEqual([`${n}`, `order.${n}`]);
     }
     expect(await move()).toMatchObject({ code: 0, stdout: expect.stringContaining('nothing to do') });
+  });
+
+  it('loses nothing to a replica that still declares the old options', async () => {
+    const { move, channel, url } = await outdated();
+    const subscription = { exchange: 'orders', routingKey: 'order.*', queue: 'billing' };
+    const { calls } = await startJobs(subscription, undefined, { url, ...NO_RETRIES });
+    let sent = 5;
+    const timer = setInterval(() => channel.publish('orders', 'order.new', Buffer.from(`${sent++}`)), 20);
+
+    const run = await move('--yes').finally(() => clearInterval(timer));
+
+    // Whoever declares the deleted queue first decides, and the command has three tries.
+    if (run.code !== 0) expect(run).toMatchObject({ code: 1, stderr: expect.stringContaining('keeps declaring it') });
+    const waiting: number[] = [];
+    await channel.consume('billing', (message) => message && waiting.push(Number(message.content)), { noAck: true });
+    await until(() => new Set([...waiting, ...calls.map(({ payload }) => payload)]).size === sent, 'every message');
   });
 
   it.concurrent('waits for a consumer that holds a message, and lets no second move run', async () => {

@@ -37,6 +37,14 @@ describe('a line of an export file', () => {
     fc.assert(fc.property(bodies, keeps), { seed: 1 });
   });
 
+  it('may have its times and typed numbers spelled otherwise', () => {
+    const properties = { timestamp: '2026-03-01 15:00:00+0530', priority: '3' };
+
+    const read = readExportLine(JSON.stringify({ ...JSON.parse(LINES[2]), properties }), 'Line');
+
+    expect(read.properties).toMatchObject({ timestamp: new Date('2026-03-01T09:30Z'), priority: 3 });
+  });
+
   it('loses what would harm it in the dead queue', () => {
     const line = {
       ...JSON.parse(LINES[2]),
@@ -68,6 +76,7 @@ describe('a line of an export file', () => {
     [{ headers: { a: JSON.parse('['.repeat(70) + ']'.repeat(70)) } }, 'nested too deeply'],
     ['{"body": s3cret}', 'it is not valid JSON'],
     ['{', 'must stand alone on one line'],
+    ['# checked', 'only messages and blank lines'],
     ['[]', 'one message'],
   ])('is refused with %j', (change, problem) => {
     const line = typeof change === 'string' ? change : JSON.stringify({ ...JSON.parse(LINES[2]), ...change });

@@ -47,10 +47,17 @@ const base64 = field('base64', (value) => {
   return bytes.toString('base64').replace(/=+$/, '') === value.replace(/=+$/, '') ? bytes : undefined;
 });
 
+/** Where the type is known, a number in quotes can mean only one thing. */
+function numberOf(value: unknown): number | undefined {
+  if (typeof value === 'number') return value;
+  return typeof value === 'string' && /^(-?(\d+(\.\d+)?|Infinity)|NaN)$/.test(value) ? Number(value) : undefined;
+}
+
 const whole = (min: number, max: number) =>
-  field(`a whole number from ${min} to ${max}`, (value) =>
-    typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max ? value : undefined,
-  );
+  field(`a whole number from ${min} to ${max}`, (value) => {
+    const number = numberOf(value) ?? NaN;
+    return Number.isInteger(number) && number >= min && number <= max ? number : undefined;
+  });
 
 function digitsOf(value: unknown, min: bigint, end: bigint): bigint | undefined {
   if (!Number.isSafeInteger(value) && !(typeof value === 'string' && /^-?\d{1,20}$/.test(value))) return undefined;
@@ -58,16 +65,15 @@ function digitsOf(value: unknown, min: bigint, end: bigint): bigint | undefined 
   return number >= min && number < end ? number : undefined;
 }
 
-const float = field('a number', (value) => {
-  if (typeof value === 'number') return value;
-  return typeof value === 'string' && /^(-0|-?Infinity|NaN)$/.test(value) ? Number(value) : undefined;
-});
+const float = field('a number', numberOf);
+
+const TIME = /^((?:\+\d\d)?\d{4}-\d\d-\d\d)[T ]([\d:.]+)(?:Z|([+-]\d\d):?(\d\d))$/;
 
 /** A time with no zone could be anyone's, and `Date` would take the 30th of February for a day in March. */
 const time = field('a time with its zone, such as 2026-01-31T09:30:00Z', (value): Date | bigint | undefined => {
-  const [, day] = /^((?:[+-]\d\d)?\d{4}-\d\d-\d\d)T[\d:.]+(?:Z|[+-]\d\d:\d\d)$/.exec(String(value)) ?? [];
+  const [, day, clock, hours = '+00', minutes = '00'] = (typeof value === 'string' && TIME.exec(value)) || [];
   if (day === undefined) return digitsOf(value, 0n, 2n ** 64n);
-  const date = new Date(value as string);
+  const date = new Date(`${day}T${clock}${hours}:${minutes}`);
   return date.getTime() >= 0 && new Date(`${day}T00:00Z`).toJSON()?.startsWith(day) ? date : undefined;
 });
 
@@ -191,9 +197,12 @@ function readJson(json: string, path: string, problems: string[]): Line | undefi
     // The parser's own message may quote the line.
     const [, position] = / at position (\d+)/.exec((error as Error).message) ?? [];
     const where = position === undefined ? '' : ` at column ${Number(position) + 1}`;
-    const isSpread = /^\s*(\[|\{\s*$)/.test(json);
-    const fix = isSpread ? `. Each message must stand alone on one line, as jq -c writes it` : '';
-    return void problems.push(`it is not valid JSON${where}${fix}`);
+    return void problems.push(`it is not valid JSON${where}${hintFor(json)}`);
   }
   return exported(value, path, problems);
+}
+
+function hintFor(json: string): string {
+  if (/^(\[|\{$)/.test(json)) return '. Each message must stand alone on one line, as jq -c writes it';
+  return json.startsWith('{') ? '' : '. The file may hold only messages and blank lines';
 }

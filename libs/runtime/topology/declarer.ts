@@ -234,7 +234,8 @@ async function existsAnyway(admin: TopologyAdmin, name: string, refusal: unknown
   return hasCode(refusal, 'ACCESS_REFUSED') && (await admin.findQueue(name).catch(() => undefined)) !== undefined;
 }
 
-function queueFixes({ spec, role }: QueueDeclaration): Fixes {
+function queueFixes(queue: QueueDeclaration): Fixes {
+  const { spec, role } = queue;
   if (role === 'side') {
     const grant = `configure and read permission on '${spec.name}' and write on the default exchange (amq.default)`;
     return {
@@ -242,8 +243,10 @@ function queueFixes({ spec, role }: QueueDeclaration): Fixes {
       NOT_FOUND: `Create it, or ${WITHOUT_SIDE_QUEUES}`,
     };
   }
+  const canMove = !isStream(queue) && !spec.exclusive && !spec.autoDelete;
+  const move = canMove ? ` at boot; 'nestjs-amqp-kit queue move ${spec.name}' changes it and keeps its messages` : '';
   return {
-    TOPOLOGY_MISMATCH: `Make the queue's options match, or ${USE_AS_IT_IS}. A queue is never deleted to change it at boot; the command 'nestjs-amqp-kit queue move ${spec.name}' changes it and keeps its messages`,
+    TOPOLOGY_MISMATCH: `Make the queue's options match, or ${USE_AS_IT_IS}. A queue is never deleted to change it${move}`,
     ACCESS_REFUSED: spec.exclusive
       ? `Grant the user configure, write and read permission on '${spec.name || 'amq.gen-*'}'`
       : `Grant the user configure permission on it, or ${USE_AS_IT_IS}`,
