@@ -7,7 +7,8 @@ export async function open({ url, queue, count }) {
   return {
     replay: (options) => deadLetters.replay(queue, options),
     list: async (options) => (await deadLetters.list(queue, { ...options, limit: count })).length,
-    summary: async (options) => (await deadLetters.summary(queue, options)).reduce((sum, group) => sum + group.count, 0),
+    summary: async (options) =>
+      (await deadLetters.summary(queue, options)).reduce((sum, group) => sum + group.count, 0),
     close: () => app.close(),
   };
 }
