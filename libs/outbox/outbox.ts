@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { AmqpError, invalidConfig } from '../core/errors.js';
 import { array, integer, object, optional, parse, text, timeoutMs } from '../core/schema.js';
 import type { MessageContract, OptionsArgument, PayloadInputOf } from '../nest/contract.js';
+import { within } from '../runtime/index.js';
 import type { OutboxService } from './service.js';
 import { isStorable, type FailedMessage, type OutboxStats } from './tables/tables.js';
 import type { OutboxPublishOptions, Writer } from './writer.js';
@@ -104,15 +105,17 @@ export class AmqpOutbox<Transaction = unknown> extends OutboxWriter {
     const { timeoutMs: limitMs = 30_000 } = parse(schema, options, 'Invalid flush() options');
     const deadline = performance.now() + limitMs;
     const { tables, relay } = this.#service;
+    const late = () => new AmqpError('TIMEOUT', `The outbox still has unsent messages after ${limitMs} ms`);
     relay?.wake();
     for (let since: string | undefined; performance.now() < deadline; await sleep(FLUSH_POLL_MS)) {
-      const state = await tables.call<{ since: string; unsent: boolean; failed: boolean }>('unsent', { since });
+      const asked = tables.call<{ since: string; unsent: boolean; failed: boolean }>('unsent', { since });
+      const state = await within(asked, Math.max(0, deadline - performance.now()), undefined, late);
       since = state.since;
       if (state.unsent) continue;
       if (state.failed) throw new AmqpError('NOT_SENT', 'The outbox has failed messages; retry or discard them');
       return;
     }
-    throw new AmqpError('TIMEOUT', `The outbox still has unsent messages after ${limitMs} ms`);
+    throw late();
   }
 
   async #act(action: 'retry' | 'discard', given: unknown): Promise<number> {

@@ -78,6 +78,11 @@ export class Writer {
     return this.#call(handleOf(transaction), 'cancel', { messageId });
   }
 
+  /** Resolves once the calls that were made on `handle` are over, awaited or not. */
+  async settled(handle: object): Promise<void> {
+    await this.#turns.get(handle)?.catch(() => undefined);
+  }
+
   async #store(handle: object, entry: { messageId: string }, checked: Promise<void> | undefined): Promise<void> {
     const late = () => new AmqpError('NOT_SENT', `A message was not stored: its schema didn't answer in time`);
     const valid = checked && (() => within(checked, DEFAULT_TIMEOUT_MS, undefined, late));

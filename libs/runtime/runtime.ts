@@ -96,7 +96,8 @@ export class Runtime {
     const pipeline = (this.#pipeline = new Pipeline(extensions, env));
 
     this.#buffer = { ...DEFAULT_BUFFER, ...options.publishBuffer };
-    this.publisher = new Publisher(new PublishBuffer(supervisor, changes, this.#buffer), pipeline, env, driver);
+    const buffer = new PublishBuffer(supervisor, changes, this.#buffer);
+    this.publisher = new Publisher(buffer, this.#copier.buffer, pipeline, env, driver);
     const rpcClient = (this.rpcClient = new RpcClient(supervisor, pipeline, env, this.#buffer));
     this.rpcServer = new RpcServer(supervisor, pipeline, env, this.#buffer);
     this.deadLetters = new DeadLetters(supervisor.consuming, this.#copier, env);

@@ -9,7 +9,7 @@ import { describeDatabase, newPool, pool, uniqueSchema } from '../support/databa
 import { latch, range } from '../support/handlers.js';
 import { newClient, startServer } from '../support/microservice.js';
 import { until } from '../support/wait.js';
-import { effectsTable, startInbox, startOutbox } from './scene.js';
+import { effectsTable, intercepted, startInbox, startOutbox } from './scene.js';
 
 @Catch()
 class Swallow {
@@ -62,6 +62,56 @@ describeDatabase('the inbox', () => {
     release.open();
     await second.reaches('handled', 1);
     expect([first.calls.length + second.calls.length, await effects()]).toEqual([calls, [1]]);
+  });
+
+  it("gives up waiting for a replica that doesn't end its transaction, and sets a handler no limit", async () => {
+    const release = latch();
+    const first = await startInbox({}, () => release.opened);
+    const real = postgres(pool);
+    const queryIn: typeof real.queryIn = (on, sql, parameter) =>
+      real.queryIn(on, sql, parameter?.replace('"waitMs":60000', '"waitMs":50'));
+    const limits: string[] = [];
+    const second = await startInbox(
+      {},
+      async (_, { transaction }) => limits.push((await transaction.query('SHOW lock_timeout')).rows[0].lock_timeout),
+      { schema: first.schema, database: { ...real, queryIn } },
+    );
+    first.deliver(1);
+    await until(() => first.calls.length, 'the first call');
+    for (const n of [1, 2]) second.deliver(n);
+    await second.reaches('parked', 1).finally(release.open);
+    await second.reaches('handled', 1);
+    expect(JSON.stringify(await second.deadLetters.list('in'))).toContain('lock timeout');
+    expect([second.calls, limits]).toEqual([[2], ['0']]);
+  });
+
+  it("commits the messages that a handler didn't await", async () => {
+    const app = await startInbox({}, (_, { transaction }) => {
+      for (const n of range(5)) void app.outbox.in(transaction).sendToQueue('out', n);
+    });
+    app.deliver(1);
+    await app.reaches('handled', 1);
+    await app.outbox.flush();
+    expect(app.arrived()).toEqual(range(5));
+  });
+
+  it("doesn't ack if a statement that wasn't awaited fails just before the commit", async () => {
+    let client: any;
+    const database = intercepted(async (sql, _, run) => {
+      const rows = await run();
+      if (sql.includes('pg_current_xact_id')) await client.query('SELECT 1 / 0').catch(() => undefined);
+      return rows;
+    });
+    const app = await startInbox({}, (_, { transaction }) => void (client = transaction), { database });
+    app.deliver(1);
+    await app.reaches('parked', 1);
+    expect(app.counts().handled).toBe(0);
+  });
+
+  it("ends a statement at timeoutMs, so that it doesn't keep the transaction open", async () => {
+    const app = await startInbox({ timeoutMs: 100 }, (_, { transaction }) => transaction.query('SELECT pg_sleep(600)'));
+    app.deliver(1);
+    await app.reaches('parked', 1);
   });
 
   it('runs a replayed dead letter, since a failure recorded nothing', async () => {

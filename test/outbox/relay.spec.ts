@@ -165,8 +165,8 @@ describeDatabase('the relay', () => {
     const leases: string[] = [];
     const database = intercepted(async (sql, _, run) => {
       const rows = await run();
-      if (!sql.includes('.relay(')) return rows;
-      leases.push(JSON.parse(rows[0].result).lease);
+      if (sql.includes('.relay(')) leases.push(JSON.parse(rows[0].result).lease);
+      if (!sql.includes('.read(')) return rows;
       frozen.open();
       await thawed.opened;
       return rows;

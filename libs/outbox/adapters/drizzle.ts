@@ -1,6 +1,6 @@
 import { invalidConfig } from '../../core/errors.js';
 import type { OutboxDatabase, OutboxRows } from '../database.js';
-import { expectMethods, parametersOf, whileOpen } from './support.js';
+import { expectMethods, parametersOf, whileOpen, withClient, type PooledClient } from './support.js';
 
 interface Drizzle<Transaction> {
   transaction<Result>(work: (transaction: Transaction) => Promise<Result>): Promise<Result>;
@@ -16,7 +16,11 @@ interface Session {
 
 interface Internals {
   readonly _: { readonly session: Session };
-  readonly $client?: { readonly totalCount?: number; readonly options?: { readonly max?: number } };
+  readonly $client?: {
+    readonly totalCount?: number;
+    readonly options?: { readonly max?: number };
+    connect(): Promise<PooledClient>;
+  };
 }
 
 /** For Drizzle on a `Pool` of `pg` (`drizzle-orm/node-postgres`). A transaction is what `db.transaction()` hands over. */
@@ -33,17 +37,22 @@ export function drizzle<Transaction>(db: Drizzle<Transaction>): OutboxDatabase<T
     poolSize: pool.options?.max,
     query: (sql, parameter) => queryIn(db, sql, parameter),
     queryIn,
+    // Left to take a client itself, Drizzle ends the process if that is lost, and never releases one on which BEGIN fails.
     transaction: (work) =>
-      db.transaction((transaction) =>
-        whileOpen((assertOpen) => {
-          guard((transaction as Internals)._.session, assertOpen);
-          return work(transaction);
-        }),
-      ),
+      withClient(pool, (client) => {
+        const shared = (db as unknown as Internals)._.session;
+        const session = Object.create(shared, { client: { value: client } }) as Session & Drizzle<Transaction>;
+        return session.transaction((transaction) =>
+          whileOpen((assertOpen) => {
+            guard(session, assertOpen);
+            return work(transaction);
+          }),
+        );
+      }),
   };
 }
 
-/** Each transaction has a session of its own, which would go on using its connection after the end. */
+/** A transaction's session would go on using its connection after the end. */
 function guard(session: Session, assertOpen: () => void): void {
   const prepare = session.prepareQuery.bind(session);
   session.prepareQuery = (query, ...rest) => {

@@ -1,15 +1,11 @@
 import type { OutboxDatabase, OutboxRows } from '../database.js';
-import { expectMethods, guarded, parametersOf, whileOpen } from './support.js';
+import { expectMethods, guarded, parametersOf, whileOpen, withClient, type PooledClient } from './support.js';
 
 interface PgQueryable {
-  query(sql: string, values?: string[]): Promise<{ rows: OutboxRows }>;
+  query(sql: string, values?: string[]): Promise<{ rows: OutboxRows; command?: string }>;
 }
 
-interface PgClient extends PgQueryable {
-  release(destroy?: boolean): void;
-  on(event: 'error', listener: () => void): unknown;
-  off(event: 'error', listener: () => void): unknown;
-}
+interface PgClient extends PgQueryable, PooledClient {}
 
 interface PgPool<Client> extends PgQueryable {
   readonly totalCount: number;
@@ -28,24 +24,18 @@ export function postgres<Client extends PgClient>(pool: PgPool<Client>): OutboxD
     poolSize: pool.options?.max,
     query: (sql, parameter) => queryIn(pool, sql, parameter),
     queryIn,
-    async transaction(work) {
-      const client = await pool.connect();
-      let broken = false;
-      // Without a listener, a connection that is lost between two statements would end the process.
-      const onError = () => void (broken = true);
-      client.on('error', onError);
-      try {
-        await client.query('BEGIN');
-        const result = await whileOpen((assertOpen) => work(guarded(client, assertOpen)));
-        await client.query('COMMIT');
-        return result;
-      } catch (error) {
-        await client.query('ROLLBACK').catch(onError);
-        throw error;
-      } finally {
-        if (!broken) client.off('error', onError);
-        client.release(broken);
-      }
-    },
+    transaction: (work) =>
+      withClient({ connect: () => pool.connect() }, async (client, discard) => {
+        try {
+          await client.query('BEGIN');
+          const result = await whileOpen((assertOpen) => work(guarded(client, assertOpen)));
+          const { command } = await client.query('COMMIT');
+          if (command === 'ROLLBACK') throw new Error('The transaction was rolled back, since a statement had failed');
+          return result;
+        } catch (error) {
+          await client.query('ROLLBACK').catch(discard);
+          throw error;
+        }
+      }),
   };
 }

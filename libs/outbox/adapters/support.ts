@@ -14,6 +14,30 @@ export function expectMethods(value: unknown, methods: readonly string[], expect
   if (!methods.every(has)) throw invalidConfig(expected);
 }
 
+export interface PooledClient {
+  release(destroy?: boolean): void;
+  on(event: 'error', listener: () => void): unknown;
+  off(event: 'error', listener: () => void): unknown;
+}
+
+/** Lends `use` a client of a `pg` pool. One that is lost, or that `use` discards, doesn't go back into the pool. */
+export async function withClient<Client extends PooledClient, Result>(
+  pool: { connect(): Promise<Client> },
+  use: (client: Client, discard: () => void) => Promise<Result>,
+): Promise<Result> {
+  const client = await pool.connect();
+  let broken = false;
+  const discard = () => void (broken = true);
+  // Without a listener, a connection that is lost between two statements would end the process.
+  client.on('error', discard);
+  try {
+    return await use(client, discard);
+  } finally {
+    if (!broken) client.off('error', discard);
+    client.release(broken);
+  }
+}
+
 /** Runs `work`, and gives it a function that throws once it has settled. */
 export async function whileOpen<Result>(work: (assertOpen: () => void) => Promise<Result>): Promise<Result> {
   let open = true;

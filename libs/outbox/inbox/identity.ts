@@ -20,7 +20,7 @@ export function idOf({ options: { inbox } }: HandlerPlan, { context, delivery }:
   if (key === undefined) {
     const { properties, offset } = context;
     if (properties.messageId) return storable(properties.messageId);
-    if (offset !== undefined) return storable(`offset\n${delivery.partition ?? ''}\n${offset}`);
+    if (offset !== undefined) return storable(`offset\n${delivery.partition ?? context.queue}\n${offset}`);
     throw invalid('The message has no messageId, which the inbox needs. Have its sender set one, or give inbox a key');
   }
   let id: unknown;

@@ -28,6 +28,9 @@ class Undo extends Error {
   }
 }
 
+/** How long a message without `timeoutMs` waits for another transaction that has its id. That replica may be frozen. */
+const DUPLICATE_WAIT_MS = 60_000;
+
 /** Fails, and so aborts its transaction. */
 const ABORT = `SELECT 'the handler has timed out'::integer`;
 
@@ -95,6 +98,7 @@ class Inbox {
           consumer,
           ids,
           timeoutMs,
+          waitMs: DUPLICATE_WAIT_MS,
         });
         const fresh = new Set(claim.fresh);
         for (const item of items)
@@ -102,6 +106,7 @@ class Inbox {
         if (participants.size === 0) return;
         writer.own.set(transaction as object, (own = { id: claim.transaction, wrote: false }));
         result = await this.#run(call, consumer, participants, transaction);
+        await writer.settled(transaction as object);
         await this.#checkStillOpen(transaction, own.id);
       });
     } catch (error) {

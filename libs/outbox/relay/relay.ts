@@ -2,11 +2,14 @@ import { MIB } from '../../core/message.js';
 import { Monitor, type Runtime } from '../../runtime/index.js';
 import type { OutboxRelayOptions } from '../options.js';
 import { reasonOf, type Tables } from '../tables/tables.js';
-import { Window, type Row, type WindowListener } from './window.js';
+import { Window, type WindowListener } from './window.js';
 
 interface Step {
   readonly lease: 'mine' | 'free' | 'other';
-  readonly rows?: Row[] | null;
+  /** Counts up while the database keeps what it was told. */
+  readonly step?: number;
+  /** Of the rows to send next, as an SQL array. */
+  readonly ids?: string | null;
   /** The next step may find more at once. */
   readonly more?: boolean;
 }
@@ -19,15 +22,14 @@ const ERROR_PAUSE_MS = 1_000;
 const LAST_ROWS_MS = 1_000;
 
 /**
- * Sends what is in the table. One replica at a time holds the lease, and only while it has rows. Each step is one
- * statement, so no transaction is open while the broker confirms.
+ * Sends what is in the table. One replica at a time holds the lease, and only while it has rows. Each statement
+ * stands alone, so no transaction is open while the broker confirms.
  */
 export class Relay {
   readonly #changes = new Monitor();
   #window: Window;
-  #holds = false;
-  /** Confirmed, and not deleted yet. */
-  readonly #confirmed: string[] = [];
+  /** Set while it holds the lease. */
+  #lastStep: number | undefined;
   /** Written here, in transactions whose commits we aren't told of. */
   readonly #expected = new Set<string | undefined>();
   #writtenAt = 0;
@@ -73,6 +75,10 @@ export class Relay {
     await this.#running;
   }
 
+  get #holds(): boolean {
+    return this.#lastStep !== undefined;
+  }
+
   get #online(): boolean {
     const { connection, publishing } = this.runtime.supervisor;
     return connection !== undefined && publishing.blocked === undefined;
@@ -85,8 +91,7 @@ export class Relay {
       this.#woken = false;
       const sends = this.#online && now < (drain?.deadline ?? Infinity);
       try {
-        const isNeeded = sends || this.#holds || this.#confirmed.length > 0;
-        const more = isNeeded && (await this.#step(sends, now < (drain?.takesUntil ?? Infinity)));
+        const more = (sends || this.#holds) && (await this.#step(sends, now < (drain?.takesUntil ?? Infinity)));
         if (drain && !this.#holds && !more) break;
         await this.#pause(more);
       } catch (error) {
@@ -104,7 +109,7 @@ export class Relay {
     // Another replica may have a connection, so one that can't send gives its rows up.
     if (!sends) window.close();
     const { batchSize, leaseMs } = this.options;
-    const [confirmed, failures] = [this.#confirmed.length, window.failures.length];
+    const [confirmed, failures] = [window.confirmed.length, window.failures.length];
     const bytes = MAX_WINDOW_BYTES - window.bytes;
     // Two batches, so that one is read while the other is confirmed.
     const room = Math.max(0, Math.min(batchSize, 2 * batchSize - window.taken.size));
@@ -113,25 +118,29 @@ export class Relay {
     try {
       step = await this.tables.call<Step>('relay', {
         holder: window.holder,
-        renews: this.#holds,
-        confirmed: `{${this.#confirmed.join()}}`,
+        lastStep: this.#lastStep,
+        confirmed: `{${window.confirmed.map(({ id }) => id).join()}}`,
         taken: `{${sends ? [...window.taken].join() : ''}}`,
         failures: window.failures,
         limit,
-        bytes,
         leaseMs,
       });
     } catch (error) {
       if (!sends) this.#startOver();
       throw error;
     }
-    this.#confirmed.splice(0, confirmed);
-    const recorded = window.failures.splice(0, failures);
-    if (step.lease !== 'other') this.#report(recorded);
-    if (step.lease !== 'mine') this.#startOver();
-    else {
-      this.#holds = true;
-      window.add(step.rows ?? []);
+    if (step.lease !== 'other') {
+      window.confirmed.splice(0, confirmed);
+      this.#report(window.failures.splice(0, failures));
+    }
+    if (step.lease === 'mine') {
+      this.#lastStep = step.step;
+      if (step.ids) window.add(await this.tables.read(step.ids, bytes));
+    } else {
+      this.#startOver();
+      // Or relays that keep taking the lease from each other would send the same rows for ever.
+      const sent = window.confirmed.map(({ id, envelope }) => [id, envelope] as const);
+      if (sent.length > 0) await this.tables.call('delete_sent', Object.fromEntries(sent));
     }
     return sends && takes && step.more === true;
   }
@@ -144,7 +153,7 @@ export class Relay {
       this.#woken ||
       window.failures.length > 0 ||
       (window.taken.size === 0 && (more || this.#holds)) ||
-      this.#confirmed.length >= batchSize ||
+      window.confirmed.length >= batchSize ||
       (more && window.taken.size <= batchSize && window.bytes < MAX_WINDOW_BYTES / 2);
     let until = started + (this.#holds ? Math.min(pollMs, leaseMs / 3) : pollMs);
     for (;;) {
@@ -172,16 +181,13 @@ export class Relay {
   #startOver(): void {
     this.#window.close();
     this.#window = this.#newWindow();
-    this.#holds = false;
+    this.#lastStep = undefined;
   }
 
   #newWindow(): Window {
     const listener: WindowListener = {
       onSending: (messageId) => void this.#expected.delete(messageId),
-      onConfirmed: (id) => {
-        this.#confirmed.push(id);
-        this.#changes.notify();
-      },
+      onConfirmed: () => this.#changes.notify(),
       onFailed: ({ retryMs, error }) => {
         if (retryMs !== undefined)
           this.runtime.env.log.warn('outbox retries', `The outbox tries a message again in ${retryMs} ms: ${error}`);

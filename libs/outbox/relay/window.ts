@@ -2,8 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { asAmqpError, hasCode, type AmqpError } from '../../core/errors.js';
 import { Fifo, type Publisher } from '../../runtime/index.js';
 import { readEnvelope } from '../tables/envelope.js';
-
-export type Row = readonly [id: string, orderKey: string | null, attempts: number, envelope: string, body: string];
+import type { Row } from '../tables/tables.js';
 
 export interface Failure {
   readonly id: string;
@@ -16,7 +15,7 @@ export interface Failure {
 
 export interface WindowListener {
   onSending(messageId: string | undefined): void;
-  onConfirmed(id: string): void;
+  onConfirmed(): void;
   onFailed(failure: Failure): void;
 }
 
@@ -34,6 +33,8 @@ export class Window {
   /** The ids of the rows that are sent or wait for their turn. */
   readonly taken = new Set<string>();
   bytes = 0;
+  /** Confirmed, and not deleted yet. */
+  readonly confirmed: Pick<Row, 'id' | 'envelope'>[] = [];
   /** Those that the database doesn't know of yet. Until it does, no later row of their keys is taken. */
   readonly failures: Failure[] = [];
 
@@ -51,7 +52,7 @@ export class Window {
     const failedKeys = new Set(this.failures.map(({ key }) => key));
     const first: Row[] = [];
     for (const row of rows) {
-      const [id, key] = row;
+      const { id, key } = row;
       if (key !== null && failedKeys.has(key)) continue;
       this.taken.add(id);
       this.bytes += sizeOf(row);
@@ -71,7 +72,7 @@ export class Window {
 
   #send(row: Row): void {
     try {
-      const message = { ...readEnvelope(row[3]), body: Buffer.from(row[4], 'base64') };
+      const message = Object.assign(readEnvelope(row.envelope), { body: Buffer.from(row.body, 'base64') });
       this.listener.onSending(message.properties.messageId);
       this.publisher.sendEncoded(message, CONFIRM_TIMEOUT_MS, this.#abort.signal, (error) => this.#settle(row, error));
     } catch (error) {
@@ -80,7 +81,7 @@ export class Window {
   }
 
   #settle(row: Row, error: AmqpError | undefined): void {
-    const [id, key] = row;
+    const { id, key, envelope } = row;
     const behind = key === null ? undefined : this.#behind.get(key);
     const stops = error !== undefined || this.#abort.signal.aborted;
     this.#remove(row);
@@ -89,7 +90,10 @@ export class Window {
     if (next) this.#send(next);
     else if (key !== null) this.#behind.delete(key);
 
-    if (error === undefined) return this.listener.onConfirmed(id);
+    if (error === undefined) {
+      this.confirmed.push({ id, envelope });
+      return this.listener.onConfirmed();
+    }
     if (this.#abort.signal.aborted) return;
     const failure = this.#failureOf(row, error);
     this.failures.push(failure);
@@ -97,19 +101,20 @@ export class Window {
   }
 
   #remove(row: Row): void {
-    this.taken.delete(row[0]);
+    this.taken.delete(row.id);
     this.bytes -= sizeOf(row);
   }
 
-  #failureOf([id, key, attempts]: Row, cause: AmqpError): Failure {
+  #failureOf({ id, key, ...row }: Row, cause: AmqpError): Failure {
+    const attempts = Number(row.attempts);
     const error = `${cause.code}: ${cause.message}`.slice(0, MAX_ERROR_LENGTH).replace(/[\0\p{Cs}]/gu, '\ufffd');
     // These say nothing about the message, so they cost it no attempt.
-    if (hasCode(cause, 'NOT_SENT', 'OUTCOME_UNKNOWN', 'BUFFER_FULL', 'CLOSED', 'CONNECTION_LOST', 'TIMEOUT'))
+    if (hasCode(cause, 'NOT_SENT', 'OUTCOME_UNKNOWN', 'CLOSED', 'CONNECTION_LOST', 'TIMEOUT'))
       return { id, key, attempts, retryMs: OUTAGE_RETRY_MS, error };
     return { id, key, attempts: attempts + 1, retryMs: this.retryDelaysMs[attempts], error };
   }
 }
 
 function sizeOf(row: Row): number {
-  return row[3].length + row[4].length;
+  return row.envelope.length + row.body.length;
 }

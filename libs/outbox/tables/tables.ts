@@ -1,4 +1,4 @@
-import { AmqpError, messageOf, propertyOf } from '../../core/errors.js';
+import { AmqpError, messageOf, orElse, propertyOf } from '../../core/errors.js';
 import { within } from '../../runtime/index.js';
 import type { OutboxDatabase } from '../database.js';
 import { readEnvelope } from './envelope.js';
@@ -28,11 +28,15 @@ export interface FailedMessage {
   readonly failedAt: Date;
 }
 
+type Address = Pick<FailedMessage, 'exchange' | 'routingKey'>;
 type FailedRow = Pick<FailedMessage, 'messageId' | 'attempts' | 'error'> & {
   orderKey: string | null;
   envelope: string;
   failedAt: number;
 };
+
+/** A message as the relay reads it. The body is in base64. */
+export type Row = Readonly<Record<'id' | 'attempts' | 'envelope' | 'body', string> & { key: string | null }>;
 
 const QUERY_TIMEOUT_MS = 30_000;
 const MIGRATION_TIMEOUT_MS = 120_000;
@@ -46,7 +50,7 @@ export function isStorable(text: string): boolean {
 export function reasonOf(error: unknown): string {
   const cause = propertyOf(error, 'cause');
   const text = messageOf(cause !== undefined && !(error instanceof AmqpError) ? cause : error);
-  return text.replace(/^SELECT .* AS result - /s, '');
+  return text.replace(/^SELECT .*(AS result|::jsonb\)) - /s, '');
 }
 
 /** Calls the functions of one schema. Each takes JSON and gives JSON, which every library passes alike. */
@@ -76,6 +80,12 @@ export class Tables {
     return JSON.parse(row.result as string) as Result;
   }
 
+  /** The rows with these ids, in order, as far as `bytes` allows. The last one may go beyond it. */
+  async read(ids: string, bytes: number): Promise<readonly Row[]> {
+    const sql = `SELECT * FROM ${this.#quoted}.read($1::text::jsonb)`;
+    return (await inTime(this.database.query(sql, JSON.stringify({ ids, bytes })), QUERY_TIMEOUT_MS)) as Row[];
+  }
+
   /** Outside a transaction, each statement has another. Fails if the transaction has been aborted. */
   async idOf(transaction: unknown): Promise<string> {
     const [row] = await this.database.queryIn(transaction, 'SELECT pg_current_xact_id()::text AS result');
@@ -89,13 +99,14 @@ export class Tables {
   async failed(limit: number): Promise<FailedMessage[]> {
     const rows = await this.call<FailedRow[]>('list_failed', { limit });
     return rows.map(({ envelope, orderKey, failedAt, ...rest }) => {
-      const { exchange, routingKey } = readEnvelope(envelope);
+      // An envelope that can't be read may be why it has failed.
+      const { exchange, routingKey } = orElse<Address>(() => readEnvelope(envelope), { exchange: '', routingKey: '' });
       return { ...rest, exchange, routingKey, orderKey: orderKey ?? undefined, failedAt: new Date(failedAt) };
     });
   }
 
   #sqlOf(name: string): string {
-    return `SELECT ${this.#quoted}.${name}($1::text::json) AS result`;
+    return `SELECT ${this.#quoted}.${name}($1::text::jsonb) AS result`;
   }
 }
 

@@ -11,7 +11,8 @@
  */
 
 /** A queue's statistics are never current, and a plan made while it was empty would scan all of it. */
-const FUNCTION = `RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off`;
+const PLANNING = `SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan`;
+const FUNCTION = `RETURNS text LANGUAGE plpgsql ${PLANNING}`;
 
 /** `s` is the quoted schema. */
 export function version1(s: string): string[] {
@@ -50,7 +51,7 @@ function tables(s: string): string[] {
   PRIMARY KEY (due_at, id)
 )`,
     `CREATE INDEX scheduled_message_id ON ${s}.scheduled (message_id)`,
-    `CREATE TABLE ${s}.lease (id integer PRIMARY KEY, holder text, expires_at timestamptz)`,
+    `CREATE TABLE ${s}.lease (id integer PRIMARY KEY, holder text, expires_at timestamptz, step bigint NOT NULL DEFAULT 0)`,
     `INSERT INTO ${s}.lease (id) VALUES (1)`,
     `CREATE TABLE ${s}.inbox (
   consumer text NOT NULL,
@@ -69,7 +70,7 @@ function tables(s: string): string[] {
  */
 function writing(s: string): string[] {
   return [
-    `CREATE FUNCTION ${s}.write(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.write(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   due timestamptz := coalesce(
     to_timestamp((p->>'deliverAt')::float8 / 1000),
@@ -107,7 +108,7 @@ END $body$`,
     `CREATE CONSTRAINT TRIGGER number_at_commit AFTER INSERT ON ${s}.outbox DEFERRABLE INITIALLY DEFERRED
 FOR EACH ROW WHEN (NEW.order_key IS NOT NULL) EXECUTE FUNCTION ${s}.number_at_commit()`,
     // A row of `outbox` that another transaction wrote may be on its way already. `now()` is when this one began.
-    `CREATE FUNCTION ${s}.cancel(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.cancel(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   was_scheduled boolean;
 BEGIN
@@ -135,40 +136,44 @@ BEGIN
   END LOOP;
   RETURN 'null';
 END $body$`,
-    // One step of a relay: records the outcomes, renews or takes the lease, and returns the next rows.
-    `CREATE FUNCTION ${s}.relay(p json) ${FUNCTION} AS $body$
+    // One step of a relay: records the outcomes, renews or takes the lease, and returns the ids of the next rows.
+    `CREATE FUNCTION ${s}.relay(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   me text := p->>'holder';
-  renews boolean := p->>'renews';
+  last_step bigint := p->>'lastStep';
   wanted integer := p->>'limit';
   confirmed bigint[] := p->>'confirmed';
   taken bigint[] := p->>'taken';
-  current_lease record;
+  held record;
   failure record;
   keys text[];
   candidates bigint[];
   blocked bigint[];
   promoted integer := 0;
-  batch json;
 BEGIN
-  IF NOT renews AND cardinality(confirmed) = 0
-    AND (SELECT id FROM ${s}.outbox WHERE state = 'ready' ORDER BY id LIMIT 1) IS NULL
-    AND (SELECT min(retry_at) <= now() FROM ${s}.outbox WHERE state = 'waiting') IS NOT TRUE
-    AND (SELECT min(due_at) <= now() FROM ${s}.scheduled) IS NOT TRUE
-  THEN RETURN '{"lease": "free"}'; END IF;
+  IF last_step IS NULL THEN
+    IF (SELECT id FROM ${s}.outbox WHERE state = 'ready' ORDER BY id LIMIT 1) IS NULL
+      AND (SELECT min(retry_at) <= now() FROM ${s}.outbox WHERE state = 'waiting') IS NOT TRUE
+      AND (SELECT min(due_at) <= now() FROM ${s}.scheduled) IS NOT TRUE
+    THEN RETURN '{"lease": "free"}'; END IF;
+    IF (SELECT holder <> me AND expires_at > clock_timestamp() FROM ${s}.lease WHERE id = 1)
+    THEN RETURN '{"lease": "other"}'; END IF;
+  END IF;
 
-  -- A step that a crash undoes only sends its messages again.
-  PERFORM set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '5s', true);
-  SELECT * INTO current_lease FROM ${s}.lease WHERE id = 1 FOR UPDATE;
+  PERFORM set_config('lock_timeout', '5s', true);
+  SELECT * INTO held FROM ${s}.lease WHERE id = 1 FOR UPDATE;
+  IF held.holder IS DISTINCT FROM me AND (last_step IS NOT NULL OR held.expires_at > clock_timestamp()) THEN
+    RETURN '{"lease": "other"}';
+  END IF;
+  -- A crash or a failover has undone steps, so the ids that the relay knows may now be those of other rows.
+  IF held.step < last_step THEN
+    UPDATE ${s}.lease SET holder = NULL, expires_at = NULL WHERE id = 1;
+    RETURN '{"lease": "other", "more": true}';
+  END IF;
 
   WITH gone AS (DELETE FROM ${s}.outbox WHERE id = ANY (confirmed) RETURNING order_key, state)
   SELECT array_agg(DISTINCT order_key) INTO keys FROM gone WHERE state <> 'ready' AND order_key IS NOT NULL;
-  IF current_lease.holder IS DISTINCT FROM me AND (renews OR current_lease.expires_at > clock_timestamp()) THEN
-    PERFORM ${s}.unblock(keys);
-    RETURN '{"lease": "other"}';
-  END IF;
-
-  FOR failure IN SELECT * FROM json_to_recordset(p->'failures')
+  FOR failure IN SELECT * FROM jsonb_to_recordset(p->'failures')
     AS f(id bigint, key text, attempts integer, "retryMs" float8, error text)
   LOOP
     UPDATE ${s}.outbox SET attempts = failure.attempts, error = failure.error, failed_at = now(),
@@ -191,6 +196,8 @@ BEGIN
     SELECT message_id, order_key, envelope, body, due_at FROM due ORDER BY due_at, id;
     GET DIAGNOSTICS promoted = ROW_COUNT;
   END IF;
+  -- A step that a crash undoes only sends its messages again. But one that was promoted could then be cancelled, too late.
+  IF promoted = 0 THEN PERFORM set_config('synchronous_commit', 'off', true); END IF;
 
   -- Rows that were promoted get their final ids at the commit, so they are read by the next step.
   SELECT array_agg(id) FILTER (WHERE NOT is_blocked), array_agg(id) FILTER (WHERE is_blocked) INTO candidates, blocked
@@ -205,28 +212,49 @@ BEGIN
     SELECT id FROM ${s}.outbox WHERE state = 'waiting' AND retry_at <= now() AND id NOT IN (SELECT unnest(taken))
     ORDER BY retry_at, id LIMIT (wanted + 1) / 2);
 
-  SELECT json_agg(json_build_array(id::text, order_key, attempts, envelope, encode(body, 'base64')) ORDER BY id) INTO batch
-  FROM (
-    SELECT *, sum(octet_length(body) + octet_length(envelope)) OVER (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
-    FROM ${s}.outbox WHERE id = ANY (candidates)) AS sized
-  WHERE coalesce(before, 0) < (p->>'bytes')::bigint;
-
-  IF batch IS NULL AND cardinality(taken) = 0 THEN
+  IF cardinality(candidates) = 0 AND cardinality(taken) = 0 THEN
     UPDATE ${s}.lease SET holder = NULL, expires_at = NULL WHERE id = 1;
     RETURN json_build_object('lease', 'free', 'more', promoted > 0 OR blocked IS NOT NULL)::text;
   END IF;
-  UPDATE ${s}.lease SET holder = me, expires_at = clock_timestamp() + (p->>'leaseMs')::float8 * interval '1 millisecond'
+  UPDATE ${s}.lease SET holder = me, step = step + 1,
+    expires_at = clock_timestamp() + (p->>'leaseMs')::float8 * interval '1 millisecond'
   WHERE id = 1;
-  RETURN json_build_object('lease', 'mine', 'rows', batch,
+  RETURN json_build_object('lease', 'mine', 'step', held.step + 1, 'ids', nullif(candidates, '{}')::text,
     'more', promoted > 0 OR blocked IS NOT NULL OR cardinality(candidates) >= wanted)::text;
+END $body$`,
+    // Not part of the step: a large answer to a frozen relay would keep its statement open, and with it the lease's lock.
+    `CREATE FUNCTION ${s}.read(p jsonb) RETURNS TABLE (id text, key text, attempts text, envelope text, body text)
+LANGUAGE plpgsql STABLE ${PLANNING} AS $body$
+DECLARE
+  ids bigint[] := p->>'ids';
+  room bigint := p->>'bytes';
+BEGIN
+  RETURN QUERY SELECT o.id::text, o.order_key, o.attempts::text, o.envelope, encode(o.body, 'base64') FROM (
+    SELECT *, sum(octet_length(b.body) + octet_length(b.envelope)) OVER (ORDER BY b.id ROWS UNBOUNDED PRECEDING) AS total
+    FROM ${s}.outbox b WHERE b.id = ANY (ids)) AS o
+  WHERE o.total - octet_length(o.body) - octet_length(o.envelope) < room ORDER BY o.id;
+END $body$`,
+    // For a relay that has lost its lease. An id may have been given out again, so the envelope must match too.
+    `CREATE FUNCTION ${s}.delete_sent(p jsonb) ${FUNCTION} AS $body$
+DECLARE
+  keys text[];
+BEGIN
+  PERFORM set_config('lock_timeout', '5s', true);
+  PERFORM FROM ${s}.lease WHERE id = 1 FOR UPDATE;
+  WITH gone AS (
+    DELETE FROM ${s}.outbox WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(p)::bigint)) AND envelope = p->>id::text
+    RETURNING order_key, state)
+  SELECT array_agg(DISTINCT order_key) INTO keys FROM gone WHERE state <> 'ready' AND order_key IS NOT NULL;
+  PERFORM ${s}.unblock(keys);
+  RETURN 'null';
 END $body$`,
   ];
 }
 
 function operating(s: string): string[] {
-  const ids = `ARRAY(SELECT json_array_elements_text(p->'messageIds'))`;
+  const ids = `ARRAY(SELECT jsonb_array_elements_text(p->'messageIds'))`;
   return [
-    `CREATE FUNCTION ${s}.stats(p json) RETURNS text LANGUAGE sql SET jit = off AS $body$
+    `CREATE FUNCTION ${s}.stats(p jsonb) RETURNS text LANGUAGE sql SET jit = off AS $body$
   SELECT json_build_object('pending', o.pending + d.due, 'scheduled', d.later, 'failed', o.failed, 'oldestPendingMs',
     greatest(0, floor(extract(epoch FROM now() - least(o.oldest, d.oldest)) * 1000)))::text
   FROM (
@@ -235,18 +263,18 @@ function operating(s: string): string[] {
     SELECT count(*) FILTER (WHERE due_at <= now()) AS due, count(*) FILTER (WHERE due_at > now()) AS later,
       min(due_at) FILTER (WHERE due_at <= now()) AS oldest FROM ${s}.scheduled) AS d
 $body$`,
-    `CREATE FUNCTION ${s}.count_failed(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.count_failed(p jsonb) ${FUNCTION} AS $body$
 BEGIN
   RETURN (SELECT count(*) FROM ${s}.outbox WHERE state = 'failed')::text;
 END $body$`,
-    `CREATE FUNCTION ${s}.list_failed(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.list_failed(p jsonb) ${FUNCTION} AS $body$
 BEGIN
   RETURN (SELECT coalesce(json_agg(failed), '[]') FROM (
     SELECT message_id AS "messageId", order_key AS "orderKey", envelope, attempts, error,
       floor(extract(epoch FROM failed_at) * 1000) AS "failedAt"
     FROM ${s}.outbox WHERE state = 'failed' ORDER BY id LIMIT (p->>'limit')::bigint) AS failed)::text;
 END $body$`,
-    `CREATE FUNCTION ${s}.retry(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.retry(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   changed bigint;
 BEGIN
@@ -256,7 +284,7 @@ BEGIN
   GET DIAGNOSTICS changed = ROW_COUNT;
   RETURN changed::text;
 END $body$`,
-    `CREATE FUNCTION ${s}.discard(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.discard(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   keys text[];
 BEGIN
@@ -267,7 +295,7 @@ BEGIN
   RETURN cardinality(keys)::text;
 END $body$`,
     // Whether a row that was due at `since`, or now, is still to be sent. Held rows have a waiting or a failed one ahead.
-    `CREATE FUNCTION ${s}.unsent(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.unsent(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   since timestamptz := coalesce((p->>'since')::timestamptz, now());
 BEGIN
@@ -282,27 +310,33 @@ END $body$`,
 
 function inbox(s: string): string[] {
   return [
-    // The insert waits for a transaction that has the same id. Sorted, so that two batches can't deadlock.
-    `CREATE FUNCTION ${s}.claim(p json) ${FUNCTION} AS $body$
+    // The insert waits for a transaction that has the same id, up to a limit. Sorted, so that two batches can't deadlock.
+    `CREATE FUNCTION ${s}.claim(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   fresh json;
+  has_lock_timeout boolean := current_setting('lock_timeout') <> '0';
+  ignored text;
 BEGIN
-  PERFORM set_config(name, p->>'timeoutMs', true) FROM unnest(ARRAY['lock_timeout', 'statement_timeout']) AS name
-  WHERE p->>'timeoutMs' IS NOT NULL AND current_setting(name) = '0';
+  IF NOT has_lock_timeout THEN ignored := set_config('lock_timeout', coalesce(p->>'timeoutMs', p->>'waitMs'), true); END IF;
   WITH added AS (
     INSERT INTO ${s}.inbox (consumer, message_id)
-    SELECT p->>'consumer', id FROM json_array_elements_text(p->'ids') AS id ORDER BY id
+    SELECT p->>'consumer', id FROM jsonb_array_elements_text(p->'ids') AS id ORDER BY id
     ON CONFLICT DO NOTHING RETURNING message_id)
   SELECT coalesce(json_agg(message_id), '[]') INTO fresh FROM added;
+  IF p->>'timeoutMs' IS NULL THEN
+    IF NOT has_lock_timeout THEN ignored := set_config('lock_timeout', '0', true); END IF;
+  ELSIF current_setting('statement_timeout') = '0' THEN
+    ignored := set_config('statement_timeout', p->>'timeoutMs', true);
+  END IF;
   RETURN json_build_object('transaction', pg_current_xact_id()::text, 'fresh', fresh)::text;
 END $body$`,
-    `CREATE FUNCTION ${s}.unclaim(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.unclaim(p jsonb) ${FUNCTION} AS $body$
 BEGIN
   DELETE FROM ${s}.inbox
-  WHERE consumer = p->>'consumer' AND message_id = ANY (ARRAY(SELECT json_array_elements_text(p->'ids')));
+  WHERE consumer = p->>'consumer' AND message_id = ANY (ARRAY(SELECT jsonb_array_elements_text(p->'ids')));
   RETURN 'null';
 END $body$`,
-    `CREATE FUNCTION ${s}.forget(p json) ${FUNCTION} AS $body$
+    `CREATE FUNCTION ${s}.forget(p jsonb) ${FUNCTION} AS $body$
 DECLARE
   deleted bigint;
 BEGIN

@@ -18,7 +18,7 @@ export interface BufferOptions {
   readonly inUse?: (sender: Sender) => boolean;
 }
 
-/** For copies and last replies. Each stands for an unacked delivery, and the prefetch bounds those. */
+/** For copies and last replies, which the prefetch bounds, and for the outbox's relay, which has its own bounds. */
 export const UNBOUNDED: BufferOptions = { maxMessages: Infinity, maxBytes: Infinity, whenOffline: 'wait' };
 
 /** Well within RabbitMQ's 2,047 channels, with room for the other buffers. */

@@ -44,6 +44,7 @@ export class Publisher {
 
   constructor(
     readonly buffer: PublishBuffer,
+    private readonly unbounded: PublishBuffer,
     private readonly pipeline: Pipeline,
     private readonly env: Environment,
     private readonly driver: Driver,
@@ -91,7 +92,10 @@ export class Publisher {
     this.pipeline.send(message, done);
   }
 
-  /** Sends a message that passes no extension again. It is resent after a lost connection. Never throws. */
+  /**
+   * Sends a message that passes no extension again. It is resent after a lost connection, and takes no room in the
+   * publish buffer, so the caller must bound these. Never throws.
+   */
   sendEncoded(message: EncodedMessage, timeoutMs: number, signal: AbortSignal, done: Done): void {
     const { exchange, routingKey, body, properties, mandatory, partitionKey } = message;
     const pending = new PendingPublish(exchange, routingKey, body, properties, mandatory, true, (error) => {
@@ -99,7 +103,7 @@ export class Publisher {
       done(error);
     });
     if (this.driver.streamsOnly) this.#setStreamTarget(pending, { partitionKey });
-    this.buffer.send(pending, timeoutMs, signal);
+    this.unbounded.send(pending, timeoutMs, signal);
   }
 
   /** Waits for a connection as long as a publish would. */

@@ -65,6 +65,37 @@ for (const [name, open] of Object.entries(LIBRARIES)) {
       expect([await effects(), app.arrived().sort((a, b) => a - b)]).toEqual([range(20), range(20)]);
     });
 
+    it("keeps each handler's async context, while more of them run than the pool has connections", async () => {
+      const app = await startInbox(
+        { concurrency: 32 },
+        async (n, { transaction }) => {
+          await library.run(transaction, 'SELECT 1');
+          await app.outbox.in(transaction).sendToQueue('out', n);
+        },
+        { database: library.database, root: { propagate: ['n'] }, inbox: { maxTransactions: 32 } },
+      );
+      for (const n of range(32)) app.broker.sendToQueue('in', n, { messageId: `${n}`, headers: { n } });
+      await until(() => app.arrived().length === 32, 'every message');
+      expect(app.broker.queue('out').messages.map(({ headers }) => headers.n)).toEqual(app.arrived());
+    });
+
+    it('fails the message, and goes on, when a connection is lost between two statements', async () => {
+      const name = uniqueSchema();
+      const kill = 'SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = $1';
+      const app = await startInbox(
+        { concurrency: 1 },
+        async (n, { transaction }) => {
+          if (n > 0) return;
+          await library.run(transaction, `SET LOCAL application_name = ${name}`);
+          await pool.query(kill, [name]);
+        },
+        { database: library.database },
+      );
+      for (const n of range(3)) app.deliver(n);
+      await app.reaches('handled', 2);
+      await app.reaches('parked', 1);
+    });
+
     it('commits nothing of a handler that keeps writing through its timeout', async () => {
       const { table, effects } = await effectsTable();
       const writes: Promise<unknown>[] = [];

@@ -89,7 +89,9 @@ export const LIBRARIES: Record<string, (url: string) => Promise<Library>> = {
   },
 
   async Kysely(connectionString): Promise<Library<Transaction<{ orders: { id: string } }>>> {
-    const dialect = new PostgresDialect({ pool: new Pool({ connectionString }) });
+    // As the manual says, since the adapter can't reach Kysely's pool.
+    const pool = new Pool({ connectionString }).on('connect', (client) => client.on('error', () => undefined));
+    const dialect = new PostgresDialect({ pool });
     const db = new Kysely<{ orders: { id: string } }>({ dialect });
     const database = kysely(db);
     return {

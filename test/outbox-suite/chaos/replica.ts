@@ -25,6 +25,7 @@ const real = postgres(pool);
 /** Transactions whose handler has run, unlike a duplicate's. */
 const applied = new WeakSet<object>();
 let fault: Fault = 'none';
+let holder: string | undefined;
 
 const database: OutboxDatabase<PoolClient> = {
   ...real,
@@ -38,9 +39,10 @@ const database: OutboxDatabase<PoolClient> = {
     const step = sql.includes('.relay(') ? JSON.parse(parameter!) : undefined;
     if (fault === 'die before a delete' && step && step.confirmed !== '{}') process.kill(process.pid, 'SIGKILL');
     const rows = await real.query(sql, parameter);
-    if (fault === 'freeze with the lease' && step && JSON.parse(rows[0].result as string).rows) {
+    holder = step?.holder ?? holder;
+    if (fault === 'freeze with the lease' && sql.includes('.read(') && rows.length > 0) {
       fault = 'none';
-      await new Promise((sent) => process.send!({ frozenAs: step.holder }, sent));
+      await new Promise((sent) => process.send!({ frozenAs: holder }, sent));
       process.kill(process.pid, 'SIGSTOP');
     }
     return rows;
