@@ -1,5 +1,6 @@
 /** Generates Prisma's client, type-checks the adapters against their libraries, and runs the slower tests of the outbox. */
 import { ensureDependencies } from './dependencies.mjs';
+import { withDatabase } from './postgres/index.mjs';
 import { run, runOrExit } from './run.mjs';
 
 const ADAPTERS = 'test/outbox-suite/adapters';
@@ -17,6 +18,12 @@ const generate = [
 const failure = await run(process.execPath, generate, offline);
 if (failure) process.exit(failure);
 await runOrExit(process.execPath, ['node_modules/typescript/bin/tsc', '-p', `${ADAPTERS}/tsconfig.json`]);
-process.exitCode = await run(process.execPath, ['scripts/test.mjs', ...process.argv.slice(2)], {
-  TEST_SUITE: 'outbox',
+// No broker: the chaos test starts its own, and the others use the one in memory.
+process.exitCode = await withDatabase((DATABASE_URL, whyNoDatabase) => {
+  if (whyNoDatabase) {
+    console.error(whyNoDatabase);
+    return 1;
+  }
+  const jest = ['node_modules/jest/bin/jest.js', ...process.argv.slice(2)];
+  return run(process.execPath, jest, { DATABASE_URL, TEST_SUITE: 'outbox' });
 });

@@ -22,6 +22,7 @@ export async function startPgBouncer(target) {
       'auth_type = scram-sha-256',
       `auth_file = ${users}`,
       'pool_mode = transaction',
+      'default_pool_size = 40',
       'server_round_robin = 1',
       'server_login_retry = 1',
     ];

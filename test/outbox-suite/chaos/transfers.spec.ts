@@ -1,4 +1,5 @@
 import { fork, type ChildProcess } from 'node:child_process';
+import { connect } from 'nestjs-amqp-kit/client';
 import { Pool } from 'pg';
 import { isRunning } from '../../../scripts/broker/sandbox.mjs';
 import { waitFor } from '../../../scripts/broker/wait.mjs';
@@ -21,7 +22,7 @@ const transfers = range(TRANSFERS).map((id) => ({
 }));
 
 const folder = temporaryFolder();
-const until = (condition: () => unknown, what: string) => waitFor(condition, what, 120_000, 100);
+const until = (condition: () => unknown, what: string) => waitFor(condition, what, 120_000, 200);
 const cleanUps: (() => unknown)[] = [];
 let program: string;
 
@@ -98,38 +99,55 @@ it.each(['directly', 'through PgBouncer'])(
       });
       await app.publisher.publishAll(copies.map(requestOf));
     };
+    const queued = async () => (await broker.ctl('list_queues', '--silent', 'name', 'messages')).trim().split('\n');
+    /** The deadline is for a standstill, since a slow machine is no fault. */
+    const applied = async (wanted: number) => {
+      for (let done = 0; done < wanted;) {
+        const next = Math.min(wanted, done + 500);
+        await until(async () => (done = await count('credit.entries')) >= next, `${next} transfers`).catch(
+          async (cause) => {
+            throw new Error(`It stands at ${done} transfers, with these queues:\n${(await queued()).join('\n')}`, {
+              cause,
+            });
+          },
+        );
+      }
+    };
+    /** Keeps the backlog short, so that the faults are spread over the whole run. */
     const feedUntilBusy = async () => {
+      await applied(fed - 2_000);
       const before = await count('credit.entries');
       await feed();
       await until(async () => (await count('credit.entries')) > before + 100, 'transfers to flow');
     };
 
-  const afterCommit = [replicas[0], replicas[3]];
-  await Promise.all(afterCommit.map((victim) => victim.arm('die after a commit')));
-  await feed();
-  await Promise.all(afterCommit.map((victim) => victim.restartOnceKilled()));
+    const afterCommit = [replicas[0], replicas[3]];
+    await Promise.all(afterCommit.map((victim) => victim.arm('die after a commit')));
+    await feed();
+    await Promise.all(afterCommit.map((victim) => victim.restartOnceKilled()));
 
-  // Any of a service's replicas may be the one that relays, so all are armed until one has met the fault.
-  for (const group of [replicas.slice(0, 3), replicas.slice(3)]) {
-    const armAll = (fault: Fault) => Promise.all(group.map((replica) => replica.arm(fault)));
-    const dead = () => group.filter((replica) => !isRunning(replica.process));
-    await armAll('die before a delete');
-    const feeding = feed();
-    await until(() => dead().length > 0, 'a relay to die');
-    await armAll('none');
-    await Promise.all([feeding, ...dead().map((victim) => victim.restartOnceKilled())]);
+    // Any of a service's replicas may be the one that relays, so all are armed until one has met the fault.
+    for (const group of [replicas.slice(0, 3), replicas.slice(3)]) {
+      const armAll = (fault: Fault) => Promise.all(group.map((replica) => replica.arm(fault)));
+      const dead = () => group.filter((replica) => !isRunning(replica.process));
+      await applied(fed - 2_000);
+      await armAll('die before a delete');
+      const feeding = feed();
+      await until(() => dead().length > 0, 'a relay to die');
+      await armAll('none');
+      await Promise.all([feeding, ...dead().map((victim) => victim.restartOnceKilled())]);
 
-    await armAll('freeze with the lease');
-    const feedingMore = feed();
-    const frozenAs = () => group.flatMap(({ heard }) => heard.flatMap((message) => message.frozenAs ?? []));
-    await until(() => frozenAs().length > 0, 'a relay to freeze');
-    const [first] = frozenAs();
-    for (const replica of group) replica.process.send('none');
-    const holder = async () => (await rowsOf(`SELECT holder FROM ${group[0].settings.service}.lease`))[0].holder;
-    await until(async () => (await holder()) !== first, 'its lease to pass');
-    const thawAll = () => group.every((replica) => replica.process.kill('SIGCONT') && replica.heard.includes('none'));
-    await Promise.all([feedingMore, until(thawAll, 'the replicas to wake')]);
-  }
+      await armAll('freeze with the lease');
+      const feedingMore = feed();
+      const frozenAs = () => group.flatMap(({ heard }) => heard.flatMap((message) => message.frozenAs ?? []));
+      await until(() => frozenAs().length > 0, 'a relay to freeze');
+      const [first] = frozenAs();
+      for (const replica of group) replica.process.send('none');
+      const holder = async () => (await rowsOf(`SELECT holder FROM ${group[0].settings.service}.lease`))[0].holder;
+      await until(async () => (await holder()) !== first, 'its lease to pass');
+      const thawAll = () => group.every((replica) => replica.process.kill('SIGCONT') && replica.heard.includes('none'));
+      await Promise.all([feedingMore, until(thawAll, 'the replicas to wake')]);
+    }
 
     await feedUntilBusy();
     await postgres.crash();
@@ -145,8 +163,7 @@ it.each(['directly', 'through PgBouncer'])(
     await Promise.all(victims.map((victim) => victim.restartOnceKilled()));
 
     await feed(TRANSFERS - fed);
-    await until(async () => (await count('credit.entries')) >= TRANSFERS, 'every transfer');
-    const queued = async () => (await broker.ctl('list_queues', '--silent', 'name', 'messages')).trim().split('\n');
+    await applied(TRANSFERS);
     await until(async () => (await queued()).every((line) => /^audit\t|\t0$/.test(line)), 'the queues to be empty');
     await until(
       async () => (await count('debit.outbox')) + (await count('credit.outbox')) === 0,
@@ -169,15 +186,19 @@ it.each(['directly', 'through PgBouncer'])(
 
     const versions = new Map<string, number>();
     const audit = { first: 0, again: 0, early: [] as unknown[] };
-    await app.connection.subscribe({ queue: 'audit', prefetch: 1_000, retry: false }, ({ account, version }: any) => {
+    // Not through a handler, which would move what a crashed broker marks as redelivered to the back of the queue.
+    const channel = await closing(await connect(broker.url)).channel();
+    const check = ({ account, version }: any) => {
       const last = versions.get(account) ?? 0;
       if (version > last + 1) audit.early.push({ account, version, last });
       audit[version > last ? 'first' : 'again']++;
       versions.set(account, Math.max(last, version));
-    });
+    };
+    await channel.consume('audit', ({ body }) => check(JSON.parse(body.toString())), { noAck: true });
     await until(() => audit.first === 2 * TRANSFERS || audit.early.length > 0, 'every event');
-    expect(audit.early).toEqual([]);
+    expect(audit.early.slice(0, 10)).toEqual([]);
     // The relays that died before a delete must have caused some.
     expect(audit.again).toBeGreaterThan(0);
   },
+  900_000,
 );
