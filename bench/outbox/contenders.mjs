@@ -1,7 +1,7 @@
 /**
  * Each opens with `{ pool, databaseUrl, url, queue }`, and gives `write(client, payload, key)`, which stores a message in
- * the client's transaction, and `relay()`, which starts sending. The peers send with amqplib's confirms, and only the first
- * keeps a key's order.
+ * the client's transaction, `relay()`, which starts sending, and the `table` that it reads. The peers send with amqplib's
+ * confirms, and only the first keeps a key's order.
  */
 import { randomUUID } from 'node:crypto';
 
@@ -22,15 +22,19 @@ export async function bootKit({ pool, url }, enabled) {
   const { NestFactory } = await import('@nestjs/core');
   const { AmqpConnection, AmqpModule } = await import('nestjs-amqp-kit');
   const { AmqpOutbox, AmqpOutboxModule, postgres } = await import('nestjs-amqp-kit/outbox');
-  const imports = [AmqpModule.forRoot({ url }), AmqpOutboxModule.forRoot({ database: postgres(pool), relay: { enabled } })];
+  const imports = [
+    AmqpModule.forRoot({ url }),
+    AmqpOutboxModule.forRoot({ database: postgres(pool), relay: { enabled } }),
+  ];
   const app = await NestFactory.createApplicationContext({ module: class Bench {}, imports }, { logger: ['error'] });
-  return { outbox: app.get(AmqpOutbox), connection: app.get(AmqpConnection) };
+  return { app, outbox: app.get(AmqpOutbox), connection: app.get(AmqpConnection) };
 }
 
 /** With `local`, the app that relays also writes. Otherwise it learns of a write only by polling, as another process does. */
 const kit = (local) => async (setting) => {
   let { outbox } = await bootKit(setting, false);
   return {
+    table: 'amqp_kit.outbox',
     write: (client, payload, orderKey) => outbox.in(client).sendToQueue(setting.queue, payload, { orderKey }),
     async relay() {
       const relaying = await bootKit(setting, true);
@@ -57,6 +61,7 @@ export const contenders = {
       }
     }
     return {
+      table: 'outbox',
       write: (client, payload) => client.query('INSERT INTO outbox (body) VALUES ($1)', [json(payload)]),
       relay: () => void loop(),
     };
@@ -78,11 +83,16 @@ export const contenders = {
       enableMaxAttemptsProtection: false,
       enablePoisonousMessageProtection: false,
     };
-    const config = { outboxOrInbox: 'outbox', dbListenerConfig: { connectionString: setting.databaseUrl, max: 30 }, settings };
+    const config = {
+      outboxOrInbox: 'outbox',
+      dbListenerConfig: { connectionString: setting.databaseUrl, max: 30 },
+      settings,
+    };
     const logger = library.getDisabledLogger();
     const store = library.initializeMessageStorage(config, logger);
     const handler = { handle: ({ id, payload }) => send(json(payload), id) };
     return {
+      table: 'peer.outbox',
       write(client, payload, segment) {
         const concurrency = segment === undefined ? 'parallel' : 'sequential';
         const names = { aggregateType: 'bench', aggregateId: 'bench', messageType: 'bench' };
@@ -100,7 +110,9 @@ export const contenders = {
     const worker = { concurrentJobs: 200, localQueue: { size: 1000 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 };
     const taskList = { send: (payload, { job }) => send(json(payload), job.id) };
     return {
-      write: (client, payload) => client.query(`SELECT graphile_worker.add_job('send', $1::json)`, [JSON.stringify(payload)]),
+      table: 'graphile_worker._private_jobs',
+      write: (client, payload) =>
+        client.query(`SELECT graphile_worker.add_job('send', $1::json)`, [JSON.stringify(payload)]),
       relay: () => run({ ...options, noHandleSignals: true, taskList, preset: { worker } }),
     };
   },
@@ -112,7 +124,9 @@ export const contenders = {
     await boss.createQueue('send');
     const sendAll = (jobs) => Promise.all(jobs.map(({ id, data }) => send(json(data), id))).then(() => undefined);
     return {
-      write: (client, payload) => boss.send('send', payload, { db: { executeSql: (sql, values) => client.query(sql, values) } }),
+      table: 'pgboss.job',
+      write: (client, payload) =>
+        boss.send('send', payload, { db: { executeSql: (sql, values) => client.query(sql, values) } }),
       // Half a second is its shortest interval, also between full batches.
       relay: () => boss.work('send', { batchSize: 10_000, pollingIntervalSeconds: 0.5 }, sendAll),
     };

@@ -1,10 +1,12 @@
-/** Each lane's `run(open, setting)` runs in a fresh process, on a fresh database and queue, and resolves with one figure. */
+/** Each lane's `run(open, setting)` runs in a fresh process, on a fresh database and queue, and resolves with its figures. */
+import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../../scripts/broker/wait.mjs';
 import { summarize } from '../report/statistics.mjs';
 import { bootKit } from './contenders.mjs';
 
 const RELAYS = ['kit', 'bare-loop', 'pg-transactional-outbox', 'graphile-worker', 'pg-boss'];
+const [BACKLOG, MILLION] = [10_000, 1_000_000];
 const payloadOf = (n) => ({ n, text: 'x'.repeat(230) });
 const perSecond = (count, since) => (count * 1000) / (performance.now() - since);
 
@@ -16,37 +18,64 @@ async function inTransaction(pool, work) {
   client.release();
 }
 
-/** The time includes the start of the relay, which for ours is the boot of a Nest app. */
-const backlog = (keys, prepare) => async (open, setting) => {
-  const { pool, channel, queue, scale } = setting;
-  const count = Math.ceil(10_000 * scale);
-  const contender = await open(setting);
-  await prepare?.before?.(setting);
+/** Starts the relay while its table is locked, so that no one's start-up is timed. */
+async function startAtOnce(pool, { table, relay }) {
   await inTransaction(pool, async (client) => {
-    for (let n = 0; n < count; n++) await contender.write(client, payloadOf(n), keys ? `key-${n % keys}` : undefined);
+    await client.query(`LOCK TABLE ${table}`);
+    await relay();
+    await waitFor(
+      async () => (await client.query('SELECT FROM pg_locks WHERE NOT granted')).rowCount,
+      'a read',
+      30_000,
+    );
   });
-  await prepare?.after?.(setting);
-  await pool.query('ANALYZE');
-  const depth = async () => (await channel.checkQueue(queue)).messageCount;
-  const start = performance.now();
-  await contender.relay();
-  const reached = await waitFor(() => depth().then((now) => now >= count && now), 'the backlog', 300_000, 5);
-  return perSecond(reached, start);
-};
+}
 
-const fill = (sql) => ({ pool, scale }) => pool.query(sql(scale));
-const MILLION_BEHIND = {
-  after: fill((scale) => `INSERT INTO amqp_kit.outbox (message_id, envelope, body)
-    SELECT n, envelope, body FROM (SELECT * FROM amqp_kit.outbox LIMIT 1) one, generate_series(1, ${Math.ceil(1e6 * scale)}) n`),
-};
-const MILLION_LATER = {
-  before: fill((scale) => `INSERT INTO amqp_kit.scheduled (message_id, envelope, body, due_at)
-    SELECT n, '{}', '', now() + interval '1 day' FROM generate_series(1, ${Math.ceil(1e6 * scale)}) n`),
-};
-const BLOCKED_KEY = {
-  before: fill((scale) => `INSERT INTO amqp_kit.outbox (message_id, order_key, envelope, body, state)
-    SELECT n, 'blocked', '{}', '', CASE n WHEN 0 THEN 'failed' ELSE 'ready' END FROM generate_series(0, ${Math.ceil(1e5 * scale)}) n`),
-};
+/** Times a backlog until the queue has it. `before` and `after` add rows around it, and may give figures of their own. */
+const backlog =
+  ({ keys, before, after, timed = BACKLOG } = {}) =>
+  async (open, setting) => {
+    const { pool, channel, queue, scale } = setting;
+    const contender = await open(setting);
+    const more = await before?.(setting);
+    await inTransaction(pool, async (client) => {
+      for (let n = 0; n < BACKLOG * scale; n++) await contender.write(client, payloadOf(n), keys && `key-${n % keys}`);
+    });
+    await after?.(setting);
+    await pool.query('VACUUM ANALYZE');
+    await pool.query('CHECKPOINT');
+    await startAtOnce(pool, contender);
+    const start = performance.now();
+    const isThere = () =>
+      channel.checkQueue(queue).then(({ messageCount }) => messageCount >= timed * scale && messageCount);
+    return { 'messages/s': perSecond(await waitFor(isThere, 'the backlog', 300_000, 5), start), ...more };
+  };
+
+async function millionBehind({ pool, scale }) {
+  const sql = `INSERT INTO amqp_kit.outbox (message_id, envelope, body)
+    SELECT n, envelope, body FROM (SELECT * FROM amqp_kit.outbox LIMIT 1) one, generate_series(1, $1::integer) n`;
+  await pool.query(sql, [Math.ceil(MILLION * scale)]);
+}
+
+async function millionLater({ pool, scale }) {
+  const sql = `INSERT INTO amqp_kit.scheduled (message_id, envelope, body, due_at)
+    SELECT n, '{}', '', now() + interval '1 day' FROM generate_series(1, $1::integer) n`;
+  await pool.query(sql, [Math.ceil(MILLION * scale)]);
+}
+
+/** A relay sets each row behind a failed one aside when it first meets it. That is timed by itself. */
+async function blockedKey(setting) {
+  const { pool, scale } = setting;
+  const sql = `INSERT INTO amqp_kit.outbox (message_id, order_key, envelope, body, state)
+    SELECT n, 'blocked', '{}', '', CASE n WHEN 0 THEN 'failed' ELSE 'ready' END FROM generate_series(0, $1::integer) n`;
+  await pool.query(sql, [Math.ceil(100_000 * scale)]);
+  const { app, outbox } = await bootKit(setting, true);
+  const start = performance.now();
+  await outbox.flush().catch(({ code }) => assert.equal(code, 'NOT_SENT'));
+  const figures = { 'set aside/s': perSecond(100_000 * scale, start) };
+  await app.close();
+  return figures;
+}
 
 async function idleLatency(open, setting) {
   const { pool, channel, queue, scale } = setting;
@@ -63,7 +92,7 @@ async function idleLatency(open, setting) {
     const committed = performance.now();
     samples.push({ ms: (await arrived) - committed });
   }
-  return summarize(samples, 'ms').median;
+  return { 'ms from commit to consumer': summarize(samples, 'ms').median };
 }
 
 async function writes(open, setting) {
@@ -71,7 +100,7 @@ async function writes(open, setting) {
   const count = Math.ceil(2_000 * setting.scale);
   const start = performance.now();
   for (let n = 0; n < count; n++) await inTransaction(setting.pool, (client) => contender.write(client, payloadOf(n)));
-  return perSecond(count, start);
+  return { 'transactions/s': perSecond(count, start) };
 }
 
 /** Both consume with this library, and differ only in who records the id. */
@@ -80,31 +109,40 @@ async function inboxTransactions(_open, setting, name) {
   const count = Math.ceil(4_000 * setting.scale);
   await pool.query('CREATE TABLE effects (n integer); CREATE TABLE handled (id text PRIMARY KEY)');
   const { connection } = await bootKit(setting, false);
-  for (let n = 0; n < count; n++) channel.sendToQueue(queue, Buffer.from(`${n}`), { messageId: `${n}`, contentType: 'application/json' });
+  for (let n = 0; n < count; n++)
+    channel.sendToQueue(queue, Buffer.from(`${n}`), { messageId: `${n}`, contentType: 'application/json' });
   await waitFor(async () => (await channel.checkQueue(queue)).messageCount === count, 'the queue to fill', 60_000);
   const apply = (client, n) => client.query('INSERT INTO effects VALUES ($1)', [n]);
   const byHand = (n, { properties }) =>
     inTransaction(pool, async (client) => {
-      const { rowCount } = await client.query('INSERT INTO handled VALUES ($1) ON CONFLICT DO NOTHING', [properties.messageId]);
+      const { rowCount } = await client.query('INSERT INTO handled VALUES ($1) ON CONFLICT DO NOTHING', [
+        properties.messageId,
+      ]);
       if (rowCount > 0) await apply(client, n);
     });
   const inbox = name === 'kit';
-  const options = { name: 'bench', queue: { name: queue, type: 'classic' }, concurrency: 8, inbox, retry: false, deadLetter: false };
+  const options = {
+    name: 'bench',
+    queue: { name: queue, type: 'classic' },
+    concurrency: 8,
+    inbox,
+    retry: false,
+    deadLetter: false,
+  };
   await connection.subscribe(options, inbox ? (n, { transaction }) => apply(transaction, n) : byHand);
   const start = performance.now();
   await waitFor(() => connection.stats().subscriptions.bench.handled === count, 'every message', 120_000, 2);
-  return perSecond(count, start);
+  return { 'transactions/s': perSecond(count, start) };
 }
 
-const RATE = 'messages/s';
-
 export const lanes = {
-  backlog: { unit: RATE, contenders: RELAYS, run: backlog(0) },
-  'backlog-keys': { unit: RATE, contenders: RELAYS, run: backlog(1_000) },
-  'million-behind': { unit: RATE, contenders: ['kit'], run: backlog(0, MILLION_BEHIND) },
-  'million-later': { unit: RATE, contenders: ['kit'], run: backlog(0, MILLION_LATER) },
-  'blocked-key': { unit: RATE, contenders: ['kit'], run: backlog(0, BLOCKED_KEY) },
-  idle: { unit: 'ms from commit to consumer', contenders: [...RELAYS, 'kit-remote'], run: idleLatency },
-  write: { unit: 'transactions/s', contenders: ['kit', 'bare-loop'], run: writes },
-  inbox: { unit: 'transactions/s', contenders: ['kit', 'by-hand'], run: inboxTransactions },
+  backlog: { contenders: RELAYS, run: backlog() },
+  'backlog-keys': { contenders: ['kit', 'pg-transactional-outbox'], run: backlog({ keys: 1_000 }) },
+  'million-behind': { contenders: ['kit'], run: backlog({ after: millionBehind }) },
+  'million-whole': { contenders: ['kit'], run: backlog({ after: millionBehind, timed: MILLION }) },
+  'million-later': { contenders: ['kit'], run: backlog({ before: millionLater }) },
+  'blocked-key': { contenders: ['kit'], run: backlog({ before: blockedKey }) },
+  idle: { contenders: [...RELAYS, 'kit-remote'], run: idleLatency },
+  write: { contenders: ['kit', 'bare-loop'], run: writes },
+  inbox: { contenders: ['kit', 'by-hand'], run: inboxTransactions },
 };

@@ -1,4 +1,4 @@
-/** `npm run bench:outbox -- [--lanes a,b] [--runs 3] [--scale 1] [--skip-build]`, on a private broker and database. */
+/** `npm run bench:outbox -- [--lanes a,b] [--contenders a,b] [--runs 3] [--scale 1] [--skip-build]`, on private servers. */
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
@@ -6,12 +6,13 @@ import { parseArgs } from 'node:util';
 import { startBroker } from '../../scripts/broker/index.mjs';
 import { startPostgres } from '../../scripts/postgres/index.mjs';
 import { install } from '../install.mjs';
-import { summarize } from '../report/statistics.mjs';
+import { format, summarize } from '../report/statistics.mjs';
 import { lanes } from './lanes.mjs';
 
 const { values } = parseArgs({
   options: {
     lanes: { type: 'string', default: Object.keys(lanes).join() },
+    contenders: { type: 'string' },
     runs: { type: 'string', default: '3' },
     scale: { type: 'string', default: '1' },
     'skip-build': { type: 'boolean' },
@@ -33,7 +34,10 @@ async function runOnce(lane, name) {
   await admin.query('DROP DATABASE IF EXISTS bench WITH (FORCE)');
   await admin.query('CREATE DATABASE bench');
   const job = { lane, name, scale, url: broker.url, databaseUrl: new URL('/bench', postgres.url).href, queue: 'bench' };
-  const child = fork(join(import.meta.dirname, 'worker.mjs'), [JSON.stringify(job)], { timeout: 600_000 });
+  const child = fork(join(import.meta.dirname, 'worker.mjs'), [JSON.stringify(job)], {
+    timeout: 600_000,
+    execArgv: ['--expose-gc'],
+  });
   let figures;
   child.once('message', (message) => (figures = message));
   await once(child, 'close');
@@ -41,14 +45,18 @@ async function runOnce(lane, name) {
   return figures;
 }
 
+function rowOf(all) {
+  const cellOf = ({ median, min, max }) => `${format(median)} (${format(min)} to ${format(max)})`;
+  return Object.fromEntries(Object.keys(all[0]).map((figure) => [figure, cellOf(summarize(all, figure))]));
+}
+
 try {
   for (const lane of chosen) {
-    const { unit, contenders } = lanes[lane];
-    const results = Object.fromEntries(contenders.map((name) => [name, []]));
-    for (let round = 0; round < runs; round++) for (const name of contenders) results[name].push(await runOnce(lane, name));
-    const median = (name, figure) => Number(summarize(results[name], figure).median.toPrecision(3));
-    console.log(`\n${lane}, median of ${runs}`);
-    console.table(Object.fromEntries(contenders.map((name) => [name, { [unit]: median(name, 'value'), 'peak MiB': median(name, 'peakMiB') }])));
+    const contenders = lanes[lane].contenders.filter((name) => values.contenders?.split(',').includes(name) ?? true);
+    const results = new Map(contenders.map((name) => [name, []]));
+    for (let round = 0; round < runs; round++) for (const [name, all] of results) all.push(await runOnce(lane, name));
+    console.log(`\n${lane}: the median of ${runs}, and the range`);
+    console.table(Object.fromEntries([...results].map(([name, all]) => [name, rowOf(all)])));
   }
 } finally {
   await admin.end();

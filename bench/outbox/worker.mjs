@@ -11,5 +11,10 @@ const channel = await (await connect(job.url, { noDelay: true })).createChannel(
 await channel.deleteQueue(job.queue);
 await channel.assertQueue(job.queue, { arguments: { 'x-queue-type': 'classic' } });
 const pool = new pg.Pool({ connectionString: job.databaseUrl });
-const value = await lanes[lane].run(contenders[name], { ...job, pool, channel }, name);
-process.send({ value, peakMiB: process.resourceUsage().maxRSS / 1024 }, () => process.exit(0));
+const figures = await lanes[lane].run(contenders[name], { ...job, pool, channel }, name);
+globalThis.gc();
+const memory = {
+  'peak MiB': process.resourceUsage().maxRSS / 1024,
+  'heap MiB': process.memoryUsage().heapUsed / 2 ** 20,
+};
+process.send({ ...figures, ...memory }, () => process.exit(0));
