@@ -6,7 +6,6 @@ const MAX_BATCH = 2_000;
 const MAX_BATCH_BYTES = 8 * MIB;
 /** Batches start small, since the size of the messages is unknown and the caller may soon have found what it wants. */
 const GROWTH = 8;
-const MIN_CATCH_UP = 8;
 
 /** Takes at most `count` messages from the queue, and none only if it is empty. */
 export type FetchBatch = (count: number) => Promise<Delivery[]>;
@@ -40,7 +39,7 @@ export class ReadAhead {
   async takeRestOfReturned(holdsAny: () => boolean): Promise<void> {
     await this.#latest;
     // Whatever is taken beyond them must go round next time as well, so the steps stay small.
-    while (this.#lastCameBack && holdsAny()) await this.#fill(Math.max(MIN_CATCH_UP, this.#fetched >> 2));
+    while (this.#lastCameBack && holdsAny()) await this.#fill(Math.max(1, this.#fetched >> 2));
     this.#batch = [];
   }
 
