@@ -12,7 +12,7 @@ const BELOW_TOOLS = ['core', 'wire', 'amqp091', 'amqp10', 'stream', 'runtime', '
 /** What each library may import, beside itself and `node:` modules. */
 const LAYERS = {
   core: { libs: [] },
-  wire: { libs: ['core'] },
+  wire: { libs: ['core'], packages: ['ws'] },
   runtime: { libs: ['core'] },
   otel: { libs: ['core'], packages: ['@opentelemetry/api'] },
   amqp091: { libs: ['core', 'wire'] },

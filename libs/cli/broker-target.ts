@@ -1,8 +1,9 @@
 import { amqp091 } from '../amqp091/driver/index.js';
+import { amqp10 } from '../amqp10/index.js';
 import type { ConnectOptions } from '../core/connect-options.js';
 import { connectionSettingsShape, resolveConnectOptions } from '../core/connection-settings.js';
 import type { Driver } from '../core/driver.js';
-import { messageOf } from '../core/errors.js';
+import { hasCode, messageOf } from '../core/errors.js';
 import { parseUrl, splitUrls } from '../core/url.js';
 import { Runtime, unlessAborted, type RuntimeOptions } from '../runtime/index.js';
 import { rabbitStream } from '../stream/index.js';
@@ -32,7 +33,7 @@ export function brokerFromUrl(url: string, source: string): BrokerTarget {
 
 /**
  * Keeps only the options needed to connect. An app that uses AMQP 1.0 is checked over AMQP 0-9-1: RabbitMQ serves 0-9-1
- * wherever it serves 1.0, and gives more detail over it.
+ * on every TCP port that serves 1.0, and gives more detail over it.
  */
 export function brokerFromOptions(appOptions: RuntimeOptions): BrokerTarget {
   const settings = Object.fromEntries(
@@ -45,8 +46,21 @@ export function brokerFromOptions(appOptions: RuntimeOptions): BrokerTarget {
     reconnect: false,
   };
   const isStream = /^\s*rabbitmq-stream/i.test([appOptions.url].flat()[0]);
-  const driver = isStream ? (appOptions.driver ?? rabbitStream()) : amqp091();
+  const driver = isStream ? (appOptions.driver ?? rabbitStream()) : preferring091(appOptions.driver ?? amqp10());
   return { options, driver, connectOptions: resolveConnectOptions(options.url, options, driver.schemes)[0] };
+}
+
+/** A WebSocket listener may speak 1.0 alone, and says so by answering with that version's header. */
+function preferring091(other: Driver): Driver {
+  const driver = amqp091();
+  return {
+    ...driver,
+    connect: (options, events) =>
+      driver.connect(options, events).catch((error: unknown) => {
+        if (options.endpoint.path === undefined || !hasCode(error, 'PROTOCOL_ERROR')) throw error;
+        return other.connect(options, events);
+      }),
+  };
 }
 
 /**

@@ -1,3 +1,4 @@
+import type { Agent } from 'node:http';
 import type { ConnectionOptions } from 'node:tls';
 import type { FieldTable } from './field-value.js';
 import type { Limits } from './message.js';
@@ -7,6 +8,14 @@ export type Mechanism = 'PLAIN' | 'AMQPLAIN' | 'EXTERNAL' | 'ANONYMOUS' | 'SCRAM
 
 /** Node's TLS options, less those that choose the socket. */
 export type TlsOptions = Omit<ConnectionOptions, 'host' | 'port' | 'path' | 'socket' | 'timeout'>;
+
+/** For the HTTP request that opens a WebSocket. */
+export interface WebSocketOptions {
+  /** Such as `Authorization`, for a gateway in front of the broker. */
+  headers?: Readonly<Record<string, string>>;
+  /** Makes the socket, such as one through an HTTP proxy. */
+  agent?: Agent;
+}
 
 /** What a user can say about a connection, beside its URL. These win over the URL. */
 export interface ConnectionSettings {
@@ -20,6 +29,8 @@ export interface ConnectionSettings {
   mechanism?: Mechanism;
   /** Needs a TLS URL. Verification is on. */
   tls?: TlsOptions;
+  /** Used only with a `ws://` or `wss://` URL. */
+  webSocket?: WebSocketOptions;
   /** Default: the broker's. 0 turns heartbeats off and TCP keepalive on. */
   heartbeatSeconds?: number;
   /** One deadline over DNS, TCP, TLS and the handshake. Default: 10,000. */
@@ -44,6 +55,8 @@ export interface Endpoint {
   /** An IPv6 address has no brackets. */
   readonly host: string;
   readonly port: number;
+  /** Set if and only if it is a WebSocket: the path to ask for, as written, which may be empty. */
+  readonly path?: string;
   readonly vhost: string;
   /** The URL without credentials or query, for logs and errors. */
   readonly label: string;
@@ -58,6 +71,7 @@ export interface ConnectOptions {
   readonly tls: TlsOptions;
   /** PEM files that the URL names. They are read for every attempt, so that a rotated certificate is picked up. */
   readonly tlsFiles: { readonly ca?: string; readonly cert?: string; readonly key?: string };
+  readonly webSocket?: WebSocketOptions;
   readonly heartbeatSeconds: number | undefined;
   readonly connectTimeoutMs: number;
   readonly connectionName: string;

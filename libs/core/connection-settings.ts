@@ -1,6 +1,7 @@
 import { constants } from 'node:buffer';
+import type { Agent } from 'node:http';
 import { hostname } from 'node:os';
-import type { ConnectionSettings, ConnectOptions, TlsOptions } from './connect-options.js';
+import type { ConnectionSettings, ConnectOptions, TlsOptions, WebSocketOptions } from './connect-options.js';
 import { AmqpError } from './errors.js';
 import { DEFAULT_LIMITS, MIB, type Limits } from './message.js';
 import {
@@ -11,6 +12,7 @@ import {
   object,
   oneOf,
   optional,
+  record,
   secret,
   table,
   text,
@@ -18,7 +20,7 @@ import {
   type Schema,
   type Shape,
 } from './schema.js';
-import { MECHANISMS, MIN_FRAME_MAX, parseUrl, splitUrls, withVhost } from './url.js';
+import { MECHANISMS, MIN_FRAME_MAX, parseUrl, secureSchemeFor, splitUrls, withVhost } from './url.js';
 
 const DEFAULT_CONNECT_TIMEOUT_MS = 10_000;
 
@@ -59,6 +61,14 @@ export const tlsShape: Partial<Shape<TlsOptions>> = {
   enableTrace: optional(boolean),
 };
 
+const agent = convert(
+  'an http.Agent',
+  (value) => (typeof (value as { addRequest?: unknown }).addRequest === 'function' ? (value as Agent) : undefined),
+  (value) => (typeof value === 'object' ? 'another object' : `a ${typeof value}`),
+);
+
+const webSocketShape: Shape<WebSocketOptions> = { headers: optional(record(secret)), agent: optional(agent) };
+
 const limitsShape: Shape<Partial<Limits>> = {
   maxOutboundBodyBytes: optional(integer(1, constants.MAX_LENGTH)),
   maxInboundBodyBytes: optional(integer(1, constants.MAX_LENGTH)),
@@ -80,6 +90,7 @@ export const connectionSettingsShape: Shape<ConnectionSettings> = {
   vhost: optional(vhost),
   mechanism: optional(oneOf(...MECHANISMS)),
   tls: optional(object(tlsShape as Shape<TlsOptions>)),
+  webSocket: optional(object(webSocketShape)),
   heartbeatSeconds: optional(integer(0, 65_535)),
   connectTimeoutMs: optional(timeoutMs),
   connectionName: optional(text),
@@ -118,13 +129,13 @@ function resolveOne(
   const url = parseUrl(text, subject);
   const { scheme, secure } = url.endpoint;
   if (!schemes.includes(scheme)) {
-    const served = schemes.map((name) => `${name}://`).join(' and ');
+    const served = new Intl.ListFormat('en-GB').format(schemes.map((name) => `${name}://`));
     throw new AmqpError('CONFIG_INVALID', `${subject} starts with ${scheme}://, but this driver serves ${served}`);
   }
   if (settings.tls !== undefined && !secure) {
     throw new AmqpError(
       'CONFIG_INVALID',
-      `tls is set, but ${subject} starts with ${scheme}://, which is not encrypted; use a TLS scheme such as amqps://`,
+      `tls is set, but ${subject} starts with ${scheme}://, which is not encrypted; use a TLS scheme such as ${secureSchemeFor(url.endpoint)}://`,
     );
   }
   return {
@@ -134,6 +145,7 @@ function resolveOne(
     mechanism: settings.mechanism ?? url.mechanism ?? 'PLAIN',
     tls: { ...url.tls, ...settings.tls },
     tlsFiles: url.tlsFiles,
+    webSocket: settings.webSocket,
     heartbeatSeconds: settings.heartbeatSeconds ?? url.heartbeatSeconds,
     connectTimeoutMs: settings.connectTimeoutMs ?? url.connectTimeoutMs ?? DEFAULT_CONNECT_TIMEOUT_MS,
     connectionName: settings.connectionName ?? `${hostname()}:${process.pid}`,

@@ -7,12 +7,17 @@ import type { ConnectOptions, Endpoint, Mechanism, TlsOptions } from './connect-
 import { AmqpError } from './errors.js';
 import { MAX_TIMER_MS, suggest } from './schema.js';
 
-const SCHEMES: Readonly<Record<string, { port: number; secure: boolean }>> = {
+const SCHEMES: Readonly<Record<string, { port: number; secure: boolean; webSocket?: true }>> = {
   amqp: { port: 5672, secure: false },
   amqps: { port: 5671, secure: true },
+  ws: { port: 80, secure: false, webSocket: true },
+  wss: { port: 443, secure: true, webSocket: true },
   'rabbitmq-stream': { port: 5552, secure: false },
   'rabbitmq-stream+tls': { port: 5551, secure: true },
 };
+
+/** Those that carry AMQP 0-9-1 and 1.0. */
+export const AMQP_SCHEMES: readonly string[] = ['amqp', 'amqps', 'ws', 'wss'];
 
 export const MECHANISMS: readonly Mechanism[] = ['PLAIN', 'AMQPLAIN', 'EXTERNAL', 'ANONYMOUS', 'SCRAM-SHA-256'];
 
@@ -70,6 +75,12 @@ const PARAMETERS: Readonly<Record<string, Parameter>> = {
   frameMax,
 };
 
+/** A WebSocket's path belongs to HTTP, so its vhost is a parameter. */
+const WEB_SOCKET_PARAMETERS: Readonly<Record<string, Parameter>> = {
+  ...PARAMETERS,
+  vhost: (url, value) => (url.endpoint = withVhost(url.endpoint, checkVhost(value))),
+};
+
 /** Splits only at a comma that a scheme follows, so that a password may hold commas. */
 export function splitUrls(urls: string): string[] {
   return urls.split(/,(?=\s*[a-z][a-z\d+-]*:\/\/)/i);
@@ -87,16 +98,20 @@ export function parseUrl(url: string, subject = 'url'): ParsedUrl {
 
 /** The endpoint with another vhost, and a label to match. */
 export function withVhost(endpoint: Omit<Endpoint, 'vhost' | 'label'>, vhost: string): Endpoint {
-  const { scheme, secure, host, port } = endpoint;
-  const path = vhost === '/' ? '' : `/${encodeURIComponent(Buffer.from(vhost).toString())}`;
-  return {
-    scheme,
-    secure,
-    host,
-    port,
-    vhost,
-    label: `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}${path}`,
-  };
+  const { scheme, secure, host, port, path } = endpoint;
+  const origin = `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  const separator = path === undefined ? '/' : '?vhost=';
+  const suffix = vhost === '/' ? '' : separator + encodeURIComponent(Buffer.from(vhost).toString());
+  const label = origin + (path ?? '') + suffix;
+  return { scheme, secure, host, port, ...(path !== undefined && { path }), vhost, label };
+}
+
+export function isWebSocketUrl(url: string): boolean {
+  return /^\s*wss?:/i.test(url);
+}
+
+export function secureSchemeFor({ path }: Endpoint): string {
+  return path === undefined ? 'amqps' : 'wss';
 }
 
 function readUrl(text: string): ParsedUrl {
@@ -111,8 +126,9 @@ function readUrl(text: string): ParsedUrl {
   const [location, query = ''] = cut(rest.slice(at + 1), '?');
   if (rest.includes('#')) throw new UrlProblem('holds a "#"; write it as %23');
   const [authority, path = ''] = cut(location, '/');
-  const { secure, port } = SCHEMES[scheme];
-  const endpoint = withVhost({ scheme, secure, ...readAuthority(authority, port) }, readVhost(path));
+  const { secure, port, webSocket } = SCHEMES[scheme];
+  const server = { scheme, secure, ...readAuthority(authority, port) };
+  const endpoint = webSocket ? withVhost({ ...server, path: readPath(path) }, '/') : withVhost(server, readVhost(path));
 
   const url: ParsedUrl = { endpoint, ...credentials, tls: {}, tlsFiles: {} };
   readQuery(url, query);
@@ -145,24 +161,35 @@ function readAuthority(authority: string, defaultPort: number): { host: string; 
 function readVhost(path: string): string {
   if (path === '' || path === '/') return '/';
   if (path.includes('/')) throw new UrlProblem('has a "/" in its vhost; write it as %2F');
-  const vhost = decode(path, 'vhost');
+  return checkVhost(decode(path, 'vhost'));
+}
+
+function checkVhost(vhost: string): string {
   if (Buffer.byteLength(vhost) > 255) throw new UrlProblem('has a vhost longer than 255 bytes');
   return vhost;
 }
 
+/** RFC 3986, section 3.3. */
+function readPath(path: string): string {
+  if (/[^\w.~!$&'()*+,;=:%/-]/.test(path))
+    throw new UrlProblem('has a character in its path that needs percent-encoding');
+  return path && `/${path}`;
+}
+
 function readQuery(url: ParsedUrl, query: string): void {
   const holdsSecret = /(^|&)password=/.test(query);
+  const parameters = url.endpoint.path === undefined ? PARAMETERS : WEB_SOCKET_PARAMETERS;
   for (const pair of query.split('&').filter(Boolean)) {
     const [key, value] = cut(pair, '=');
-    if (!Object.hasOwn(PARAMETERS, key)) {
+    if (!Object.hasOwn(parameters, key)) {
       const name = !holdsSecret && value !== undefined && /^\w{1,32}$/.test(key) ? ` ${key}` : '';
-      throw new UrlProblem(`has an unknown query parameter${name}; ${suggest(key, Object.keys(PARAMETERS))}`);
+      throw new UrlProblem(`has an unknown query parameter${name}; ${suggest(key, Object.keys(parameters))}`);
     }
     if (!value) throw new UrlProblem(`has no value for ${key}`);
     if (Object.hasOwn(TLS_PARAMETERS, key) && !url.endpoint.secure) {
-      throw new UrlProblem(`sets ${key}, which needs a TLS scheme such as amqps://`);
+      throw new UrlProblem(`sets ${key}, which needs a TLS scheme such as ${secureSchemeFor(url.endpoint)}://`);
     }
-    PARAMETERS[key](url, decode(value, key), key);
+    parameters[key](url, decode(value, key), key);
   }
 }
 

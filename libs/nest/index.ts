@@ -1,4 +1,4 @@
-export type { Mechanism, TlsOptions } from '../core/connect-options.js';
+export type { Mechanism, TlsOptions, WebSocketOptions } from '../core/connect-options.js';
 export type { Driver } from '../core/driver.js';
 export { AmqpError, NonRetryableError, RetryAfterError, type AmqpErrorCode } from '../core/errors.js';
 export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';

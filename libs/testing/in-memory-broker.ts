@@ -3,6 +3,7 @@ import type { ConnectionEvents, Driver, DriverConnection } from '../core/driver.
 import { AmqpError, orElse } from '../core/errors.js';
 import { DEFAULT_LIMITS, MIB } from '../core/message.js';
 import { integer, parse, suggest, text } from '../core/schema.js';
+import { AMQP_SCHEMES } from '../core/url.js';
 import type { MessageContract, OptionsArgument, PayloadInputOf } from '../nest/contract.js';
 import { WATCH } from '../nest/driver-override.js';
 import { Bodies, destinationOf, isContract, withLazyPayload, type Codec, type Runtime } from '../runtime/index.js';
@@ -49,7 +50,7 @@ const IDLE_EVENT_LOOP_TURNS = 3;
  */
 export class InMemoryBroker implements Driver {
   readonly name: string = 'in-memory';
-  readonly schemes: readonly string[] = ['amqp', 'amqps'];
+  readonly schemes: readonly string[] = AMQP_SCHEMES;
 
   readonly #vhost: VirtualHost;
   readonly #network: Network;

@@ -1,24 +1,24 @@
 import { readFile } from 'node:fs/promises';
 import * as net from 'node:net';
-import * as tls from 'node:tls';
+import type { TLSSocket } from 'node:tls';
 import type { ConnectOptions, TlsOptions } from '../core/connect-options.js';
 import { AmqpError, messageOf, type AmqpErrorDetails } from '../core/errors.js';
+import type { ByteSocket } from './connector.js';
 import { deadline } from './deadline.js';
 import { SocketTransport } from './socket-transport.js';
+import { connectTcp } from './tcp.js';
 import type { Protocol, Transport } from './transport.js';
-
-/** Every socket reads into this one buffer. That is safe because each read is consumed within its callback. */
-let readBuffer: Buffer | undefined;
-const READ_BUFFER_BYTES = 128 * 1024;
+import { webSocketConnector } from './web-socket.js';
 
 /**
  * Connects, starts a protocol on the socket and waits for its handshake, all under one deadline. An attempt that fails
- * leaves no socket behind. Rejects with `CONNECT_FAILED`, `CONFIG_INVALID`, or what the protocol's handshake gave.
+ * leaves no socket behind. Rejects with `CONNECT_FAILED`, `CONFIG_INVALID`, or what a handshake gave.
  */
 export function dial<P extends Protocol>(options: ConnectOptions, start: (transport: Transport) => P): Promise<P> {
   const { endpoint, connectTimeoutMs, signal } = options;
   return new Promise((resolve, reject) => {
-    let socket: net.Socket | undefined;
+    let socket: ByteSocket | undefined;
+    let underlying: net.Socket | undefined;
     let transport: SocketTransport<P> | undefined;
     let dialing = 'opening the socket';
     let settled = false;
@@ -45,7 +45,13 @@ export function dial<P extends Protocol>(options: ConnectOptions, start: (transp
     }
 
     function onDialError(cause: Error): void {
-      if (socket instanceof tls.TLSSocket && socket.authorizationError) {
+      if (transport !== undefined) return;
+      if (cause instanceof AmqpError) {
+        fail(cause);
+      } else if (
+        options.tls.rejectUnauthorized !== false &&
+        (underlying as TLSSocket | undefined)?.authorizationError
+      ) {
         const message =
           `Cannot connect to ${endpoint.label}: its certificate is not trusted (${cause.message}). ` +
           'Give a private authority as tls.ca, or the name on the certificate as tls.servername';
@@ -55,8 +61,7 @@ export function dial<P extends Protocol>(options: ConnectOptions, start: (transp
       }
     }
 
-    function onConnected(connected: net.Socket): void {
-      connected.off('error', onDialError).setNoDelay(true);
+    function onConnected(connected: ByteSocket): void {
       transport = new SocketTransport(connected, endpoint.label, start, (greeting, connectTimeoutMs, signal) =>
         greet({ ...options, connectTimeoutMs, signal }, greeting),
       );
@@ -71,24 +76,23 @@ export function dial<P extends Protocol>(options: ConnectOptions, start: (transp
     }
 
     async function open(): Promise<void> {
+      const connect = endpoint.path === undefined ? connectTcp : await webSocketConnector(endpoint);
       const secure = endpoint.secure ? await tlsOptions(options) : undefined;
       if (settled) return;
-      const buffer = (readBuffer ??= Buffer.allocUnsafeSlow(READ_BUFFER_BYTES));
-      const callback = (length: number) => {
-        transport?.receive(buffer, length);
-        return true;
-      };
-      const target = { host: endpoint.host, port: endpoint.port, onread: { buffer, callback } };
-      const opening = (socket = secure ? tls.connect({ ...secure, ...target }) : net.connect(target));
-      opening.on('error', onDialError);
-      opening.once('connect', () => (dialing = 'negotiating TLS'));
-      opening.once(secure ? 'secureConnect' : 'connect', () => onConnected(opening));
+      socket = connect(options, secure, {
+        onStage: (stage, current) => ([dialing, underlying] = [stage, current]),
+        onError: onDialError,
+        onConnected,
+        onData: (buffer, length) => transport?.receive(buffer, length),
+      });
     }
 
     if (signal?.aborted) return onAbort();
     signal?.addEventListener('abort', onAbort);
     open().catch((cause: unknown) => {
-      const message = `Cannot connect to ${endpoint.label}: the TLS options are unusable: ${messageOf(cause)}`;
+      if (cause instanceof AmqpError) return fail(cause);
+      const kind = endpoint.path === undefined ? 'TLS' : 'TLS or WebSocket';
+      const message = `Cannot connect to ${endpoint.label}: the ${kind} options are unusable: ${messageOf(cause)}`;
       fail(new AmqpError('CONFIG_INVALID', message, { cause }));
     });
   });

@@ -1,7 +1,7 @@
-import type { Writable } from 'node:stream';
 import { ByteWriter } from './byte-writer.js';
 import { NO_BYTES } from './bytes.js';
 import { CHUNK_BYTES, returnChunk, takeChunk } from './chunk-pool.js';
+import type { ByteSocket } from './connector.js';
 
 /** A batch of this size leaves at once, so that the peer can work while the rest is encoded. */
 export const BATCH_BYTES = 64 * 1024;
@@ -17,7 +17,7 @@ export interface OutboxEvents {
 export class Outbox {
   congested = false;
 
-  readonly #socket: Writable;
+  readonly #socket: ByteSocket;
   readonly #events: OutboxEvents;
   readonly #writer = new ByteWriter();
   /** Chunks that the socket may still be reading, each with the value that `#handedOver` had after it. */
@@ -25,7 +25,7 @@ export class Outbox {
   #handedOver = 0;
   #scheduled = false;
 
-  constructor(socket: Writable, events: OutboxEvents) {
+  constructor(socket: ByteSocket, events: OutboxEvents) {
     this.#socket = socket;
     this.#events = events;
   }

@@ -1,6 +1,6 @@
-import type { Socket } from 'node:net';
 import { AmqpError } from '../core/errors.js';
 import type { ByteWriter } from './byte-writer.js';
+import type { ByteSocket } from './connector.js';
 import { deadline } from './deadline.js';
 import { Heartbeat } from './heartbeat.js';
 import { Outbox } from './outbox.js';
@@ -18,7 +18,7 @@ export class SocketTransport<P extends Protocol> implements Transport {
   readonly deadline = deadline;
   bytesRead = 0;
 
-  readonly #socket: Socket;
+  readonly #socket: ByteSocket;
   readonly #label: string;
   readonly #outbox: Outbox;
   readonly #pacer: ReadPacer;
@@ -28,7 +28,7 @@ export class SocketTransport<P extends Protocol> implements Transport {
   #silenceWatch: SilenceWatch | undefined;
   #ended = false;
 
-  constructor(socket: Socket, label: string, start: (transport: Transport) => P, greet: Greet) {
+  constructor(socket: ByteSocket, label: string, start: (transport: Transport) => P, greet: Greet) {
     this.#greet = greet;
     this.#socket = socket;
     this.#label = label;

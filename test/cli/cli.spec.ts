@@ -12,6 +12,7 @@ import { loadingTests } from './loading.js';
 import { policyTests } from './policies.js';
 import { Scene } from './scene.js';
 import { usageTests } from './usage.js';
+import { webSocketTests } from './web-socket.js';
 
 const scene = new Scene();
 afterAll(() => scene.close());
@@ -27,5 +28,6 @@ describe('loading a module', () => loadingTests(scene));
 describe('topology diff and apply', () => diffTests(scene));
 describe('topology diff of policies', () => policyTests(scene));
 describe('topology export', () => exportTests(scene));
+describe('over WebSocket', () => webSocketTests(scene));
 describe('dead', () => deadTests(scene));
 describe('dead, cut short or at length', () => interruptionTests(scene));

@@ -27,6 +27,7 @@ export async function install(folder: string): Promise<Installed> {
     node('-e', `import('./scripts/dependencies.mjs').then((m) => m.ensureDependencies('test/nest12'))`),
   ]);
   cpSync(join(ROOT, 'package.json'), join(built, 'package.json'));
+  symlinkSync(join(ROOT, 'node_modules/ws'), join(built, '../ws'));
   write(join(built, 'dist/esm/package.json'), '{ "type": "module" }');
 
   const app = (name: string, type: 'commonjs' | 'module', dependencies: string) => {

@@ -1,23 +1,14 @@
-import { writeFrame } from '../../libs/amqp10/codec/frames.js';
 import { amqp10 } from '../../libs/amqp10/index.js';
-import { ByteWriter } from '../../libs/wire/byte-writer.js';
 import { describeAmqp10 } from '../support/broker.js';
+import { ALARM_REASON_10, alarmFrame10 } from './alarm-frames.js';
 import { throughProxy } from './proxied.js';
 import { conformanceSuite } from './suite.js';
 
-/** The flow with which RabbitMQ shuts or opens the window of an idle first session. */
-function alarmFrame(reason: string | undefined): Buffer {
-  const writer = new ByteWriter();
-  const incomingWindow = reason === undefined ? 400 : 0;
-  writeFrame(writer, 0, { kind: 'flow', nextIncomingId: 0, incomingWindow, nextOutgoingId: 0, outgoingWindow: 1000 });
-  return writer.written();
-}
-
 describeAmqp10('the AMQP 1.0 driver', () => {
   conformanceSuite({
-    ...throughProxy(amqp10(), alarmFrame),
+    ...throughProxy(amqp10(), alarmFrame10),
     lacks: ['exclusive'],
-    alarmReason: 'a memory or disk alarm',
+    alarmReason: ALARM_REASON_10,
     fatalMessages: {
       'a routing key over 255 bytes': { routingKey: 'é'.repeat(128) },
       'a content type over 255 bytes': { properties: { contentType: 'x'.repeat(256) } },

@@ -2,6 +2,8 @@ import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
+import { promisify } from 'node:util';
+import webpack from 'webpack';
 import { MANIFEST, ROOT } from '../../scripts/run.mjs';
 import { readPage } from '../docs/pages.mjs';
 import { Folder, INSTALL_TIMEOUT_MS } from './folder.mjs';
@@ -48,16 +50,37 @@ export async function checkBareApp({ sandbox, source, url }) {
   const app = new Folder(sandbox, join(sandbox.folder, 'bare'));
   mkdirSync(app.path);
   writeFileSync(join(app.path, 'package.json'), '{ "private": true }\n');
-  for (const file of ['client.mjs', 'one-instance.mjs']) cpSync(join(HERE, 'src', file), join(app.path, file));
+  for (const file of ['client.mjs', 'one-instance.mjs', 'web-socket.cjs'])
+    cpSync(join(HERE, 'src', file), join(app.path, file));
 
   await app.step('the package installs', ['npm', 'install', source, '--legacy-peer-deps', ...NPM_FLAGS], INSTALLING);
   for (const peer of Object.keys(MANIFEST.peerDependencies)) assertAbsent(app, peer);
   await app.step('both builds of /client work', ['node', COMMONJS_BUILD, 'client.mjs'], { env: { AMQP_URL: url } });
 
+  await checkWebSocket(app, 'without ws', /CONFIG_INVALID .* run npm install ws/);
+  cpSync(join(ROOT, 'node_modules/ws'), join(app.path, 'node_modules/ws'), { recursive: true });
+  await checkWebSocket(app, 'with ws', /CONNECT_FAILED .* HTTP 418/);
+
   const api = 'node_modules/@opentelemetry/api';
   cpSync(join(ROOT, api), join(app.path, api), { recursive: true });
   await app.step('/otel loads once its peer is there', ['node', 'one-instance.mjs', `${MANIFEST.name}/otel`]);
   await app.step('so does its CommonJS build', ['node', COMMONJS_BUILD, '-e', `require('${MANIFEST.name}/otel')`]);
+}
+
+/** Both builds, as they are and bundled. A bundle runs in a folder from which no package can be found. */
+async function checkWebSocket(app, situation, prints) {
+  await app.step(`ws:// ${situation}, from ESM`, ['node', 'web-socket.cjs'], { prints });
+  await app.step(`ws:// ${situation}, from CommonJS`, ['node', COMMONJS_BUILD, 'web-socket.cjs'], { prints });
+  for (const condition of ['import', 'require']) {
+    const output = { path: `${app.path}-bundle`, filename: `${condition}.cjs` };
+    const entry = join(app.path, 'web-socket.cjs');
+    const config = { mode: 'none', target: 'node', entry, output, resolve: { conditionNames: [condition] } };
+    const { errors, assets } = (await promisify(webpack)(config)).toJson({ all: false, errors: true, assets: true });
+    assert.deepEqual(errors, []);
+    assert.equal(assets.length, 1, 'The bundle is no longer one file');
+    const command = ['node', join(output.path, output.filename)];
+    await app.step(`ws:// ${situation}, bundled by ${condition}`, command, { prints });
+  }
 }
 
 /** With only the URL changed, and the two classes that the README leaves to its reader. */

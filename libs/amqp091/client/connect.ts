@@ -2,7 +2,8 @@ import { connectionSettingsShape, resolveConnectOptions } from '../../core/conne
 import { AmqpError } from '../../core/errors.js';
 import { MIB } from '../../core/message.js';
 import { callback, convert, integer, object, optional, parse, timeoutMs } from '../../core/schema.js';
-import { CALL_TIMEOUT_MS, openSession, SCHEMES } from '../open-session.js';
+import { AMQP_SCHEMES } from '../../core/url.js';
+import { CALL_TIMEOUT_MS, openSession } from '../open-session.js';
 import { Connection } from './connection.js';
 import type { ClientOptions } from './types.js';
 
@@ -33,7 +34,7 @@ export async function connect(url: string | readonly string[], options: ClientOp
   const sessionOptions = { timeouts: { callMs: timeoutMs, closeMs: timeoutMs }, onBlocked: settings.onBlocked };
 
   let failure: unknown;
-  for (const target of resolveConnectOptions(url, settings, SCHEMES)) {
+  for (const target of resolveConnectOptions(url, settings, AMQP_SCHEMES)) {
     try {
       const session = await openSession({ ...target, signal: settings.signal }, sessionOptions);
       return new Connection(session, { maxBufferedBytes, maxUnconfirmed });

@@ -18,7 +18,7 @@ const MAX_METHOD_BYTES = MIB;
 const STRANGERS: Readonly<Record<number, string>> = {
   0x15: '; if this is a TLS port, use amqps://',
   0x41: "; the peer speaks another version of AMQP. For 1.0, set driver: amqp10() from 'nestjs-amqp-kit/amqp10'",
-  0x48: '; if this is an HTTP port, such as the management port, use the AMQP port',
+  0x48: '; if this is an HTTP port, such as the management port, use the AMQP port, or ws:// for a WebSocket',
 };
 
 /** The payload is valid only during the call. */

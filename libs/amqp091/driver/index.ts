@@ -1,5 +1,6 @@
 import type { Driver } from '../../core/driver.js';
-import { CALL_TIMEOUT_MS, openSession, SCHEMES } from '../open-session.js';
+import { AMQP_SCHEMES } from '../../core/url.js';
+import { CALL_TIMEOUT_MS, openSession } from '../open-session.js';
 import { Amqp091Connection } from './connection.js';
 
 /** The runtime waits for its own confirms before it closes, so a close has little left to wait for. */
@@ -9,7 +10,7 @@ const TIMEOUTS = { callMs: CALL_TIMEOUT_MS, closeMs: 5000 };
 export function amqp091(): Driver {
   return {
     name: 'AMQP 0-9-1',
-    schemes: SCHEMES,
+    schemes: AMQP_SCHEMES,
     async connect(options, events) {
       const session = await openSession(options, {
         timeouts: TIMEOUTS,

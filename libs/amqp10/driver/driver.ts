@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { ConnectOptions } from '../../core/connect-options.js';
 import type { ConnectionEvents, Driver, DriverConnection } from '../../core/driver.js';
 import { AmqpError } from '../../core/errors.js';
+import { AMQP_SCHEMES } from '../../core/url.js';
 import { dial } from '../../wire/dial.js';
 import { isBefore } from '../../wire/rabbitmq.js';
 import { refusal, within } from '../../wire/unencodable.js';
@@ -22,7 +23,7 @@ export function amqp10(options: Amqp10Options = {}): Driver {
   const containerId = settings.containerId ?? `nestjs-amqp-kit-${randomUUID()}`;
   return {
     name: 'AMQP 1.0',
-    schemes: ['amqp', 'amqps'],
+    schemes: AMQP_SCHEMES,
     async connect(target, events) {
       const greeting = { containerId, hostname: hostnameOf(target, settings), properties: propertiesOf(target) };
       const connection = await dial(target, (transport) => new Connection(transport, target, greeting, TIMEOUTS));

@@ -111,7 +111,8 @@ function explainStranger(header: Buffer): string {
   if (start === 'AMQP' && header[5] !== 1) {
     return 'it speaks AMQP 0-9-1, not 1.0; leave out the driver option to use the default driver';
   }
-  if (start === 'HTTP') return 'it speaks HTTP; if this is the management port, use the AMQP port';
+  if (start === 'HTTP')
+    return 'it speaks HTTP; if this is the management port, use the AMQP port, or ws:// for a WebSocket';
   if (header[0] === 0x15 || start === 'AMQP')
     return 'it did not answer in plain AMQP 1.0; if this is a TLS port, use amqps://';
   return 'it did not answer with the header of AMQP 1.0';

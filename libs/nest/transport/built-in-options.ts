@@ -132,7 +132,7 @@ export function mergeConnection(
   const all = [url ?? DEFAULT_URL].flat().flatMap(splitUrls);
 
   const { tls, heartbeatSeconds, ...implied } = impliedBySocket(socket, own);
-  const isEncrypted = all.every((one) => /^\s*amqps:/i.test(one));
+  const isEncrypted = all.every((one) => /^\s*(amqps|wss):/i.test(one));
   if (tls && !isEncrypted && !findServers)
     warnings.push('The TLS options in socketOptions are ignored for a URL that starts with amqp://; use amqps://');
   const giveUpAfterMs = isServer && own.startup?.timeoutMs === undefined ? patienceOf(builtIn) : undefined;

@@ -1,5 +1,6 @@
 /** The built-in transport's `urls`, read as amqplib reads them. */
 import { either, integer, object, optional, secret, text } from '../../core/schema.js';
+import { isWebSocketUrl } from '../../core/url.js';
 import { withoutUnset } from '../../runtime/index.js';
 import { upTo } from './lenient.js';
 
@@ -30,13 +31,16 @@ const urlObject = object<BuiltInUrl>({
 export const builtInUrl = either<string | BuiltInUrl>((value) => (typeof value === 'object' ? urlObject : secret));
 
 export function urlOf(url: string | BuiltInUrl): string {
-  if (typeof url === 'string') return normalized(url);
+  if (typeof url === 'string') return isWebSocketUrl(url) ? url : normalized(url);
   const { port, vhost, heartbeat, frameMax } = url;
   const [protocol, hostname] = [url.protocol || 'amqp', url.hostname || 'localhost'];
   const host = hostname.includes(':') && !hostname.startsWith('[') ? `[${hostname}]` : hostname;
-  const query = Object.entries(withoutUnset({ heartbeat, frame_max: frameMax })).map((entry) => entry.join('='));
   // amqplib percent-decodes the vhost of such an object, but not its credentials.
-  const path = vhost ? `/${vhost.replace(/[^%]+/g, encodeURIComponent)}` : '';
+  const encoded = vhost ? vhost.replace(/[^%]+/g, encodeURIComponent) : undefined;
+  const isWebSocket = isWebSocketUrl(`${protocol}:`);
+  const path = encoded && !isWebSocket ? `/${encoded}` : '';
+  const parameters = withoutUnset({ heartbeat, frame_max: frameMax, vhost: isWebSocket ? encoded : undefined });
+  const query = Object.entries(parameters).map((entry) => entry.join('='));
   const credentials = [url.username ?? 'guest', url.password ?? 'guest'].map(encodeURIComponent).join(':');
   return `${protocol.replace(/:$/, '')}://${credentials}@${host}${port ? `:${port}` : ''}${path}${query.length > 0 ? `?${query.join('&')}` : ''}`;
 }

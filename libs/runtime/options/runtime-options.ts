@@ -92,7 +92,7 @@ export interface PublishBufferOptions {
 export interface RuntimeOptions extends ConnectionSettings {
   /** Names this connection; handlers choose it with `connection`. Default: `'default'`. */
   name?: string;
-  /** `amqp://` or `amqps://`. An array, or a comma-separated string, rotates through a cluster. */
+  /** `amqp://`, `amqps://`, `ws://` or `wss://`. An array, or a comma-separated string, rotates through a cluster. */
   url: string | readonly string[];
   /** Called for every attempt, and before `expiresAt` to refresh a live connection. */
   credentials?: CredentialsProvider;
