@@ -68,6 +68,8 @@ export interface DriverConnection extends Resource {
   readonly offsets?: OffsetStore;
   /** Whether `StreamOptions.turns` works. */
   readonly takesTurns?: boolean;
+  /** Whether it knows `StreamOptions.expression`. */
+  readonly filtersByExpression?: boolean;
   /** The id up to which a stream, or every partition of one, has the producer's messages. 0 if there are none. */
   lastPublishingId?(stream: string, producer: string): Promise<bigint>;
   /** Drops the socket now, with no goodbye. Counts as a requested close. */

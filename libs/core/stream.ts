@@ -7,10 +7,38 @@ export type StreamPosition = 'first' | 'last' | 'next' | bigint | Date | { reado
 /** The header that a message's filter value travels in, on every driver. */
 export const FILTER_HEADER = 'x-stream-filter-value';
 
+/** A whole text, or its start or end. Case matters. */
+export type TextMatch = string | { readonly startsWith: string } | { readonly endsWith: string };
+
+export type HeaderMatch = TextMatch | number | bigint | boolean;
+
+/** Takes the messages of a stream that meet every one of these conditions. */
+export interface PropertyFilter {
+  readonly properties?: {
+    readonly messageId?: TextMatch;
+    readonly correlationId?: TextMatch;
+    readonly appId?: TextMatch;
+    /** What another AMQP 1.0 client has set. */
+    readonly subject?: TextMatch;
+    readonly userId?: string;
+    readonly contentType?: string;
+    readonly contentEncoding?: string;
+  };
+  /** At most 16, and none whose name starts with `x-`. */
+  readonly headers?: Readonly<Record<string, HeaderMatch>>;
+}
+
+/** Takes the messages of a stream for which a condition holds, such as `region = 'eu' AND cents > 100`. */
+export interface SqlFilter {
+  readonly sql: string;
+}
+
 export interface StreamOptions {
   readonly from: StreamPosition;
   /** The broker filters by chunk, so other messages may come too. */
   readonly filter?: { readonly values: readonly string[]; readonly matchUnfiltered: boolean };
+  /** The broker delivers exactly what matches. If it won't, the receiver fails to open, with `UNSUPPORTED`. */
+  readonly expression?: PropertyFilter | SqlFilter;
   /** Makes this one of a group of which only one reads at a time. `from` is then not used. */
   readonly turns?: Turns;
 }

@@ -4,7 +4,7 @@ export { AmqpError, NonRetryableError, RetryAfterError, type AmqpErrorCode } fro
 export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
 export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
-export type { OffsetStore } from '../core/stream.js';
+export type { OffsetStore, PropertyFilter, SqlFilter } from '../core/stream.js';
 export {
   AmqpContext,
   PublishAllError,

@@ -8,7 +8,7 @@ import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 import { Section } from './composite-table.js';
 import { CC_ANNOTATION, type Conventions, queueAddress, UUID_PREFIX } from './conventions.js';
 import { fromHeaderValue, millisecondsOf } from './header-values.js';
-import { Code, scalar } from './types.js';
+import { Code, scalar, type Scalar } from './types.js';
 import * as write from './value-writer.js';
 
 type Text = string | Uint8Array;
@@ -201,10 +201,13 @@ function putLabel(writer: ByteWriter, code: number, value: unknown, path: string
 }
 
 /** A UUID's URN goes as a uuid, as in RabbitMQ's own conversion, so that a reply has the type that its request had. */
+export function uuidOf(id: unknown): Scalar<'uuid'> | undefined {
+  const isUrn = typeof id === 'string' && id.length === UUID_PREFIX.length + 36 && UUID.test(id);
+  return isUrn ? scalar('uuid', Buffer.from(id.slice(UUID_PREFIX.length).replaceAll('-', ''), 'hex')) : undefined;
+}
+
 function putId(writer: ByteWriter, id: unknown, path: string): void {
-  if (typeof id === 'string' && id.length === UUID_PREFIX.length + 36 && UUID.test(id)) {
-    write.writeValue(writer, scalar('uuid', Buffer.from(id.slice(UUID_PREFIX.length).replaceAll('-', ''), 'hex')));
-  } else {
-    putText(writer, typeof id === 'string' ? Code.string8 : Code.binary8, id, path);
-  }
+  const uuid = uuidOf(id);
+  if (uuid) write.writeValue(writer, uuid);
+  else putText(writer, typeof id === 'string' ? Code.string8 : Code.binary8, id, path);
 }

@@ -1,23 +1,22 @@
 /** The RabbitMQ dialect: version 2 addresses, and everything that the 0-9-1 driver offers but exclusive consumers. */
 import type { Browser, ConnectionEvents, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
-import type { StreamOptions } from '../../core/stream.js';
-import type { Fields } from '../codec/composite-table.js';
+import { AmqpError, hasCode } from '../../core/errors.js';
 import { queueAddress, queueOf } from '../codec/conventions.js';
 import { RABBITMQ } from '../codec/message.js';
-import { described, scalar, type Value } from '../codec/types.js';
 import type { Connection } from '../protocol/connection.js';
 import { BaseConnection, refuseExclusive } from './base-connection.js';
 import { Management } from './management.js';
 import { RabbitMqSender } from './rabbitmq-sender.js';
 import { RabbitMqTopology } from './rabbitmq-topology.js';
 import { LinkBrowser, openReceiver } from './receiving.js';
+import { streamFilters, whyDropped } from './stream-filters.js';
 
 /** The protocol has no word for an alarm: RabbitMQ shuts its sessions' windows, and gives no reason. */
 const ALARM = 'a memory or disk alarm';
 
 export class RabbitMqConnection extends BaseConnection {
   readonly topology: RabbitMqTopology;
+  readonly filtersByExpression = true;
 
   readonly #events: ConnectionEvents;
   readonly #hasDirectReplyTo: boolean;
@@ -57,7 +56,12 @@ export class RabbitMqConnection extends BaseConnection {
       source: { kind: 'source', address: queueAddress(queue), filter: stream && streamFilters(stream) },
       properties: priority === undefined ? undefined : { 'rabbitmq:priority': priority },
     } as const;
-    return openReceiver(this.connection.session(), attachment, this.sourceOf(queue), options);
+    return openReceiver(this.connection.session(), attachment, this.sourceOf(queue), options).catch(
+      (error: unknown) => {
+        if (stream?.expression === undefined || !hasCode(error, 'UNSUPPORTED')) throw error;
+        throw new AmqpError('UNSUPPORTED', `${error.message}. ${whyDropped(stream.expression)}`);
+      },
+    );
   }
 
   async openBrowser(queue: string): Promise<Browser> {
@@ -75,21 +79,4 @@ export class RabbitMqConnection extends BaseConnection {
     else blocked.delete(sender);
     if (this.open && wasBlocked !== blocked.size > 0) this.#events.onBlocked(wasBlocked ? undefined : ALARM);
   }
-}
-
-function streamFilters({ from, filter }: StreamOptions): Fields {
-  const values: Fields = { 'rabbitmq:stream-offset-spec': offsetSpec(from) };
-  if (filter !== undefined) {
-    values['rabbitmq:stream-filter'] = [...filter.values];
-    values['rabbitmq:stream-match-unfiltered'] = filter.matchUnfiltered;
-  }
-  return Object.fromEntries(
-    Object.entries(values).map(([name, value]) => [name, described(scalar('symbol', name), value)]),
-  );
-}
-
-function offsetSpec(from: StreamOptions['from']): Value {
-  if (typeof from === 'string') return from;
-  if (typeof from === 'bigint') return scalar('ulong', from);
-  return 'age' in from ? from.age : scalar('timestamp', from.getTime());
 }

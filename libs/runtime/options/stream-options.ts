@@ -1,5 +1,6 @@
-import { array, boolean, convert, either, object, oneOf, optional, timeoutMs } from '../../core/schema.js';
-import type { OffsetStore, StreamPosition } from '../../core/stream.js';
+import { array, boolean, convert, either, isRecord, object, oneOf, optional, timeoutMs } from '../../core/schema.js';
+import type { OffsetStore, PropertyFilter, SqlFilter, StreamPosition } from '../../core/stream.js';
+import { filterExpression } from './stream-filter.js';
 import { name, shortText } from './topology-options.js';
 
 /** Where a stream's reader starts, and how it keeps its place. */
@@ -15,9 +16,12 @@ export interface StreamReadOptions {
   consumer?: string;
   /** How often the offset is stored, beside at a pause and a drain. Default: 1,000. */
   saveIntervalMs?: number;
-  /** Takes only messages that were published with one of these as their `filterValue`. */
-  filter?: string | readonly string[];
-  /** With `filter`: also take messages that have no filter value. */
+  /**
+   * Takes only messages that were published with one of these as their `filterValue`. With `amqp10()` it can instead be
+   * `{ properties, headers }` or `{ sql }`, which the broker evaluates.
+   */
+  filter?: string | readonly string[] | PropertyFilter | SqlFilter;
+  /** With filter values: also take messages that have none. */
   matchUnfiltered?: boolean;
   /** After the last retry: `'stop'` (the default) stops at that message, and `'skip'` logs it and goes on. */
   onFailure?: 'stop' | 'skip';
@@ -59,13 +63,24 @@ const offsets = convert(`'broker' or an object with load() and save()`, (value) 
     : undefined;
 });
 
+const filter = either<StreamReadOptions['filter']>((value) => {
+  if (isRecord(value)) return filterExpression;
+  return Array.isArray(value) ? array(shortText) : shortText;
+});
+
+/** `undefined` for a filter that the broker evaluates, or for none. */
+export function filterValuesOf({ filter }: StreamReadOptions): readonly string[] | undefined {
+  if (typeof filter === 'string') return [filter];
+  return Array.isArray(filter) ? filter : undefined;
+}
+
 export const streamReadOptions = object<StreamReadOptions>(
   {
     from: optional(from),
     offsets: optional(offsets),
     consumer: optional(name),
     saveIntervalMs: optional(timeoutMs),
-    filter: optional(either<string | string[]>((value) => (Array.isArray(value) ? array(shortText) : shortText))),
+    filter: optional(filter),
     matchUnfiltered: optional(boolean),
     onFailure: optional(oneOf('stop', 'skip')),
     singleActive: optional(boolean),

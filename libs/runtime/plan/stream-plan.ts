@@ -1,4 +1,5 @@
 /** What is different about a handler that reads a stream. */
+import { filterValuesOf } from '../options/stream-options.js';
 import type { HandlerSource, QueueDeclaration } from './plan.js';
 
 export function isStream({ spec }: QueueDeclaration): boolean {
@@ -22,9 +23,10 @@ export function checkStreamHandler(source: HandlerSource, queue: QueueDeclaratio
   if (stream?.consumer && !stream.offsets) note('stream.consumer stores nothing without stream.offsets');
   if (stream?.singleActive && !stream.offsets)
     note('stream.singleActive needs stream.offsets, or the next reader would not know where to go on');
-  if (stream?.filter?.length === 0) note('stream.filter is empty, so it would take nothing');
-  if (stream?.matchUnfiltered !== undefined && stream.filter === undefined)
-    note('stream.matchUnfiltered needs a stream.filter');
+  const filterValues = stream && filterValuesOf(stream);
+  if (filterValues?.length === 0) note('stream.filter is empty, so it would take nothing');
+  if (stream?.matchUnfiltered !== undefined && filterValues === undefined)
+    note('stream.matchUnfiltered needs a stream.filter of filter values');
 }
 
 /** Two readers that store under one name would overwrite each other's place. */

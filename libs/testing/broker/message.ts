@@ -15,7 +15,7 @@ const FRAME_MAX = 131_072;
 /** In a content header frame: the frame header, and the class, weight and body size fields. */
 const BYTES_BEFORE_PROPERTIES = 19;
 /** Higher than the largest allowed `limits.maxNesting`, with room for the headers that the broker adds. */
-const BROKER_MAX_NESTING = 1_010;
+export const BROKER_MAX_NESTING = 1_010;
 /** An estimate of the memory that a message's objects use, on top of its bytes. */
 const OVERHEAD_BYTES = 768;
 

@@ -1,13 +1,14 @@
 import { asAmqpError, type AmqpError } from '../../core/errors.js';
 import { isTypedValue, type FieldValue } from '../../core/field-value.js';
 import { isRecord } from '../../core/schema.js';
-import { ageMsOf, FILTER_HEADER, type StreamOptions, type StreamPosition } from '../../core/stream.js';
+import { ageMsOf, type StreamPosition } from '../../core/stream.js';
 import type { QueueSpec } from '../../core/topology.js';
 import { Fifo } from '../../runtime/index.js';
 import { brokerError, labelOf, notImplemented } from './errors.js';
 import { integerOf } from './field-values.js';
 import type { Consumer, MessageStore, QueueEntry } from './message-store.js';
-import { headersOf, memoryBytesOf, rewriteProperties, type Message } from './message.js';
+import { memoryBytesOf, rewriteProperties, type Message } from './message.js';
+import { passesFilters } from './stream-filters.js';
 import type { VirtualHost } from './virtual-host.js';
 
 /** An append-only log: reading doesn't remove messages. Each message counts as its own chunk and segment. */
@@ -139,7 +140,7 @@ export class Stream implements MessageStore {
     let offset = Math.max(readerOffset, firstOffset);
     for (; offset < this.#nextOffset && reader.unacked.size < reader.prefetch; offset++) {
       const entry = this.#log.at(offset - firstOffset) as QueueEntry;
-      if (!matchesFilter(entry.message, reader.streamOptions?.filter)) continue;
+      if (!passesFilters(entry.message, reader.streamOptions)) continue;
       reader.unacked.add(entry);
       reader.deliver(entry);
     }
@@ -159,12 +160,6 @@ export class Stream implements MessageStore {
     this.#bodyBytes += sign * message.body.length;
     this.#memoryBytes += sign * memoryBytesOf(message);
   }
-}
-
-function matchesFilter(message: Message, filter: StreamOptions['filter']): boolean {
-  if (filter === undefined) return true;
-  const value = headersOf(message)[FILTER_HEADER];
-  return typeof value === 'string' ? filter.values.includes(value) : filter.matchUnfiltered;
 }
 
 /** A stream stores AMQP 1.0 messages, where a header can hold a table or an array only if its name starts with `x-`. */

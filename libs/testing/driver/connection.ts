@@ -7,7 +7,7 @@ import type {
   SenderOptions,
   TopologyAdmin,
 } from '../../core/driver.js';
-import type { AmqpError } from '../../core/errors.js';
+import { unsupported, type AmqpError } from '../../core/errors.js';
 import { notImplemented } from '../broker/errors.js';
 import { toWireArguments } from '../broker/message.js';
 import { Queue } from '../broker/queue.js';
@@ -16,9 +16,10 @@ import { ExchangeSender } from './sender.js';
 import { InMemoryTopologyAdmin } from './topology-admin.js';
 import type { VirtualSocket } from './virtual-socket.js';
 
-/** Behaves like a connection of the AMQP 0-9-1 driver. */
+/** Behaves like a connection of the AMQP 0-9-1 driver, but also has the property filters of 1.0. */
 export class InMemoryConnection implements DriverConnection {
   readonly closed: Promise<AmqpError | undefined>;
+  readonly filtersByExpression: boolean = true;
 
   constructor(
     protected readonly socket: VirtualSocket,
@@ -38,6 +39,9 @@ export class InMemoryConnection implements DriverConnection {
   }
 
   async openReceiver(options: ReceiverOptions): Promise<Receiver> {
+    if ('sql' in (options.stream?.expression ?? {})) {
+      throw unsupported('The in-memory broker has no SQL filters; give this handler another filter in subscriptions');
+    }
     toWireArguments({ queue: options.queue, consumerTag: options.consumerTag ?? '' });
     return this.socket.request(() => QueueReceiver.start(this.socket, options));
   }

@@ -86,6 +86,7 @@ class StreamSender extends ExchangeSender {
 
 export class InMemoryStreamConnection extends InMemoryConnection {
   readonly takesTurns = true;
+  override readonly filtersByExpression = false;
   readonly offsets: OffsetStore = {
     load: (stream, consumer) =>
       this.socket.request(() => getStream(this.socket.vhost, stream).storedOffsets.get(consumer)),

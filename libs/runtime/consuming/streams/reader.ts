@@ -1,7 +1,7 @@
 import type { Delivery, DriverConnection, Receiver, ReceiverOptions } from '../../../core/driver.js';
 import { unsupported } from '../../../core/errors.js';
 import { FILTER_HEADER, type OffsetStore, type StreamOptions, type Turns } from '../../../core/stream.js';
-import type { StreamReadOptions } from '../../options/stream-options.js';
+import { filterValuesOf, type StreamReadOptions } from '../../options/stream-options.js';
 import type { Log } from '../../support/log.js';
 import { Monitor } from '../../support/monitor.js';
 import type { MissingStreams } from '../../topology/missing-streams.js';
@@ -19,6 +19,7 @@ const LEAVE_TIMEOUT_MS = 10_000;
 export class StreamReader {
   readonly #partitions = new Map<string, Partition>();
   readonly #filter: StreamOptions['filter'];
+  readonly #expression: StreamOptions['expression'];
   readonly #progress = new Monitor();
   /** Set for a stream with one partition, to save a lookup per message. */
   #only: Partition | undefined;
@@ -32,7 +33,9 @@ export class StreamReader {
     private readonly log: Log,
   ) {
     const { filter, matchUnfiltered = false } = options;
-    this.#filter = filter === undefined ? undefined : { values: [filter].flat(), matchUnfiltered };
+    const values = filterValuesOf(options);
+    this.#filter = values && { values, matchUnfiltered };
+    this.#expression = values ? undefined : (filter as StreamOptions['expression']);
   }
 
   /** Its handler is done with it. */
@@ -43,6 +46,9 @@ export class StreamReader {
 
   /** The receiver stores its offsets as it goes, and before `closed` resolves. */
   async open(connection: DriverConnection, options: ReceiverOptions): Promise<Receiver> {
+    if (this.#expression && !connection.filtersByExpression) {
+      throw unsupported('a stream.filter by properties, headers or sql needs driver: amqp10(), and RabbitMQ');
+    }
     const store = this.#storeOn(connection);
     const names = (await connection.partitionsOf?.(options.queue)) ?? [options.queue];
     const partitions = names.map((name) => this.#partitionOf(name));
@@ -125,6 +131,7 @@ export class StreamReader {
     const stream = {
       from: turns ? 'next' : await partition.attach(inspector, store),
       filter: this.#filter,
+      expression: this.#expression,
       turns,
     } as const;
     return connection.openReceiver({ ...options, queue: partition.stream, stream, onDelivery });
