@@ -2,19 +2,22 @@ import type { Observable } from 'rxjs';
 import { invalidConfig } from '../core/errors.js';
 import { callback, refuse } from '../core/schema.js';
 import {
+  rpcOptions,
   subscribeOptions,
   type AmqpContext,
   type AmqpEvent,
   type BatchOptions,
   type ConnectionStats,
   type ConnectionStatus,
+  type RpcOptions,
   type Runtime,
   type SubscribeOptions,
   type SubscriptionState,
 } from '../runtime/index.js';
-import type { ContextOf, MessageContract, PayloadOf } from './contract.js';
+import type { Answer, ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contract.js';
 import { readArguments, type ContractOptions } from './discovery/arguments.js';
 import { functionInvoker } from './discovery/function-invoker.js';
+import { answering } from './discovery/replies.js';
 import { DEFAULT_CONNECTION } from './options.js';
 import { observeEvents, observeStatus } from './status.js';
 
@@ -89,21 +92,23 @@ export class AmqpConnection {
     options: ContractOptions<SubscribeOptions>,
     handler: (payload: PayloadOf<C>, context: ContextOf<C>) => unknown,
   ): Promise<AmqpSubscription>;
-  async subscribe(...args: unknown[]): Promise<AmqpSubscription> {
-    const subject = 'Invalid subscription';
-    const problems: string[] = [];
-    const handlerAt = args.length > 2 ? 2 : 1;
-    const { given, contract } = readArguments(args.slice(0, handlerAt), problems);
-    const options = subscribeOptions(given, '', problems);
-    const method = callback<(...args: unknown[]) => unknown>()(args[handlerAt], 'the handler', problems);
-    refuse(subject, problems);
-    if ((options.connection ?? this.name) !== this.name) {
-      throw invalidConfig(`${subject}: connection is '${options.connection}', but this one is '${this.name}'`);
-    }
-    const name = options.name ?? `subscription#${++this.#unnamed}`;
-    const invoke = functionInvoker(name, method, options, this.#runtime.env.log);
-    await this.#runtime.subscribe({ name, options, method, invoke, contract });
-    return this.#handleOf(name);
+  subscribe(...args: unknown[]): Promise<AmqpSubscription> {
+    return this.#add(args, false);
+  }
+
+  /** Adds a handler for requests, as `@AmqpRpc` does but with no enhancers. Resolves as `subscribe` does. */
+  respond<T = unknown>(
+    options: RpcOptions,
+    handler: (payload: T, context: AmqpContext) => unknown,
+  ): Promise<AmqpSubscription>;
+  /** The same for a contract's requests, whose payloads and replies its schemas check. */
+  respond<C extends RpcContract>(
+    contract: C,
+    options: ContractOptions<RpcOptions>,
+    handler: (payload: PayloadOf<C>, context: ContextOf<C>) => Answer<ReplyInputOf<C>>,
+  ): Promise<AmqpSubscription>;
+  respond(...args: unknown[]): Promise<AmqpSubscription> {
+    return this.#add(args, true);
   }
 
   /** By handler name, `Class.method` unless it was given one. Throws `CONFIG_INVALID` for an unknown name. */
@@ -118,6 +123,24 @@ export class AmqpConnection {
    */
   drain(): Promise<void> {
     return this.#runtime.drain(false);
+  }
+
+  async #add(args: unknown[], answers: boolean): Promise<AmqpSubscription> {
+    const subject = 'Invalid subscription';
+    const problems: string[] = [];
+    const handlerAt = args.length > 2 ? 2 : 1;
+    const { given, contract } = readArguments(args.slice(0, handlerAt), problems);
+    const options = (answers ? rpcOptions : subscribeOptions)(given, '', problems);
+    const method = callback<(...args: unknown[]) => unknown>()(args[handlerAt], 'the handler', problems);
+    refuse(subject, problems);
+    if ((options.connection ?? this.name) !== this.name) {
+      throw invalidConfig(`${subject}: connection is '${options.connection}', but this one is '${this.name}'`);
+    }
+    const name = options.name ?? `subscription#${++this.#unnamed}`;
+    const invoke = functionInvoker(name, method, options, this.#runtime.env.log);
+    const source = { name, options, method, invoke, contract };
+    await this.#runtime.subscribe(answers ? answering(source, this.#runtime) : source);
+    return this.#handleOf(name);
   }
 
   #handleOf(name: string): AmqpSubscription {

@@ -1,3 +1,4 @@
+import type { Observable } from 'rxjs';
 import { convert, object, optional, parse, refuse } from '../core/schema.js';
 import type { InputOf, OutputOf, StandardSchema } from '../core/standard-schema.js';
 import {
@@ -41,6 +42,7 @@ export type PayloadInputOf<C extends MessageContract> = InputOf<C['schema']>;
 export type ReplyOf<C extends RpcContract> = OutputOf<C['reply']>;
 /** What an `@AmqpRpc` handler returns, and what travels: the reply schema's input. */
 export type ReplyInputOf<C extends RpcContract> = InputOf<C['reply']>;
+export type Answer<Reply> = Reply | Observable<Reply> | PromiseLike<Reply | Observable<Reply>>;
 
 /** An `AmqpContext` that knows the names of the contract's params. */
 export type ContextOf<C extends MessageContract> = Omit<AmqpContext, 'params'> & { readonly params: ParamsOf<C> };

@@ -1,6 +1,5 @@
-import type { Observable } from 'rxjs';
 import type { BatchOptions, RpcOptions, SubscribeOptions } from '../runtime/index.js';
-import type { ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contract.js';
+import type { Answer, ContextOf, MessageContract, PayloadOf, ReplyInputOf, RpcContract } from './contract.js';
 import type { ContractOptions } from './discovery/arguments.js';
 import { HANDLER_METADATA, recordVersions, storedMethodOf } from './discovery/methods.js';
 import { watchDecorators, watchDescriptor } from './discovery/wrappers.js';
@@ -21,8 +20,6 @@ type HandlerDecorator<Payload, Context, Result = unknown> = <
   method: string,
   descriptor: TypedPropertyDescriptor<Method>,
 ) => void;
-
-type Answer<Reply> = Reply | Observable<Reply> | PromiseLike<Reply | Observable<Reply>>;
 
 /**
  * Runs the method for each message of a queue, as `(payload, context)`, on any provider or controller. The message is

@@ -2,7 +2,6 @@ import type { ModuleRef } from '@nestjs/core';
 import { refuse, suggest } from '../../core/schema.js';
 import {
   INVALID_SETUP,
-  plainFormat,
   rpcOptions,
   subscribeOptions,
   type Contract,
@@ -11,7 +10,6 @@ import {
   type SubscribeOptions,
 } from '../../runtime/index.js';
 import type { HandlerMetadata } from '../decorators.js';
-import { disclose } from '../exceptions.js';
 import { ContainerView } from '../internals/container.js';
 import { watchLazyModules } from '../internals/lazy-modules.js';
 import { checkLocalEnhancers } from '../internals/local-enhancers.js';
@@ -21,9 +19,8 @@ import { readArguments } from './arguments.js';
 import { findHandlerMethods, type HandlerMethod } from './explorer.js';
 import { createInvoker, type Invoker } from './invoker.js';
 import { parametersOf, typeOf, type Parameters } from './parameters.js';
+import { answering } from './replies.js';
 import { checkValidation } from './validation.js';
-
-const REPLY_FORMAT = plainFormat(disclose);
 
 interface Connection {
   readonly runtime: Runtime;
@@ -176,8 +173,7 @@ function sourceOf(
     contract,
     ...createInvoker(method, parameters, usage, view, runtime.env.log),
   };
-  if (!answers) return source;
-  return { ...source, openReply: (request) => runtime.rpcServer.openReply(name, request, REPLY_FORMAT) };
+  return answers ? answering(source, runtime) : source;
 }
 
 function ownersOf(methods: readonly HandlerMethod[]): object[] {
