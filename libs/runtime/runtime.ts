@@ -72,10 +72,15 @@ export class Runtime {
   #mayCopy = false;
 
   /** `options` have passed their schema. Opens nothing; throws `CONFIG_INVALID`. */
-  constructor(options: RuntimeOptions, driver: Driver, sink: LogSink) {
+  constructor(
+    options: RuntimeOptions,
+    driver: Driver,
+    sink: LogSink,
+    onTopologyRefusal?: Environment['onTopologyRefusal'],
+  ) {
     const targets = resolveConnectOptions(options.url, options, driver.schemes);
     const { limits, endpoint } = targets[0];
-    const env = (this.env = createEnvironment(options, limits, sink));
+    const env = (this.env = { ...createEnvironment(options, limits, sink), onTopologyRefusal });
     const { changes, events } = env;
     logEvents(events, env.log);
     this.#stats = new Stats(events);

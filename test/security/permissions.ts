@@ -1,5 +1,8 @@
+import { Controller } from '@nestjs/common';
+import { EventPattern } from '@nestjs/microservices';
 import { alwaysFails, startJobs } from '../support/handlers.js';
 import { manage } from '../support/management.js';
+import { startServer } from '../support/microservice.js';
 import { until } from '../support/wait.js';
 import { useWitness } from '../support/witness.js';
 import { expectNoSecret, name, type Scene } from './scene.js';
@@ -141,6 +144,28 @@ export function permissionTests(scene: Scene): void {
     expect(error).toMatchObject({ code: 'ACCESS_REFUSED', message: expect.stringMatching(fix) });
     expect(error.message).toContain('Jobs.run');
     expectNoSecret(error);
+  });
+
+  it('lets a server with noAssert start as a user that may declare and bind nothing', async () => {
+    const { exchange, queue } = await provisioned();
+    const user = await scene.user({ configure: NOTHING, read: `^${queue}$`, write: '^amq\\.default$' });
+    const events: unknown[] = [];
+    @Controller()
+    class Service {
+      @EventPattern('paid')
+      paid(data: unknown) {
+        events.push(data);
+      }
+    }
+
+    const options = { ...user, queue, exchange, wildcards: true, noAssert: true };
+    const { logs } = await startServer(options, { controllers: [Service] });
+
+    await witness.send(exchange, 'paid', [{ pattern: 'paid', data: 1 }]);
+    await until(() => events.length === 1, 'the event');
+    const warnings = logs.filter(({ message }) => message.includes('With noAssert')).map(({ message }) => message);
+    expect(warnings).toContainEqual(expect.stringContaining(`can't bind queue '${queue}'`));
+    expect(warnings).toContainEqual(expect.stringContaining(`can't use queue '${queue}.retry`));
   });
 
   it('says what a temporary queue needs', async () => {

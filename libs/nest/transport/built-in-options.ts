@@ -49,7 +49,7 @@ export interface BuiltInOptions {
   socketOptions?: Open<BuiltInSocketOptions>;
   /** `false` leaves the ack of an event to its handler. Otherwise it is acked when the handler has finished. */
   noAck?: boolean;
-  /** Declare nothing, as with `topology.mode: 'skip'`. */
+  /** Leaves the queue to someone else. The exchange, the bindings and the side queues are declared where the broker allows it. */
   noAssert?: boolean;
   persistent?: boolean;
   headers?: FieldTable;
@@ -124,7 +124,7 @@ export function mergeConnection(
   isServer: boolean,
   warnings: string[],
 ): { runtime: RuntimeOptions; dialing: Dialing | undefined } {
-  const { urls, socketOptions: socket = {}, noAssert, persistent, headers, maxMessageSize, gracePeriod } = builtIn;
+  const { urls, socketOptions: socket = {}, persistent, headers, maxMessageSize, gracePeriod } = builtIn;
   // Only the built-in client asks `findServers`.
   const findServers = own.url !== undefined || (isServer && urls) ? undefined : socket.findServers;
   const url = own.url ?? (findServers ? foundServersUrl(own.tls !== undefined) : urls?.map(urlOf));
@@ -150,7 +150,6 @@ export function mergeConnection(
     ...(timeoutMs && { startup: { ...own.startup, timeoutMs } }),
     url: url ?? DEFAULT_URL,
     limits: { ...withoutUnset({ maxInboundBodyBytes: maxMessageSize }), ...own.limits },
-    topology: { ...((noAssert ?? builtIn.queueOptions?.noAssert) && { mode: 'skip' as const }), ...own.topology },
     defaults: { ...own.defaults, publish: { ...withoutUnset({ persistent, headers }), ...own.defaults?.publish } },
   };
   // The runtime refuses `tls` unless every URL is encrypted.

@@ -12,6 +12,7 @@ export interface BuiltInUrl {
   password?: string;
   locale?: string;
   frameMax?: number;
+  channelMax?: number;
   heartbeat?: number;
   vhost?: string;
 }
@@ -24,6 +25,7 @@ const urlObject = object<BuiltInUrl>({
   password: optional(secret),
   locale: optional(text),
   frameMax: upTo(2 ** 32 - 1),
+  channelMax: upTo(65_535),
   heartbeat: upTo(65_535),
   vhost: optional(text),
 });
@@ -32,14 +34,19 @@ export const builtInUrl = either<string | BuiltInUrl>((value) => (typeof value =
 
 export function urlOf(url: string | BuiltInUrl): string {
   if (typeof url === 'string') return isWebSocketUrl(url) ? url : normalized(url);
-  const { port, vhost, heartbeat, frameMax } = url;
+  const { port, vhost, heartbeat, frameMax, channelMax } = url;
   const [protocol, hostname] = [url.protocol || 'amqp', url.hostname || 'localhost'];
   const host = hostname.includes(':') && !hostname.startsWith('[') ? `[${hostname}]` : hostname;
   // amqplib percent-decodes the vhost of such an object, but not its credentials.
   const encoded = vhost ? vhost.replace(/[^%]+/g, encodeURIComponent) : undefined;
   const isWebSocket = isWebSocketUrl(`${protocol}:`);
   const path = encoded && !isWebSocket ? `/${encoded}` : '';
-  const parameters = withoutUnset({ heartbeat, frame_max: frameMax, vhost: isWebSocket ? encoded : undefined });
+  const parameters = withoutUnset({
+    heartbeat,
+    frame_max: frameMax,
+    channel_max: channelMax,
+    vhost: isWebSocket ? encoded : undefined,
+  });
   const query = Object.entries(parameters).map((entry) => entry.join('='));
   const credentials = [url.username ?? 'guest', url.password ?? 'guest'].map(encodeURIComponent).join(':');
   return `${protocol.replace(/:$/, '')}://${credentials}@${host}${port ? `:${port}` : ''}${path}${query.length > 0 ? `?${query.join('&')}` : ''}`;

@@ -166,9 +166,10 @@ export class AmqpClientProxy extends ClientProxy<AmqpTransportEvents> {
   }
 
   #prepare(): ClientState {
-    const { queue, exchange, consuming, dialing, runtime: options } = this.#settings;
+    const { queue, exchange, consuming, runtime: options } = this.#settings;
     const name = options.name ?? `${OWNER}(${this.#exchange || nameOf(queue)})`;
-    const runtime = createRuntime({ ...options, name, startup: { ...options.startup, wait: false } }, dialing, OWNER);
+    const startup = { ...options.startup, wait: false };
+    const runtime = createRuntime({ ...options, name, startup }, this.#settings, OWNER);
     // As the built-in client does, so that a message sent before the server's first start is kept.
     const source = this.#exchange || !consuming.routingKey ? undefined : nameOf(exchange);
     const routingKey = typeOf(exchange) === 'headers' ? undefined : consuming.routingKey;

@@ -42,6 +42,7 @@ describe(`the built-in transport's options`, () => {
     expect(settings).toEqual({
       queue: {
         name: 'jobs',
+        mode: 'skip',
         durable: false,
         messageTtlMs: 5,
         expiresMs: 6,
@@ -49,10 +50,10 @@ describe(`the built-in transport's options`, () => {
         arguments: { 'x-overflow': 'reject-publish', 'x-own': 1 },
       },
       exchange: { name: 'events', type: 'direct', arguments: { 'alternate-exchange': 'rest' } },
+      noAssert: true,
       consuming: { prefetch: 8, ack: 'manual', routingKey: 'job' },
       runtime: {
         url: ['amqps://a', 'amqps://b'],
-        topology: { mode: 'skip' },
         defaults: { publish: { persistent: false, headers: { app: 'shop' } } },
         limits: { maxInboundBodyBytes: 9 },
         shutdownTimeoutMs: 10,
@@ -102,7 +103,6 @@ describe(`the built-in transport's options`, () => {
     [{ socketOptions: { connectionOptions: { family: 4, port: 1 } } }, /connectionOptions\.family is ignored/],
     [{ socketOptions: { connectionOptions: { rejectUnauthorized: false } } }, /TLS options .* are ignored/],
     [{ replyQueue: 'replies' }, /^replyQueue is ignored/],
-    [{ noAssert: true, wildcards: true }, /exchange 'jobs' and its bindings aren't declared/],
   ])('are warned of where they have no effect: %j', (options, warning) => {
     const warnings: string[] = [];
     resolveTransport({ ...base, ...options }, 'AmqpClientProxy', warnings);

@@ -53,6 +53,8 @@ export interface TransportSettings extends Pick<
   readonly runtime: RuntimeOptions;
   readonly consuming: SubscribeOptions;
   readonly dialing: Dialing | undefined;
+  /** Set if the queue is someone else's, and the broker's user may have no right to declare anything. */
+  readonly noAssert?: true;
 }
 
 function pick<T extends object, K extends keyof T>(source: T, keys: readonly K[]): Pick<T, K> {
@@ -105,14 +107,14 @@ export function resolveTransport(
   if (isTemporary) warnings.push('There is no queue, so it reads a temporary one, whose messages end with the process');
   const givenQueue = isTemporary ? '' : options.queue;
   const merged = givenQueue === undefined ? undefined : mergeQueue(givenQueue, options.queueOptions);
-  const ownQueue = optional(queue)(merged, 'queueOptions', problems);
+  const noAssert =
+    ((options.noAssert ?? options.queueOptions?.noAssert) && own.topology?.mode === undefined) || undefined;
+  const ownQueue = optional(queue)(noAssert ? unasserted(merged) : merged, 'queueOptions', problems);
   const ownExchange = optional(exchange)(exchangeOf(options, ownQueue), 'exchange', problems);
   if (!ownQueue && (isServer || !ownExchange)) problems.push(`queue is required; ${IS_IT_SET}`);
   else if (options.wildcards && !ownExchange)
     problems.push('wildcards need an exchange, or a named queue to name it after');
   refuse(subject, problems);
-  if (ownExchange && runtime.topology?.mode === 'skip' && own.topology?.mode === undefined)
-    warnings.push(`With noAssert, the exchange '${nameOf(ownExchange)}' and its bindings aren't declared either`);
   // That plugin routes a message only when it is due, so the broker would return each one as unroutable.
   if (typeOf(ownExchange) === 'x-delayed-message' && (options.wildcards || nameOf(ownQueue) === undefined))
     runtime.defaults = { ...runtime.defaults, publish: { mandatory: false, ...runtime.defaults?.publish } };
@@ -133,8 +135,13 @@ export function resolveTransport(
     exchange: ownExchange,
     runtime,
     dialing,
+    noAssert,
     consuming: { ...implied, ...pick(options, CONSUMING_KEYS) },
   };
+}
+
+function unasserted(given: string | QueueOptions | undefined): QueueOptions | undefined {
+  return given === undefined ? undefined : { mode: 'skip', ...(typeof given === 'string' ? { name: given } : given) };
 }
 
 function exchangeOf(options: AmqpTransportOptions, ownQueue: string | QueueOptions | undefined): unknown {

@@ -49,7 +49,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     super();
     this.#settings = resolveTransport(options, OWNER, this.#warnings);
     this.#name = options?.name ?? `${OWNER}(${nameOf(this.#settings.queue) ?? 'temporary'})`;
-    this.#runtime = createRuntime({ ...this.#settings.runtime, name: this.#name }, this.#settings.dialing, OWNER);
+    this.#runtime = createRuntime({ ...this.#settings.runtime, name: this.#name }, this.#settings, OWNER);
     this.#connection = new AmqpConnection(this.#runtime);
     this.deadLetters = new AmqpDeadLetters(this.#runtime);
     this.#events.follow(this.#runtime);
@@ -121,7 +121,7 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
   }
 
   #subscribe(): void {
-    const { queue, exchange, wildcards, consuming, deserializer } = this.#settings;
+    const { queue, exchange, wildcards, consuming, deserializer, noAssert } = this.#settings;
     const runtime = this.#runtime;
     const explicitKeys = [consuming.routingKey ?? []].flat();
     const type = typeOf(exchange);
@@ -129,7 +129,8 @@ export class AmqpServer extends Server<AmqpTransportEvents, AmqpTransportStatus>
     const bindsPatterns = routesByKey && (wildcards ?? explicitKeys.length === 0);
     // With `wildcards`, Nest binds the empty key for a handler that has no pattern.
     const patternKeys = [...this.messageHandlers.keys()].flatMap((key) => key ?? (wildcards ? '' : []));
-    const keys = [...explicitKeys, ...(bindsPatterns ? patternKeys : [])].map(String);
+    // Someone else's queue gets only the bindings that Nest would make.
+    const keys = [...explicitKeys, ...(bindsPatterns && (wildcards || !noAssert) ? patternKeys : [])].map(String);
 
     const explicit = explicitKeys.map(parsePattern);
     const patterns = new Patterns(this.messageHandlers, wildcards ?? exchange !== undefined, (pattern) =>

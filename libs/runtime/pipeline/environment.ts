@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import type { AmqpError } from '../../core/errors.js';
 import type { Limits } from '../../core/message.js';
 import type { Events } from '../events/events.js';
 import { Bodies } from '../message/bodies.js';
@@ -22,6 +23,11 @@ export interface Environment {
   readonly backoff: BackoffPolicy;
   readonly startupTimeoutMs: number;
   readonly topologyMode: TopologyMode;
+  /**
+   * Makes declaring an exchange, a side queue or a binding a matter of best effort: a refusal comes here, and fails
+   * nothing. A queue is then bound whatever its mode.
+   */
+  readonly onTopologyRefusal?: (error: AmqpError) => void;
   readonly bodies: Bodies;
   readonly transformers: Transformers;
   readonly messages: MessageFactory;

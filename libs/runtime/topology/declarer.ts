@@ -4,6 +4,7 @@ import { refuse } from '../../core/schema.js';
 import type { QueueSpec } from '../../core/topology.js';
 import type { ManagedConnection } from '../connection/managed-connection.js';
 import type { TopologyMode } from '../options/topology-options.js';
+import type { Environment } from '../pipeline/environment.js';
 import { checkBinding, ExchangeTypes, keysOf } from '../plan/bindings.js';
 import type { BindingPlan, ExchangePlan, QueueDeclaration, TopologySlice } from '../plan/plan.js';
 import { DROPS_HEAD } from '../plan/queue-checks.js';
@@ -25,6 +26,8 @@ export interface Declared {
   readonly backlogs: ReadonlyMap<string, number>;
 }
 
+const REFUSALS = ['ACCESS_REFUSED', 'TOPOLOGY_MISMATCH', 'PRECONDITION_FAILED', 'NOT_FOUND', 'UNSUPPORTED'] as const;
+
 /** Declares slices of the plan on one managed connection, as far as the topology mode allows. */
 export class Declarer {
   /** Consumers start together and share exchanges; each is declared once at a time. */
@@ -35,6 +38,7 @@ export class Declarer {
     managed: ManagedConnection,
     private readonly mode: TopologyMode,
     private readonly missingStreams?: MissingStreams,
+    private readonly onRefusal?: Environment['onTopologyRefusal'],
   ) {
     this.#probe = new DeclarationProbe(managed);
   }
@@ -59,7 +63,11 @@ export class Declarer {
       }),
       ...slice.queues.map(async (queue) => {
         const onCount = (messages: number) => backlogs.set(queue.id, messages);
-        names.set(queue.id, await this.#queue(connection, queue, names.get(queue.id), onCount));
+        const declaring = this.#queue(connection, queue, names.get(queue.id), onCount);
+        names.set(
+          queue.id,
+          (await (queue.role === 'side' ? this.#bestEffort(declaring) : declaring)) ?? queue.spec.name,
+        );
       }),
     ]);
 
@@ -79,13 +87,23 @@ export class Declarer {
     await this.#bindAll(slice, declared);
   }
 
+  /** With `onRefusal`, what the broker refuses is taken to be someone else's, and to be there. */
+  #bestEffort<T>(work: Promise<T>): Promise<T | undefined> {
+    const { onRefusal } = this;
+    if (onRefusal === undefined) return work;
+    return work.catch((error: unknown) => {
+      if (!hasCode(error, ...REFUSALS)) throw error;
+      return void onRefusal(error);
+    });
+  }
+
   #exchangeOnce(connection: DriverConnection, exchange: ExchangePlan): Promise<string | undefined> {
     const { name } = exchange.spec;
     const inFlight = this.#exchangesInFlight.get(connection) ?? new Map<string, Promise<string | undefined>>();
     this.#exchangesInFlight.set(connection, inFlight);
     let work = inFlight.get(name);
     if (work === undefined) {
-      work = this.#exchange(connection, exchange).finally(() => inFlight.delete(name));
+      work = this.#bestEffort(this.#exchange(connection, exchange)).finally(() => inFlight.delete(name));
       inFlight.set(name, work);
     }
     return work;
@@ -159,15 +177,15 @@ export class Declarer {
   }
 
   #bindAll(slice: TopologySlice, declared: Declared): Promise<void> {
-    // A binding goes by the mode of its destination.
+    // A binding goes by the mode of its destination, unless trying can do no harm.
     const bindings = slice.bindings.filter(({ destinationType, destination }) => {
       const queue = destinationType === 'queue' ? slice.queues.find(({ id }) => id === destination) : undefined;
       const exchange = destinationType === 'exchange' && slice.exchanges.find(({ spec }) => spec.name === destination);
-      return queue?.spec.exclusive || ((exchange || queue)?.mode ?? this.mode) === 'declare';
+      return this.onRefusal || queue?.spec.exclusive || ((exchange || queue)?.mode ?? this.mode) === 'declare';
     });
     return allOrCombined(
       bindings.flatMap((binding) =>
-        keysOf(binding, declared.types).map((key) => this.#bind(binding, key, declared, slice)),
+        keysOf(binding, declared.types).map((key) => this.#bestEffort(this.#bind(binding, key, declared, slice))),
       ),
     );
   }

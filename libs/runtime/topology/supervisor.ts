@@ -48,8 +48,10 @@ export class Supervisor {
   ) {
     this.publishing = new ManagedConnection('publishing', driver, targets, env);
     this.consuming = new ManagedConnection('consuming', driver, targets, env);
-    this.#consumingDeclarer = new Declarer(this.consuming, env.topologyMode, this.missingStreams);
-    this.#publishingDeclarer = new Declarer(this.publishing, env.topologyMode, this.missingStreams);
+    const declarerOn = (managed: ManagedConnection) =>
+      new Declarer(managed, env.topologyMode, this.missingStreams, env.onTopologyRefusal);
+    this.#consumingDeclarer = declarerOn(this.consuming);
+    this.#publishingDeclarer = declarerOn(this.publishing);
     const user = { label: 'the topology', active: true, wantsToOpen: false };
     this.shared = new TopologyReconciler(NOTHING, user, this.publishing, this.#publishingDeclarer, env);
     env.changes.observe(() => {
