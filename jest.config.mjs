@@ -38,7 +38,12 @@ const withOwnBrokers = (folder) => ({
 
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|outbox-suite|proton|security)/'] },
+  default: {
+    testPathIgnorePatterns: [
+      '/node_modules/',
+      '<rootDir>/test/(chaos|cli|interop/peers|outbox-suite|proton|security)/',
+    ],
+  },
   nest12: {
     testMatch: [
       'libs/{nest,testing}/**/*',
@@ -55,6 +60,7 @@ const suites = {
   chaos: withOwnBrokers('chaos'),
   cli: withOwnBrokers('cli'),
   outbox: { ...withOwnBrokers('outbox-suite'), transformIgnorePatterns: ['/node_modules/', '/prisma-client/'] },
+  peers: { testMatch: ['<rootDir>/test/interop/peers/*.spec.ts'], testTimeout: 90_000 },
   proton: { testMatch: ['<rootDir>/test/proton/**/*.spec.ts'] },
   security: withOwnBrokers('security'),
 };

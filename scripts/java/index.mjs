@@ -64,7 +64,7 @@ async function runTool(tool, args, options = {}) {
 }
 
 /** A folder is filled under another name and then renamed, so a half-finished one is never seen. Of two, the first wins. */
-async function cached(kind, inputs, fill) {
+export async function cached(kind, inputs, fill) {
   const folder = join(CACHE, `${kind}-${createHash('sha256').update(inputs.join('\0')).digest('hex').slice(0, 16)}`);
   if (existsSync(folder)) return folder;
   await mkdir(CACHE, { recursive: true });

@@ -352,6 +352,7 @@ describeBroker('streams', () => {
       [{ stream: { from: '2026-01-01T00:00' } }, 'stream.from must be'],
       [{ stream: { offsets: memoryStore() } }, 'stream.offsets needs stream.consumer'],
       [{ stream: { filter: [] } }, 'stream.filter is empty'],
+      [{ stream: { filterHeader: 'region' } }, 'stream.filterHeader needs a stream.filter'],
       [{ deadLetter: true }, 'a stream has no retry or dead queues'],
       [{ queue: 'plain', stream: {} }, `stream needs queue: { name, type: 'stream' }`],
     ])('%j', async (options: any, problem) => {

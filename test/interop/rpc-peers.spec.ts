@@ -41,6 +41,25 @@ describeBroker('RPC with amqplib', () => {
     expect(properties).toMatchObject({ correlationId: 'b', headers: { 'amqp-kit-rpc-error': 'nothing to add' } });
   });
 
+  it(`takes a reply for Spring's returned exception only if all of it fits`, async () => {
+    const queue = uniqueName('echo');
+    await witness.channel.assertQueue(queue);
+    const echo = ({ content, properties: { replyTo, correlationId, headers } }) =>
+      witness.channel.sendToQueue(replyTo, content, { correlationId, headers });
+    await witness.channel.consume(queue, echo, { noAck: true });
+    const { rpc } = await startApp();
+    const failure = { exception: { message: 'no such price', stackTrace: [] }, value: null };
+    const fromSpring = { headers: { __TypeId__: 'quote' } };
+
+    await expect(rpc.request('', queue, failure, fromSpring)).rejects.toMatchObject({
+      code: 'RPC_REMOTE',
+      remote: failure.exception,
+    });
+    expect(await rpc.request('', queue, failure)).toEqual(failure);
+    for (const change of [{ value: 1 }, { jobId: 7 }, { exception: { message: 'of our own' } }])
+      expect(await rpc.request('', queue, { ...failure, ...change }, fromSpring)).toEqual({ ...failure, ...change });
+  });
+
   it('calls a plain responder, whose stray, repeated and undecodable replies harm no other call', async () => {
     const queue = uniqueName('echo');
     const { channel } = witness;

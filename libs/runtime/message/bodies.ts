@@ -61,7 +61,7 @@ export class Bodies {
     try {
       const bytes = this.decompress(body, properties, format);
       const codec = this.#codecs.get(format.type);
-      if (codec === undefined) return deserialize(bytes, format);
+      if (codec === undefined) return deserialize(bytes, format, properties);
       // A codec that looks at the header must not decompress a second time.
       const undone = bytes !== body && format.compression === undefined;
       const shown = undone ? { ...properties, headers: { ...properties.headers, compression: undefined } } : properties;
@@ -167,7 +167,15 @@ function serialize(payload: unknown, format: BodyFormat): string {
   return json;
 }
 
-function deserialize(bytes: Buffer, format: BodyFormat): unknown {
+function deserialize(bytes: Buffer, format: BodyFormat, { headers }: MessageProperties): unknown {
+  // Such a batch starts with a length of four bytes, and has the content type of the messages inside it.
+  if (
+    bytes[0] === 0 &&
+    headers?.springBatchFormat !== undefined &&
+    (format.kind === 'json' || format.kind === 'text')
+  ) {
+    throw new Error(`it is a batch from Spring's BatchingRabbitTemplate, which needs a codec`);
+  }
   if (format.kind === 'json') return parseJson(withoutTerminator(decodeText(bytes, format.charset)));
   if (format.kind === 'text') return decodeText(bytes, format.charset);
   if (staysBytes(bytes, format)) return bytes;

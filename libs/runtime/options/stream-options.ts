@@ -23,6 +23,8 @@ export interface StreamReadOptions {
   filter?: string | readonly string[] | PropertyFilter | SqlFilter;
   /** With filter values: also take messages that have none. */
   matchUnfiltered?: boolean;
+  /** With filter values: the header that holds a message's value, if a client such as Java's published it. */
+  filterHeader?: string;
   /** After the last retry: `'stop'` (the default) stops at that message, and `'skip'` logs it and goes on. */
   onFailure?: 'stop' | 'skip';
   /** Of all readers with this `consumer` name, one reads at a time. Needs `offsets` and `rabbitStream()`. */
@@ -82,6 +84,7 @@ export const streamReadOptions = object<StreamReadOptions>(
     saveIntervalMs: optional(timeoutMs),
     filter: optional(filter),
     matchUnfiltered: optional(boolean),
+    filterHeader: optional(name),
     onFailure: optional(oneOf('stop', 'skip')),
     singleActive: optional(boolean),
   },

@@ -25,8 +25,10 @@ export function checkStreamHandler(source: HandlerSource, queue: QueueDeclaratio
     note('stream.singleActive needs stream.offsets, or the next reader would not know where to go on');
   const filterValues = stream && filterValuesOf(stream);
   if (filterValues?.length === 0) note('stream.filter is empty, so it would take nothing');
-  if (stream?.matchUnfiltered !== undefined && filterValues === undefined)
-    note('stream.matchUnfiltered needs a stream.filter of filter values');
+  for (const option of ['matchUnfiltered', 'filterHeader'] as const) {
+    if (stream?.[option] !== undefined && !filterValues)
+      note(`stream.${option} needs a stream.filter of filter values`);
+  }
 }
 
 /** Two readers that store under one name would overwrite each other's place. */

@@ -1,5 +1,7 @@
 import { AmqpError, messageOf, unsupported } from '../../core/errors.js';
+import type { FieldTable } from '../../core/field-value.js';
 import type { InboundMessage } from '../../core/message.js';
+import { isRecord } from '../../core/schema.js';
 import type { Bodies } from '../message/bodies.js';
 import { mayBeCompressed } from '../message/compression.js';
 import { invalidMessage } from '../message/errors.js';
@@ -65,7 +67,9 @@ export class PlainReader implements ReplyReader {
     } catch (error) {
       return request.failOnUnreadable(error);
     }
-    if (this.stream) request.emit(value);
+    const thrown = springExceptionIn(value, headers);
+    if (thrown) request.end(remoteFailure(request.destination, messageOf(thrown.message ?? 'an exception'), thrown));
+    else if (this.stream) request.emit(value);
     else request.endWith(value);
   }
 
@@ -86,8 +90,23 @@ export class PlainReader implements ReplyReader {
     } catch {
       // The header says enough.
     }
-    return new AmqpError('RPC_REMOTE', `The request to ${destination} failed: ${summary}`, { remote });
+    return remoteFailure(destination, summary, remote);
   }
+}
+
+function remoteFailure(destination: string, summary: string, remote: unknown): AmqpError {
+  return new AmqpError('RPC_REMOTE', `The request to ${destination} failed: ${summary}`, { remote });
+}
+
+/**
+ * A Spring listener with `returnExceptions` answers a failure with `{ exception, value: null }`. Its type header still
+ * names the type of a success, so only the shape tells.
+ */
+function springExceptionIn(value: unknown, headers: FieldTable | undefined): Record<string, unknown> | undefined {
+  if (headers?.__TypeId__ === undefined || !isRecord(value) || value.value !== null) return undefined;
+  const { exception } = value;
+  const isThrowable = isRecord(exception) && Array.isArray(exception.stackTrace);
+  return isThrowable && Object.keys(value).length === 2 ? exception : undefined;
 }
 
 /** Like a reply of `undefined`, it has an empty body, and passes no codec or transformer. */

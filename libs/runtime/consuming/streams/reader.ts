@@ -1,12 +1,13 @@
 import type { Delivery, DriverConnection, Receiver, ReceiverOptions } from '../../../core/driver.js';
 import { unsupported } from '../../../core/errors.js';
-import { FILTER_HEADER, type OffsetStore, type StreamOptions, type Turns } from '../../../core/stream.js';
+import type { OffsetStore, StreamOptions, Turns } from '../../../core/stream.js';
 import { filterValuesOf, type StreamReadOptions } from '../../options/stream-options.js';
 import type { Log } from '../../support/log.js';
 import { Monitor } from '../../support/monitor.js';
 import type { MissingStreams } from '../../topology/missing-streams.js';
 import { StreamInspector } from './inspector.js';
 import { Partition } from './partition.js';
+import { ValueFilter } from './value-filter.js';
 
 const DEFAULT_SAVE_INTERVAL_MS = 1_000;
 /** How long a reader whose turn ends may finish what it holds. The broker waits a minute for its answer. */
@@ -18,7 +19,7 @@ const LEAVE_TIMEOUT_MS = 10_000;
  */
 export class StreamReader {
   readonly #partitions = new Map<string, Partition>();
-  readonly #filter: StreamOptions['filter'];
+  readonly #filter: ValueFilter | undefined;
   readonly #expression: StreamOptions['expression'];
   readonly #progress = new Monitor();
   /** Set for a stream with one partition, to save a lookup per message. */
@@ -32,9 +33,17 @@ export class StreamReader {
     private readonly missingStreams: MissingStreams,
     private readonly log: Log,
   ) {
-    const { filter, matchUnfiltered = false } = options;
+    const { filter, filterHeader, matchUnfiltered = false } = options;
     const values = filterValuesOf(options);
-    this.#filter = values && { values, matchUnfiltered };
+    this.#filter =
+      values &&
+      new ValueFilter(values, matchUnfiltered, filterHeader, () => {
+        const problem = `${owner} skips messages that passed the broker's filter, because they show no filter value`;
+        log.warn(
+          `${owner}'s filter`,
+          `${problem}. Set stream.filterHeader to the header that their publisher filters by`,
+        );
+      });
     this.#expression = values ? undefined : (filter as StreamOptions['expression']);
   }
 
@@ -120,7 +129,7 @@ export class StreamReader {
         };
     const onDelivery = (delivery: Delivery): void => {
       partition.note(delivery);
-      if (this.#wants(delivery)) {
+      if (this.#filter?.takes(delivery) ?? true) {
         partition.cursor.begin(delivery);
         options.onDelivery(delivery);
       } else {
@@ -135,13 +144,6 @@ export class StreamReader {
       turns,
     } as const;
     return connection.openReceiver({ ...options, queue: partition.stream, stream, onDelivery });
-  }
-
-  /** The broker filters by chunk, so other messages come too. */
-  #wants(delivery: Delivery): boolean {
-    if (this.#filter === undefined) return true;
-    const value = delivery.properties.headers?.[FILTER_HEADER];
-    return typeof value === 'string' ? this.#filter.values.includes(value) : this.#filter.matchUnfiltered;
   }
 
   #partitionOf(name: string): Partition {
