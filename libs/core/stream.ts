@@ -10,10 +10,12 @@ export const FILTER_HEADER = 'x-stream-filter-value';
 /** A whole text, or its start or end. Case matters. */
 export type TextMatch = string | { readonly startsWith: string } | { readonly endsWith: string };
 
+/** A number equals the same number of another type. */
 export type HeaderMatch = TextMatch | number | bigint | boolean;
 
 /** Takes the messages of a stream that meet every one of these conditions. */
 export interface PropertyFilter {
+  /** By their names in `MessageProperties`. */
   readonly properties?: {
     readonly messageId?: TextMatch;
     readonly correlationId?: TextMatch;
@@ -30,6 +32,7 @@ export interface PropertyFilter {
 
 /** Takes the messages of a stream for which a condition holds, such as `region = 'eu' AND cents > 100`. */
 export interface SqlFilter {
+  /** A bare name in it is a header. It is sent as it is. */
   readonly sql: string;
 }
 

@@ -30,7 +30,7 @@ export async function webSocketConnector({ label, scheme }: Endpoint): Promise<C
 /** Each load stands right inside a `try`, which tells a bundler that the package may be absent. */
 async function loadWs(): Promise<WebSocketClass> {
   try {
-    return (await import(/* webpackMode: "eager" */ 'ws')).WebSocket;
+    return (await import('ws')).WebSocket;
   } catch (error) {
     try {
       // eslint-disable-next-line @typescript-eslint/no-require-imports -- Under jest, CommonJS has no import().

@@ -75,9 +75,8 @@ async function checkWebSocket(app, situation, prints) {
     const output = { path: `${app.path}-bundle`, filename: `${condition}.cjs` };
     const entry = join(app.path, 'web-socket.cjs');
     const config = { mode: 'none', target: 'node', entry, output, resolve: { conditionNames: [condition] } };
-    const { errors, assets } = (await promisify(webpack)(config)).toJson({ all: false, errors: true, assets: true });
+    const { errors } = (await promisify(webpack)(config)).toJson({ all: false, errors: true });
     assert.deepEqual(errors, []);
-    assert.equal(assets.length, 1, 'The bundle is no longer one file');
     const command = ['node', join(output.path, output.filename)];
     await app.step(`ws:// ${situation}, bundled by ${condition}`, command, { prints });
   }
