@@ -1,10 +1,10 @@
-export type { Mechanism, TlsOptions } from '../core/connect-options.js';
+export type { Mechanism, TlsOptions, WebSocketOptions } from '../core/connect-options.js';
 export type { Driver } from '../core/driver.js';
 export { AmqpError, NonRetryableError, RetryAfterError, type AmqpErrorCode } from '../core/errors.js';
 export { type Decimal, typed, type FieldTable, type FieldValue, type TypedValue } from '../core/field-value.js';
 export type { Instrumentation } from '../core/instrumentation.js';
 export type { Limits, MessageProperties } from '../core/message.js';
-export type { OffsetStore } from '../core/stream.js';
+export type { OffsetStore, PropertyFilter, SqlFilter } from '../core/stream.js';
 export {
   AmqpContext,
   PublishAllError,

@@ -15,6 +15,7 @@ import { pruneTests } from './prune.js';
 import { Scene } from './scene.js';
 import { transferTests } from './transfer.js';
 import { usageTests } from './usage.js';
+import { webSocketTests } from './web-socket.js';
 
 const scene = new Scene();
 afterAll(() => scene.close());
@@ -30,6 +31,7 @@ describe('loading a module', () => loadingTests(scene));
 describe('topology diff and apply', () => diffTests(scene));
 describe('topology diff of policies', () => policyTests(scene));
 describe('topology export', () => exportTests(scene));
+describe('over WebSocket', () => webSocketTests(scene));
 describe('dead', () => deadTests(scene));
 describe('dead export and import', () => transferTests(scene));
 describe('status and topology prune', () => pruneTests(scene));

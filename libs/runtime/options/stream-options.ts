@@ -1,5 +1,6 @@
-import { array, boolean, convert, either, object, oneOf, optional, timeoutMs } from '../../core/schema.js';
-import type { OffsetStore, StreamPosition } from '../../core/stream.js';
+import { array, boolean, convert, either, isRecord, object, oneOf, optional, timeoutMs } from '../../core/schema.js';
+import type { OffsetStore, PropertyFilter, SqlFilter, StreamPosition } from '../../core/stream.js';
+import { filterExpression } from './stream-filter.js';
 import { name, shortText } from './topology-options.js';
 
 /** Where a stream's reader starts, and how it keeps its place. */
@@ -15,10 +16,15 @@ export interface StreamReadOptions {
   consumer?: string;
   /** How often the offset is stored, beside at a pause and a drain. Default: 1,000. */
   saveIntervalMs?: number;
-  /** Takes only messages that were published with one of these as their `filterValue`. */
-  filter?: string | readonly string[];
-  /** With `filter`: also take messages that have no filter value. */
+  /**
+   * Takes only messages that were published with one of these as their `filterValue`. With `amqp10()` it can instead be
+   * `{ properties, headers }` or `{ sql }`, which the broker evaluates.
+   */
+  filter?: string | readonly string[] | PropertyFilter | SqlFilter;
+  /** With filter values: also take messages that have none. */
   matchUnfiltered?: boolean;
+  /** With filter values: the header that holds a message's value, if a client such as Java's published it. */
+  filterHeader?: string;
   /** After the last retry: `'stop'` (the default) stops at that message, and `'skip'` logs it and goes on. */
   onFailure?: 'stop' | 'skip';
   /** Of all readers with this `consumer` name, one reads at a time. Needs `offsets` and `rabbitStream()`. */
@@ -59,14 +65,26 @@ const offsets = convert(`'broker' or an object with load() and save()`, (value) 
     : undefined;
 });
 
+const filter = either<StreamReadOptions['filter']>((value) => {
+  if (isRecord(value)) return filterExpression;
+  return Array.isArray(value) ? array(shortText) : shortText;
+});
+
+/** `undefined` for a filter that the broker evaluates, or for none. */
+export function filterValuesOf({ filter }: StreamReadOptions): readonly string[] | undefined {
+  if (typeof filter === 'string') return [filter];
+  return Array.isArray(filter) ? filter : undefined;
+}
+
 export const streamReadOptions = object<StreamReadOptions>(
   {
     from: optional(from),
     offsets: optional(offsets),
     consumer: optional(name),
     saveIntervalMs: optional(timeoutMs),
-    filter: optional(either<string | string[]>((value) => (Array.isArray(value) ? array(shortText) : shortText))),
+    filter: optional(filter),
     matchUnfiltered: optional(boolean),
+    filterHeader: optional(name),
     onFailure: optional(oneOf('stop', 'skip')),
     singleActive: optional(boolean),
   },

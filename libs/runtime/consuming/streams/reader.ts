@@ -1,12 +1,13 @@
 import type { Delivery, DriverConnection, Receiver, ReceiverOptions } from '../../../core/driver.js';
 import { unsupported } from '../../../core/errors.js';
-import { FILTER_HEADER, type OffsetStore, type StreamOptions, type Turns } from '../../../core/stream.js';
-import type { StreamReadOptions } from '../../options/stream-options.js';
+import type { OffsetStore, StreamOptions, Turns } from '../../../core/stream.js';
+import { filterValuesOf, type StreamReadOptions } from '../../options/stream-options.js';
 import type { Log } from '../../support/log.js';
 import { Monitor } from '../../support/monitor.js';
 import type { MissingStreams } from '../../topology/missing-streams.js';
 import { StreamInspector } from './inspector.js';
 import { Partition } from './partition.js';
+import { ValueFilter } from './value-filter.js';
 
 const DEFAULT_SAVE_INTERVAL_MS = 1_000;
 /** How long a reader whose turn ends may finish what it holds. The broker waits a minute for its answer. */
@@ -18,7 +19,8 @@ const LEAVE_TIMEOUT_MS = 10_000;
  */
 export class StreamReader {
   readonly #partitions = new Map<string, Partition>();
-  readonly #filter: StreamOptions['filter'];
+  readonly #filter: ValueFilter | undefined;
+  readonly #expression: StreamOptions['expression'];
   readonly #progress = new Monitor();
   /** Set for a stream with one partition, to save a lookup per message. */
   #only: Partition | undefined;
@@ -31,8 +33,18 @@ export class StreamReader {
     private readonly missingStreams: MissingStreams,
     private readonly log: Log,
   ) {
-    const { filter, matchUnfiltered = false } = options;
-    this.#filter = filter === undefined ? undefined : { values: [filter].flat(), matchUnfiltered };
+    const { filter, filterHeader, matchUnfiltered = false } = options;
+    const values = filterValuesOf(options);
+    this.#filter =
+      values &&
+      new ValueFilter(values, matchUnfiltered, filterHeader, () => {
+        const problem = `${owner} skips messages that passed the broker's filter, because they show no filter value`;
+        log.warn(
+          `${owner}'s filter`,
+          `${problem}. Set stream.filterHeader to the header that their publisher filters by`,
+        );
+      });
+    this.#expression = values ? undefined : (filter as StreamOptions['expression']);
   }
 
   /** Its handler is done with it. */
@@ -43,6 +55,9 @@ export class StreamReader {
 
   /** The receiver stores its offsets as it goes, and before `closed` resolves. */
   async open(connection: DriverConnection, options: ReceiverOptions): Promise<Receiver> {
+    if (this.#expression && !connection.filtersByExpression) {
+      throw unsupported('a stream.filter by properties, headers or sql needs driver: amqp10(), and RabbitMQ');
+    }
     const store = this.#storeOn(connection);
     const names = (await connection.partitionsOf?.(options.queue)) ?? [options.queue];
     const partitions = names.map((name) => this.#partitionOf(name));
@@ -114,7 +129,7 @@ export class StreamReader {
         };
     const onDelivery = (delivery: Delivery): void => {
       partition.note(delivery);
-      if (this.#wants(delivery)) {
+      if (this.#filter?.takes(delivery) ?? true) {
         partition.cursor.begin(delivery);
         options.onDelivery(delivery);
       } else {
@@ -125,16 +140,10 @@ export class StreamReader {
     const stream = {
       from: turns ? 'next' : await partition.attach(inspector, store),
       filter: this.#filter,
+      expression: this.#expression,
       turns,
     } as const;
     return connection.openReceiver({ ...options, queue: partition.stream, stream, onDelivery });
-  }
-
-  /** The broker filters by chunk, so other messages come too. */
-  #wants(delivery: Delivery): boolean {
-    if (this.#filter === undefined) return true;
-    const value = delivery.properties.headers?.[FILTER_HEADER];
-    return typeof value === 'string' ? this.#filter.values.includes(value) : this.#filter.matchUnfiltered;
   }
 
   #partitionOf(name: string): Partition {
