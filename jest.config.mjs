@@ -36,9 +36,18 @@ const withOwnBrokers = (folder) => ({
   maxWorkers: 1,
 });
 
+/** The files of test/e2e that need nothing of RabbitMQ's own, such as a dead queue or a look through AMQP 0-9-1. */
+const MODULE_TESTS_FOR_JMS = [
+  ...['async-context', 'global-enhancers', 'log-fields', 'scopes'],
+  // These bind a queue to an exchange, for which ActiveMQ Classic needs a containerId.
+  ...(process.env.TEST_BROKER === 'artemis' ? ['handler-warnings', 'rpc-requests', 'wrapped-handlers'] : []),
+].map((name) => `e2e/${name}`);
+
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|outbox-suite|proton|security)/'] },
+  default: {
+    testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|jms|outbox-suite|proton|security)/'],
+  },
   nest12: {
     testMatch: [
       'libs/{nest,testing}/**/*',
@@ -51,6 +60,11 @@ const suites = {
     // Nest 12 is ESM only, which jest can load here only as transformed CommonJS.
     transform: { '\\.(ts|m?js)$': ['@swc/jest', swc] },
     transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+  },
+  brokers: {
+    testMatch: ['jms/*', 'brokers/table', 'otel/system', ...MODULE_TESTS_FOR_JMS].map(
+      (files) => `<rootDir>/test/${files}.spec.ts`,
+    ),
   },
   chaos: withOwnBrokers('chaos'),
   cli: withOwnBrokers('cli'),

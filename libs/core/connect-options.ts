@@ -61,6 +61,8 @@ export interface ConnectOptions {
   readonly heartbeatSeconds: number | undefined;
   readonly connectTimeoutMs: number;
   readonly connectionName: string;
+  /** Which of a runtime's connections this is. */
+  readonly purpose?: 'publishing' | 'consuming' | 'spare';
   readonly clientProperties: FieldTable;
   readonly frameMax: number | undefined;
   readonly channelMax: number | undefined;

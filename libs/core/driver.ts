@@ -22,6 +22,11 @@ export interface Driver {
   /** The URL schemes that it serves, without the colon. */
   readonly schemes: readonly string[];
   /**
+   * `DriverConnection.system`, until a connection has told. Default: `rabbitmq`.
+   * @internal
+   */
+  readonly system?: string;
+  /**
    * It reaches nothing but streams: a sender needs `SenderOptions.stream`, and can deduplicate.
    * @internal
    */
@@ -54,8 +59,15 @@ export interface Resource {
 export interface DriverConnection extends Resource {
   /** Turns false in the same tick in which the connection ends, before any sender or receiver hears of it. */
   readonly open: boolean;
+  /** The broker, as OpenTelemetry's `messaging.system` names it. Default: the driver's. */
+  readonly system?: string;
   /** Without it, queues must exist already, and there are no side queues: a message that fails for good is rejected. */
   readonly topology?: TopologyAdmin;
+  /**
+   * In place of `topology`, where an exchange is a JMS topic: has the broker keep all its messages for `queue` from now on.
+   * `ReceiverOptions.topic` reads them.
+   */
+  readonly subscribe?: (queue: string, topic: string) => Promise<void>;
   /** Rejects with `NOT_FOUND` if the exchange is missing, as far as the user's permissions let the driver see. */
   openSender(options: SenderOptions): Promise<Sender>;
   openReceiver(options: ReceiverOptions): Promise<Receiver>;
@@ -70,9 +82,19 @@ export interface DriverConnection extends Resource {
   readonly takesTurns?: boolean;
   /** The id up to which a stream, or every partition of one, has the producer's messages. 0 if there are none. */
   lastPublishingId?(stream: string, producer: string): Promise<bigint>;
+  /**
+   * Whether stopping a receiver and releasing its messages spares them the delivery that closing it would count, and still
+   * lets no standby consumer overtake them.
+   */
+  releasesFreely?(hasStandbys: boolean): boolean;
+  /** Resolves if the broker holds a message back until its `SCHEDULED_TIME_HEADER`, else rejects with `UNSUPPORTED`. */
+  checkScheduler?(): Promise<void>;
   /** Drops the socket now, with no goodbye. Counts as a requested close. */
   destroy(): void;
 }
+
+/** When a broker with a scheduler delivers a message, in milliseconds since 1970. */
+export const SCHEDULED_TIME_HEADER = 'x-opt-delivery-time';
 
 /**
  * Calls may overlap, and one that fails harms no other call, sender or receiver. They reject with `TOPOLOGY_MISMATCH`,
@@ -131,6 +153,8 @@ export interface OutcomeSink {
 
 export interface ReceiverOptions {
   readonly queue: string;
+  /** With `subscribe`: `queue` is a subscription to all of this exchange's messages, and a temporary one if it is empty. */
+  readonly topic?: string;
   /** Unsettled deliveries never exceed it. */
   readonly prefetch: number;
   readonly exclusive?: boolean;

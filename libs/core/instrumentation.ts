@@ -19,6 +19,8 @@ export interface ConnectionInfo {
   readonly name: string;
   /** Missing when there are several URLs. */
   readonly server: { readonly host: string; readonly port: number } | undefined;
+  /** The broker, for `messaging.system`. It may change when the first connection opens. */
+  readonly system: () => string;
 }
 
 export interface Hooks {

@@ -26,6 +26,7 @@ export {
   type DeadLetterOptions,
   type DeadLetterProgress,
   type DeadLetterSelection,
+  type BrokerDelayOptions,
   type DelayOptions,
   type ExchangeOptions,
   type HandlerCallView,

@@ -22,19 +22,29 @@ class Vocabulary {
 
 /** The attributes that take few values, and so can go into a metric or a span's name. */
 export class Labels {
-  readonly connection: Attributes;
+  #connection: Attributes | undefined;
   readonly #destinations = new Vocabulary();
   readonly #queues = new Vocabulary();
   readonly #handlers = new Vocabulary();
 
-  constructor({ name, server }: ConnectionInfo) {
-    this.connection = {
+  constructor(private readonly info: ConnectionInfo) {}
+
+  /** Tells connections apart, whatever their broker turns out to be. */
+  get key(): string {
+    return JSON.stringify([this.info.name, this.info.server]);
+  }
+
+  get connection(): Attributes {
+    const { name, server } = this.info;
+    const system = this.info.system();
+    if (this.#connection?.['messaging.system'] === system) return this.#connection;
+    return (this.#connection = {
       // The conventions have renamed it, and back ends know one name or the other.
-      'messaging.system': 'rabbitmq',
-      'messaging.system.name': 'rabbitmq',
+      'messaging.system': system,
+      'messaging.system.name': system,
       ...(server && { 'server.address': server.host, 'server.port': server.port }),
       'amqp_kit.connection': name,
-    };
+    });
   }
 
   ofSend({ kind, exchange, routingKey }: Sending): Attributes {

@@ -74,7 +74,7 @@ export class Gauges {
 
   /** Reads `source` until the returned function is called. */
   add(source: Source): () => void {
-    const key = JSON.stringify(source.labels.connection);
+    const { key } = source.labels;
     const tally = this.#tallies.get(key) ?? new Tally(source.labels.connection);
     for (const [other, { closed }] of this.#tallies) {
       if (closed && this.#tallies.size >= MAX_TALLIES) this.#tallies.delete(other);

@@ -12,7 +12,7 @@ export interface Source {
 
 /** The subscriptions that have, or had, the same attributes. */
 interface Group {
-  readonly attributes: Attributes;
+  attributes: Attributes;
   readonly totals: Record<(typeof TOTALS)[number], number>;
   live: SubscriptionReadings[];
 }
@@ -24,7 +24,7 @@ export class Tally {
   /** With what each read last time. */
   readonly #sources = new Map<Source, Readings | undefined>();
 
-  constructor(readonly attributes: Attributes) {}
+  constructor(public attributes: Attributes) {}
 
   get closed(): boolean {
     return this.#sources.size === 0;
@@ -44,6 +44,7 @@ export class Tally {
     for (const group of this.groups.values()) group.live = [];
     return [...this.#sources].map(([source, before]) => {
       const now = source.read();
+      this.attributes = source.labels.connection;
       this.#sources.set(source, now);
       this.reconnects += now.reconnects - (before?.reconnects ?? 0);
       const earlier = new Map(before?.subscriptions.map((subscription) => [subscription.handler, subscription]));
@@ -60,12 +61,14 @@ export class Tally {
   }
 
   #groupOf(attributes: Attributes): Group {
-    const key = JSON.stringify(attributes);
+    // The broker's name comes only with the first connection, and must not start a second group.
+    const key = JSON.stringify({ ...attributes, 'messaging.system': '', 'messaging.system.name': '' });
     const group = this.groups.get(key) ?? {
       attributes,
       totals: { handled: 0, retried: 0, parked: 0, discarded: 0 },
       live: [],
     };
+    group.attributes = attributes;
     this.groups.set(key, group);
     return group;
   }

@@ -42,7 +42,7 @@ export { checkOutgoing, InvalidPayload, parsePayload } from './middleware/contra
 export { InvalidReply } from './middleware/contracts/replies.js';
 export type { Codec, MessageInfo, Transformer } from './options/body-options.js';
 export { AmqpContext } from './options/context.js';
-export type { DelayOptions } from './options/delay-options.js';
+export type { BrokerDelayOptions, DelayOptions } from './options/delay-options.js';
 export type { BreakerOptions, RateLimitOptions, RetryRule } from './options/flow-options.js';
 export {
   MAX_PREFETCH,

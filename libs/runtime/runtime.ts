@@ -12,6 +12,7 @@ import type { QueueConsumer } from './consuming/queue-consumer.js';
 import { logEvents } from './events/logging.js';
 import { Stats, type PublishCounts } from './events/stats.js';
 import { HealthState, type ConnectionStatus, type SubscriptionStats } from './health.js';
+import { requiringScheduler } from './middleware/delays/broker-scheduler.js';
 import { createExtensions } from './middleware/index.js';
 import type { RuntimeOptions } from './options/runtime-options.js';
 import { createEnvironment, type Environment } from './pipeline/environment.js';
@@ -90,10 +91,11 @@ export class Runtime {
       maxOutboundBodyBytes: Infinity,
     };
     const lenientTargets = targets.map((target) => ({ ...target, limits: lenient }));
-    const supervisor = (this.supervisor = new Supervisor(driver, lenientTargets, env));
+    const supervisor = (this.supervisor = new Supervisor(requiringScheduler(driver, options), lenientTargets, env));
     this.#copier = new Copier(new PublishBuffer(supervisor, changes, UNBOUNDED));
     const server = targets.length === 1 ? { host: endpoint.host, port: endpoint.port } : undefined;
-    const connection = { name: options.name ?? 'default', server };
+    const system = () => supervisor.publishing.system ?? supervisor.consuming.system ?? driver.system ?? 'rabbitmq';
+    const connection = { name: options.name ?? 'default', server, system };
     const depths = () => readDepths(supervisor.consuming.current ?? supervisor.connection, this.#plans, options);
     const read = () => ({ ...this.stats(), subscriptions: this.health.readings, gauges: this.health.gauges, depths });
     const extensions = createExtensions(env, { driver, copier: this.#copier, supervisor, connection, read });

@@ -10,7 +10,7 @@ export const ARTEMIS_VERSION = '2.57.0';
 
 export const ARTEMIS = {
   main: 'Artemis',
-  sources: [join(JAVA_SOURCES, 'Artemis.java')],
+  sources: ['Artemis.java', 'Admin.java'].map((file) => join(JAVA_SOURCES, file)),
   libraries: [
     `org.apache.artemis:artemis-server:${ARTEMIS_VERSION}`,
     `org.apache.artemis:artemis-amqp-protocol:${ARTEMIS_VERSION}`,
@@ -24,6 +24,8 @@ const BASE_PROPERTIES = [
   'journalType=NIO',
   'journalFileSize=2097152',
   'JMXManagementEnabled=false',
+  'addressSettings.#.autoDeleteQueues=false',
+  'addressSettings.#.autoDeleteAddresses=false',
   'addressSettings.#.deadLetterAddress=DLQ',
   'addressConfigurations.DLQ.routingTypes=ANYCAST',
   'addressConfigurations.DLQ.queueConfigs.DLQ.address=DLQ',
@@ -38,14 +40,14 @@ const BASE_PROPERTIES = [
 export async function startArtemis({ properties = [], ports: portNames = [], jvm } = {}) {
   const program = await javaProgram({ ...ARTEMIS, jvm });
   const ports = {};
-  for (const use of ['amqp', ...portNames]) ports[use] = await freePort();
+  for (const use of ['amqp', 'admin', ...portNames]) ports[use] = await freePort();
   const sandbox = new Sandbox();
   try {
     const file = join(sandbox.folder, 'broker.properties');
     const extra = typeof properties === 'function' ? properties(ports) : properties;
     writeFileSync(file, `${[...BASE_PROPERTIES, ...extra].join('\n')}\n`);
     const acceptor = `tcp://${LOOPBACK}:${ports.amqp}?protocols=AMQP`;
-    const args = ['-Dorg.slf4j.simpleLogger.defaultLogLevel=warn', ...program, acceptor, file];
+    const args = ['-Dorg.slf4j.simpleLogger.defaultLogLevel=warn', ...program, acceptor, file, String(ports.admin)];
     const broker = new JavaBroker({ sandbox, name: 'Artemis', ports, args });
     await broker.start();
     return Object.assign(broker, { webSocketUrl: broker.url.replace('amqp:', 'ws:') });

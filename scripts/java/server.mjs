@@ -19,6 +19,7 @@ export class JavaBroker {
     this.name = name;
     this.ports = ports;
     this.url = `amqp://guest:guest@${LOOPBACK}:${ports.amqp}`;
+    this.adminUrl = `http://${LOOPBACK}:${ports.admin}`;
     this.#sandbox = sandbox;
     this.#args = args;
     this.#logFile = join(sandbox.folder, 'output.log');

@@ -35,10 +35,10 @@ describe('the generic dialect, against a listener built on rhea', () => {
     expect(jobs.calls).toMatchObject([
       { payload: large, context: { exchange: '', routingKey: 'jobs', redelivered: false, properties } },
     ]);
-    expect([listener.outcomes, [...listener.queues.keys()], listener.opens[0].container_id]).toEqual([
-      ['accepted'],
-      ['jobs'],
+    expect([listener.outcomes, [...listener.queues.keys()]]).toEqual([['accepted'], ['jobs']]);
+    expect(listener.opens.map((open) => open.container_id).sort()).toEqual([
       'fleet',
+      expect.stringMatching(/^fleet\./),
     ]);
   });
 
@@ -205,6 +205,28 @@ describe('the generic dialect, against a listener built on rhea', () => {
     );
   });
 
+  it('fails at boot on a shared subscription or scheduled delivery, which the broker does not offer', async () => {
+    const shared = root({ sources: { jobs: { shared: true } } });
+
+    await expect(startJobs({ queue: 'jobs' }, undefined, shared)).rejects.toMatchObject(
+      failsWith('UNSUPPORTED', 'shared'),
+    );
+    await expect(startApp(root({}, { delays: { scheduler: 'broker' } }))).rejects.toMatchObject(
+      failsWith('UNSUPPORTED', 'no scheduled delivery'),
+    );
+  });
+
+  it('keeps appId out of group-id, and still finds it there in what an earlier release sent', async () => {
+    await (await startApp(root())).publisher.sendToQueue('jobs', 1, { appId: 'fleet' });
+    expect(listener.queues.get('jobs')![0].group_id).toBeUndefined();
+    listener.put('jobs', { body: '2', group_id: 'earlier' });
+
+    const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
+    await jobs.reaches('handled', 2);
+
+    expect(jobs.calls.map(({ context }) => context.properties.appId)).toEqual(['fleet', 'earlier']);
+  });
+
   it('consumes and publishes again after a cut', async () => {
     const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
     await jobs.publisher.sendToQueue('jobs', 1);
@@ -229,5 +251,7 @@ describe('the generic dialect, against a listener built on rhea', () => {
   it('checks its own options', () => {
     expect(() => amqp10({ dialekt: 'generic' } as any)).toThrow('did you mean dialect?');
     expect(() => amqp10({ sources: { jobs: { durableSubscription: 's' } } })).toThrow('needs containerId');
+    expect(() => amqp10({ sources: { jobs: { shared: true, noLocal: true } } })).toThrow(`can't have noLocal`);
+    expect(() => amqp10({ cbs: { audiences: [] } })).toThrow('cbs.audiences is empty');
   });
 });

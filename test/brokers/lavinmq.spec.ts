@@ -2,6 +2,7 @@
 import { amqp091 } from '../../libs/amqp091/driver/index.js';
 import { startApp } from '../support/app.js';
 import { alwaysFails, startJobs } from '../support/handlers.js';
+import { until } from '../support/wait.js';
 import { deliver, useScriptedBroker } from './scripted-broker.js';
 
 const LOW_DISK = 'PRECONDITION_FAILED - Server low on disk space';
@@ -54,6 +55,95 @@ describe('LavinMQ, scripted', () => {
 
     const confirmed = { status: 'fulfilled' };
     expect(outcomes).toMatchObject([confirmed, { reason: { code: 'NACKED' } }, confirmed]);
+  });
+
+  it('gets copies without the key by which it would drop them as repeats', async () => {
+    await startJobs({ queue: 'jobs', retry: { delaysMs: [1_000] } }, alwaysFails, root());
+    const [consume] = await broker().hears('basic.consume');
+    const headers = { 'x-deduplication-header': 'order-7', kept: 1 };
+
+    deliver(consume, 1, 'first', headers);
+    deliver(consume, 2, 'last', {
+      ...headers,
+      'amqp-kit-attempt': 1,
+      'amqp-kit-exchange': '',
+      'amqp-kit-routing-key': 'jobs',
+    });
+    const copies = () =>
+      broker()
+        .heard('basic.publish')
+        .filter(({ routingKey }) => routingKey !== '');
+    await until(() => copies().length === 2, 'two copies');
+
+    expect(copies().map(({ routingKey }) => routingKey)).toEqual(['jobs.retry.1000', 'jobs.dead']);
+    for (const { properties } of copies()) {
+      expect(properties.headers).toHaveProperty('kept');
+      expect(properties.headers).not.toHaveProperty('x-deduplication-header');
+    }
+  });
+
+  it(`has a queue that deduplicates by one of the app's own headers retried in place`, async () => {
+    const queue = { name: 'jobs', arguments: { 'x-message-deduplication': true, 'x-deduplication-header': 'order' } };
+    const jobs = await startJobs(
+      { queue, retry: { delaysMs: [1] } },
+      (_, { attempt }) => attempt > 1 || alwaysFails(),
+      root(),
+    );
+
+    deliver((await broker().hears('basic.consume'))[0], 1, 1, { order: 7 });
+    await jobs.reaches('handled', 1);
+
+    expect(
+      broker()
+        .heard('queue.declare')
+        .map((declare) => declare.queue),
+    ).toEqual(['jobs', 'jobs.dead']);
+    await expect(startJobs({ queue, retry: { inPlace: false } }, undefined, root())).rejects.toThrow(
+      'would drop a retry copy',
+    );
+  });
+
+  it(`has the returns of a 'quorum' queue's message counted in a copy, since it counts none`, async () => {
+    await startJobs({ queue: { name: 'jobs', type: 'quorum' } }, undefined, root());
+
+    deliver((await broker().hears('basic.consume'))[0], 1, 'poison', {}, true);
+
+    const isCopy = ({ routingKey }) => routingKey === 'jobs';
+    const copy = await until(() => broker().heard('basic.publish').find(isCopy), 'a copy');
+    expect(copy.properties.headers).toMatchObject({ 'amqp-kit-redeliveries': 1 });
+  });
+
+  it('gets a new token by a new connection, since update-secret would close the old one', async () => {
+    let issued = 0;
+    const credentials = () => ({
+      password: `token-${++issued}`,
+      expiresAt: Date.now() + (issued === 1 ? 500 : 3_600_000),
+    });
+    const { publisher } = await startApp(root({ credentials }));
+
+    const [, again] = await broker().hears('connection.start-ok', 2);
+    await publisher.sendToQueue('jobs', 1);
+
+    expect(String(again.response)).toMatch(/token-[23]$/);
+    expect([broker().heard('connection.update-secret'), broker().heard('connection.close').length]).toEqual([[], 1]);
+  });
+
+  it('is not sent an expiration past 31 bits, on which it would close the channel', async () => {
+    const { publisher } = await startApp(root());
+    const send = (ms: number) => publisher.sendToQueue('jobs', 1, { expiration: String(ms) });
+
+    await expect(send(2 ** 31)).rejects.toMatchObject({ code: 'INVALID_MESSAGE' });
+    await send(2 ** 31 - 1);
+
+    expect(broker().heard('basic.publish')).toHaveLength(1);
+  });
+
+  it('is named in the advice on the default exchange, which its permissions know by the empty name', async () => {
+    broker().on('basic.publish', ({ refuse }) =>
+      refuse(403, `ACCESS_REFUSED - User not allowed to publish to exchange ''`),
+    );
+
+    await expect(startJobs({ queue: 'jobs' }, undefined, root())).rejects.toThrow('whose name is empty on LavinMQ');
   });
 
   it('gets a retry without the headers that would send it elsewhere', async () => {
@@ -121,6 +211,25 @@ describe('LavinMQ, scripted', () => {
       await startJobs({ queue: { name: 'events', type: 'stream' }, stream }, undefined, root());
       return broker().heard('basic.consume').at(-1).arguments;
     }
+
+    it('is read on from the right place, though its offsets start at 1', async () => {
+      const offsets = [1, 2, 3];
+      let tag = 0;
+      broker().on('basic.consume', (consume) => {
+        const from = consume.arguments['x-stream-offset'];
+        consume.agree();
+        // Its 'last' is the whole last segment.
+        const wanted = offsets.filter((offset) => typeof from === 'string' || offset >= from);
+        for (const offset of wanted) deliver(consume, ++tag, offset, { 'x-stream-offset': offset });
+      });
+      broker().on('channel.open', ({ agree }) => ((tag = 0), agree()));
+      const stream = { consumer: 'reader', offsets: { load: () => 2n, save: () => undefined } };
+
+      const jobs = await startJobs({ queue: { name: 'events', type: 'stream' }, stream }, undefined, root());
+      await jobs.reaches('handled', 1);
+
+      expect(jobs.calls.map(({ context }) => context.offset)).toEqual([3n]);
+    });
 
     it('is given a time for an age', async () => {
       const hourAgo = () => Date.now() - 3_600_000;

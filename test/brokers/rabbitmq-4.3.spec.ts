@@ -1,7 +1,7 @@
 /** Where RabbitMQ 4.3 differs from 4.2 over AMQP 0-9-1, as its source has it. */
 import { amqp091 } from '../../libs/amqp091/driver/index.js';
 import { startApp } from '../support/app.js';
-import { latch, startJobs } from '../support/handlers.js';
+import { alwaysFails, latch, startJobs } from '../support/handlers.js';
 import { until } from '../support/wait.js';
 import { deliver, type Heard, useScriptedBroker } from './scripted-broker.js';
 
@@ -111,6 +111,57 @@ describe('RabbitMQ 4.3, scripted', () => {
 
     expect(broker().heard('basic.nack')).toMatchObject([2, 3].map((deliveryTag) => ({ deliveryTag, requeue: true })));
     expect(broker().heard('basic.reject')).toEqual([]);
+  });
+
+  describe('and a queue that keeps its order', () => {
+    /** Pauses while the first of three messages runs. Resolves with what the broker heard from then on. */
+    async function pauseAmidThree(options) {
+      const gate = latch();
+      const jobs = await startJobs(options, () => gate.opened, root());
+      const [consume] = await broker().hears('basic.consume');
+      for (const tag of [1, 2, 3]) deliver(consume, tag, tag);
+      await jobs.reaches('inFlight', 1);
+      const heard: string[] = [];
+      for (const name of ['basic.ack', 'basic.nack', 'basic.cancel', 'channel.close']) {
+        broker().on(name, ({ channel, deliveryTag = '', agree }) => {
+          if (channel === consume.channel) heard.push(`${name} ${deliveryTag}`.trim());
+          agree();
+        });
+      }
+      const paused = jobs.connection.subscription('Jobs.run').pause();
+      gate.open();
+      await paused;
+      await until(() => heard.includes('channel.close'), 'the close');
+      return heard;
+    }
+
+    it('gets the messages back by nack, in their order, since it would count a close', async () => {
+      const heard = await pauseAmidThree({ queue: { name: 'jobs', type: 'quorum' }, orderBy: () => 'one key' });
+
+      expect(heard.slice(0, 2)).toEqual(['basic.ack 1', 'basic.cancel']);
+      expect(heard.slice(2)).toEqual(['basic.nack 2', 'basic.nack 3', 'channel.close']);
+    });
+
+    it('still gets them by a close from a single active consumer, whose cancel would let a standby overtake', async () => {
+      const queue = { name: 'jobs', type: 'quorum', singleActiveConsumer: true };
+
+      expect(await pauseAmidThree({ queue, concurrency: 1 })).toEqual(['basic.ack 1', 'channel.close']);
+    });
+  });
+
+  it('takes a message back while it waits for a retry, which goes on where it was, since no delivery is counted', async () => {
+    const retry = { delaysMs: [300], inPlace: true };
+    const jobs = await startJobs({ queue: { name: 'jobs', type: 'quorum' }, retry }, alwaysFails, root());
+    const [first] = await broker().hears('basic.consume');
+    broker().on('basic.consume', (next) => (next.agree(), deliver(next, 1, 'slow', { 'x-acquired-count': 1 }, true)));
+    deliver(first, 1, 'slow');
+    await jobs.reaches('retried', 1);
+
+    first.reply('basic.cancel', { consumerTag: 'jobs', noWait: true });
+    await jobs.reaches('parked', 1);
+
+    expect(jobs.calls.map(({ context }) => context.attempt)).toEqual([1, 2]);
+    await jobs.logged('stopped consuming');
   });
 
   it('has a message parked for its failed deliveries, and never for mere hand-backs', async () => {

@@ -19,7 +19,7 @@ export function connectionRules(scene: Scene): void {
   /** Starts one of each call that a connection offers, and resolves with what each one failed with. */
   function failuresOfEveryCall(connection: DriverConnection, queue: string) {
     const calls = [
-      scene.sender(connection),
+      scene.sender(connection, { exchange: scene.harness.anyExchange ?? '' }),
       scene.receiver(connection, queue),
       connection.openBrowser?.(queue).then((browser) => browser.next()),
       connection.refreshCredentials?.(scene.network.options().password),

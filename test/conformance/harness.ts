@@ -23,6 +23,8 @@ export interface Harness {
   readonly fatalMessages: Readonly<Record<string, { routingKey?: string; properties?: OutboundProperties }>>;
   /** What the driver gives as the reason for every alarm, where the protocol carries none. */
   readonly alarmReason?: string;
+  /** For a driver that opens a sender to queues without asking the broker: an exchange, for which it must ask. */
+  readonly anyExchange?: string;
   readonly exemptions?: Exemptions;
   /** A fresh path to the broker, for one test. */
   openNetwork(): Promise<Network>;

@@ -99,7 +99,7 @@ export function messageRules(scene: Scene): void {
   });
 
   it('arrives with a defect when its headers break a limit, and harms no other', async () => {
-    const properties = { contentType: 'text/plain', headers: { 'x-deep': { a: { b: { c: { d: 1 } } } } } };
+    const properties = { contentType: 'text/plain', headers: { 'x-opt-deep': { a: { b: { c: { d: 1 } } } } } };
 
     const { deliveries } = await carry([{ properties, body: 'kept' }, {}], { limits: { maxNesting: 2 } });
 

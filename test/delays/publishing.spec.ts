@@ -29,6 +29,17 @@ describe('a delayed publish', () => {
     });
   });
 
+  it(`can be tested here in an app that leaves it to its broker's scheduler`, async () => {
+    const scene = await start({ delays: { scheduler: 'broker' } });
+    await scene.publisher.sendToQueue('jobs', 1, { delayMs: DAY });
+
+    await scene.broker.advance(DAY - 1);
+    expect(scene.calls).toEqual([]);
+    await scene.broker.advance(1);
+
+    expect(payloadsOf(scene)).toEqual([1]);
+  });
+
   it('overtakes longer delays, in at most 16 queues that start with the name', async () => {
     const scene = await start({ delays: { name: 'shop', maxMs: 3_650 * DAY } });
     const delaysMs = [400 * DAY, 5_000, DAY, 100, 4_999];

@@ -15,7 +15,9 @@ export default class BrokerEnvironment extends TestEnvironment {
 
   async teardown() {
     try {
-      if (process.env.AMQP_URL && this.#made.names.size > 0) await this.#deleteAll(process.env.AMQP_URL);
+      // A JMS broker lasts for one run, and doesn't speak AMQP 0-9-1.
+      const { AMQP_URL, TEST_BROKER } = process.env;
+      if (AMQP_URL && !TEST_BROKER && this.#made.names.size > 0) await this.#deleteAll(AMQP_URL);
     } finally {
       await super.teardown();
     }

@@ -1,5 +1,6 @@
 import type { Browser, DriverConnection, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
 import { AmqpError, onCode } from '../../core/errors.js';
+import { isBefore } from '../../wire/rabbitmq.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import type { Session } from '../protocol/session.js';
 import { ChannelBrowser } from './browser.js';
@@ -9,6 +10,12 @@ import { Amqp091Topology } from './topology-admin.js';
 
 export class Amqp091Connection extends ResourceOf<Session> implements DriverConnection {
   readonly topology = new Amqp091Topology(this.inner);
+  readonly system = this.inner.serverProperties.product === 'LavinMQ' ? 'lavinmq' : 'rabbitmq';
+  /** LavinMQ closes the connection on a new secret, unless it is a recent release and the user came by OAuth 2. */
+  readonly refreshCredentials =
+    this.system === 'lavinmq'
+      ? undefined
+      : (password: string): Promise<void> => this.inner.updateSecret(password, 'refresh').catch(throwRootCause);
 
   get open(): boolean {
     return this.inner.open;
@@ -17,7 +24,7 @@ export class Amqp091Connection extends ResourceOf<Session> implements DriverConn
   /** Publishing to a missing exchange closes the channel and leaves earlier messages unconfirmed, so it looks first. */
   async openSender(options: SenderOptions): Promise<Sender> {
     await this.topology.checkExchange(options.exchange);
-    return this.#onNewChannel((channel) => ChannelSender.start(channel, options));
+    return this.#onNewChannel((channel) => ChannelSender.start(channel, options, this.inner.serverProperties.product));
   }
 
   openReceiver(options: ReceiverOptions): Promise<Receiver> {
@@ -35,8 +42,10 @@ export class Amqp091Connection extends ResourceOf<Session> implements DriverConn
     );
   }
 
-  refreshCredentials(password: string): Promise<void> {
-    return this.inner.updateSecret(password, 'refresh').catch(throwRootCause);
+  /** From RabbitMQ 4.3 on. Cancelling a single active consumer would let a standby start ahead of what it holds. */
+  releasesFreely(hasStandbys: boolean): boolean {
+    const { product, version } = this.inner.serverProperties;
+    return product === 'RabbitMQ' && !isBefore(version, 4, 3) && !hasStandbys;
   }
 
   destroy(): void {

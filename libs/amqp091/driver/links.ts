@@ -1,6 +1,6 @@
 /** Senders and receivers. Each has a channel to itself, so that its end disturbs no other. */
 import type { OutcomeSink, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
-import type { AmqpError } from '../../core/errors.js';
+import { AmqpError } from '../../core/errors.js';
 import type { OutboundMessage } from '../../core/message.js';
 import type { ProtocolChannel } from '../protocol/channel.js';
 import { DIRECT_REPLY_TO } from '../protocol/publisher.js';
@@ -15,7 +15,8 @@ function failOnError(channel: ProtocolChannel): (error: AmqpError | undefined) =
 }
 
 export class ChannelSender extends ResourceOf<ProtocolChannel> implements Sender {
-  static async start(channel: ProtocolChannel, { exchange, onWritable, onReply }: SenderOptions): Promise<Sender> {
+  static async start(channel: ProtocolChannel, options: SenderOptions, product: unknown): Promise<Sender> {
+    const { exchange, onWritable, onReply } = options;
     await channel.selectConfirms();
     if (onReply !== undefined) {
       await channel.consume(
@@ -24,10 +25,10 @@ export class ChannelSender extends ResourceOf<ProtocolChannel> implements Sender
       );
     }
     channel.onWritable = onWritable;
-    return new ChannelSender(channel, exchange, onReply && DIRECT_REPLY_TO);
+    return new (product === 'LavinMQ' ? LavinMqSender : ChannelSender)(channel, exchange, onReply && DIRECT_REPLY_TO);
   }
 
-  private constructor(
+  constructor(
     channel: ProtocolChannel,
     private readonly exchange: string,
     readonly replyTo: string | undefined,
@@ -42,6 +43,15 @@ export class ChannelSender extends ResourceOf<ProtocolChannel> implements Sender
   send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
     const { body, properties, mandatory, bodyBytes } = message;
     this.inner.publish(this.exchange, routingKey, body, properties, mandatory, sink, bodyBytes);
+  }
+}
+
+/** LavinMQ reads an expiration as a 32-bit integer, and closes the channel on a larger one. */
+class LavinMqSender extends ChannelSender {
+  override send(routingKey: string, message: OutboundMessage, sink: OutcomeSink): void {
+    if (Number(message.properties.expiration ?? 0) >= 2 ** 31)
+      throw new AmqpError('INVALID_MESSAGE', 'Cannot publish the message: on LavinMQ, expiration is at most 24 days');
+    super.send(routingKey, message, sink);
   }
 }
 

@@ -8,6 +8,12 @@ export interface Conventions {
   readonly nestedProperties: boolean;
   /** Whether the broker routes by the `CC` header, and names queues as `/queues/<name>`. */
   readonly rabbitMq: boolean;
+  /** Whether the broker and its other clients think in JMS messages. */
+  readonly jms?: boolean;
+  /** Whether a header must be what a JMS property can be. */
+  readonly jmsHeadersOnly?: boolean;
+  /** If set, every message says that this app sent it. */
+  readonly origin?: string;
 }
 
 /** What RabbitMQ does when it converts between its protocols, and so the format of a stream's records too. */
@@ -28,6 +34,12 @@ export const STANDARD: Conventions = {
   rabbitMq: false,
 };
 
+export const JMS: Conventions = { ...STANDARD, jms: true };
+
+export const ACTIVEMQ_CLASSIC: Conventions = { ...JMS, jmsHeadersOnly: true };
+
+/** RabbitMQ keeps `appId` in `group-id`. Other brokers would send all of an app's messages to one consumer for that. */
+export const APP_ID_ANNOTATION = 'x-opt-amqp-kit-app-id';
 export const CC_ANNOTATION = 'x-cc';
 export const UUID_PREFIX = 'urn:uuid:';
 

@@ -121,7 +121,14 @@ describe('the direct paths', () => {
         const { role, first, last = first, state } = disposition;
         const { reader } = bodyOf(Buffer.concat([frameOf(0, transfer), hex('0102')]));
 
-        expect({ ...new frames.Transfer().read(reader) }).toEqual({ handle, deliveryId, settled, more, aborted });
+        expect({ ...new frames.Transfer().read(reader) }).toEqual({
+          handle,
+          deliveryId,
+          settled,
+          more,
+          aborted,
+          tagAt: expect.any(Number),
+        });
         expect(reader.remaining).toBe(2);
         expect({ ...new frames.Disposition().read(bodyOf(frameOf(0, disposition)).reader) }).toEqual({
           role,

@@ -96,6 +96,8 @@ export class Transfer {
   settled = false;
   more = false;
   aborted = false;
+  /** Where the encoded delivery tag starts in the frame's buffer, or -1. */
+  tagAt = 0;
 
   /** Starts behind the descriptor, and leaves the reader at the payload. */
   read(reader: ByteReader): this {
@@ -103,6 +105,7 @@ export class Transfer {
     enterList(reader);
     this.handle = mandatory(readUintField(reader), 'transfer.handle');
     this.deliveryId = readUintField(reader);
+    this.tagAt = reader.remaining > 0 ? reader.offset : -1;
     skipField(reader); // delivery-tag
     skipField(reader); // message-format
     this.settled = readBooleanField(reader) ?? false;

@@ -7,8 +7,9 @@ import { ByteReader, malformed } from '../../wire/byte-reader.js';
 import { NO_BYTES } from '../../wire/bytes.js';
 import { Section } from './composite-table.js';
 import { readDescriptor } from './composites.js';
-import { CC_ANNOTATION, type Conventions, queueOf, UUID_PREFIX } from './conventions.js';
+import { APP_ID_ANNOTATION, CC_ANNOTATION, type Conventions, queueOf, UUID_PREFIX } from './conventions.js';
 import { nameOf, setField, timeOf, toHeaderValue, toJson } from './header-values.js';
+import { GROUP_HEADER, isJson, JMS_BOOKKEEPING } from './jms.js';
 import { Code, isTagged, textOf, type Value, WIDE } from './types.js';
 import * as read from './value-reader.js';
 
@@ -125,9 +126,8 @@ export class Metadata {
   /** False once the body is reached. */
   #readSection(section: number): boolean {
     if (section >= Section.data && section <= Section.footer) {
-      if (section === Section.sequence || (section === Section.value && isStructured(reader.uint8()))) {
-        this.properties.contentType = 'application/json';
-      }
+      if (section === Section.sequence) this.properties.contentType = 'application/json';
+      else if (section === Section.value) this.#labelValue(reader.uint8());
       return false;
     }
     const { end } = reader;
@@ -140,6 +140,15 @@ export class Metadata {
     else if (section !== Section.deliveryAnnotations) this.#readHeaders(count, section === Section.messageAnnotations);
     read.leave(reader, end);
     return true;
+  }
+
+  #labelValue(code: number): void {
+    const { properties } = this;
+    if (isStructured(code)) {
+      properties.contentType = 'application/json';
+    } else if (this.#format.conventions.jms && properties.contentType === undefined && isText(code)) {
+      if (!isJson(textOf(read.readEncoded(reader, code, 0)) ?? '')) properties.contentType = 'text/plain';
+    }
   }
 
   #readHeader(): void {
@@ -155,7 +164,7 @@ export class Metadata {
 
   #readProperties(): void {
     const { properties } = this;
-    const { rabbitMq } = this.#format.conventions;
+    const { rabbitMq, jms } = this.#format.conventions;
     let value: string | Uint8Array | undefined;
     if ((value = this.#readId()) !== undefined) properties.messageId = value;
     if ((value = this.#readId()) !== undefined) properties.userId = value;
@@ -174,7 +183,10 @@ export class Metadata {
     } else if (code !== Code.null) {
       throw malformed('the creation time is no timestamp');
     }
-    if ((value = readName()) !== undefined) properties.appId = value;
+    if ((value = readName()) === undefined) return;
+    // Earlier releases put `appId` there on every broker.
+    properties.appId ??= value;
+    if (jms) (properties.headers ??= {})[GROUP_HEADER] = value;
   }
 
   /** A ulong gives its digits, and a uuid its URN. */
@@ -191,6 +203,10 @@ export class Metadata {
     for (let left = count; left > 0; left -= 2) {
       const code = reader.uint8();
       let name = isText(code) ? readRepeated(code) : nameOf(read.readEncoded(reader, code, 0));
+      if (conventions.jms && JMS_BOOKKEEPING.has(name)) {
+        read.skipValue(reader);
+        continue;
+      }
       if (annotations) {
         if (this.#readOwnAnnotation(name)) continue;
         if (conventions.rabbitMq) name = RENAMED.get(name) ?? name;
@@ -209,6 +225,7 @@ export class Metadata {
     if (name === conventions.exchangeAnnotation) this.exchange = readName();
     else if (name === 'x-routing-key' && conventions.rabbitMq) this.routingKey = readName();
     else if (name === conventions.typeAnnotation) this.properties.type = readName();
+    else if (name === APP_ID_ANNOTATION && !conventions.rabbitMq) this.properties.appId = readName();
     else return false;
     return true;
   }

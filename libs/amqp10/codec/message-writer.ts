@@ -6,8 +6,17 @@ import { isRecord } from '../../core/schema.js';
 import type { ByteWriter } from '../../wire/byte-writer.js';
 import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 import { Section } from './composite-table.js';
-import { CC_ANNOTATION, type Conventions, queueAddress, UUID_PREFIX } from './conventions.js';
+import { APP_ID_ANNOTATION, CC_ANNOTATION, type Conventions, queueAddress, UUID_PREFIX } from './conventions.js';
 import { fromHeaderValue, millisecondsOf } from './header-values.js';
+import {
+  checkJmsHeader,
+  GROUP_HEADER,
+  JMS_MAP_MESSAGE,
+  jmsAnnotations,
+  needsAnnotations,
+  ORIGIN_HEADER,
+  toJmsMap,
+} from './jms.js';
 import { Code, scalar } from './types.js';
 import * as write from './value-writer.js';
 
@@ -41,10 +50,22 @@ export class MessageWriter {
     const size = this.#measure(body, bodyBytes);
     const { headers } = properties;
     if (isSet(headers) && !isRecord(headers)) throw new Unencodable('must be a plain object', 'headers');
+    const { jms, origin } = this.#conventions;
     writeHeader(writer, properties);
-    if (headers || isSet(properties.type) || route?.exchange) this.#writeAnnotations(writer, properties, route);
+    if (
+      headers ||
+      isSet(properties.type ?? properties.appId) ||
+      route?.exchange ||
+      (jms && needsAnnotations(properties))
+    )
+      this.#writeAnnotations(writer, properties, route);
     this.#writeProperties(writer, properties, route);
-    if (headers) this.#writeApplicationProperties(writer, headers);
+    if (origin !== undefined) this.#writeApplicationProperties(writer, { ...headers, [ORIGIN_HEADER]: origin });
+    else if (headers) this.#writeApplicationProperties(writer, headers);
+    if (jms && properties.contentType === JMS_MAP_MESSAGE) {
+      write.writeDescriptor(writer, Section.value);
+      return write.writeValue(writer, toJmsMap(body));
+    }
     write.writeDescriptor(writer, Section.data);
     write.writeSize(writer, Code.binary8, size);
     if (typeof body === 'string') writer.measuredUtf8(body, size);
@@ -63,13 +84,26 @@ export class MessageWriter {
     return name.startsWith(this.#conventions.annotationPrefix) || name === 'CC' || name === 'BCC';
   }
 
-  #writeAnnotations(writer: ByteWriter, { headers, type }: OutboundProperties, route: Route | undefined): void {
+  #writeAnnotations(writer: ByteWriter, properties: OutboundProperties, route: Route | undefined): void {
+    const { headers, type, appId } = properties;
     const map = beginSection(writer, Section.messageAnnotations);
     let entries = 0;
     if (isSet(type)) {
       write.writeVariable(writer, Code.symbol8, this.#conventions.typeAnnotation);
       putLabel(writer, Code.string8, type, 'type');
       entries++;
+    }
+    if (isSet(appId) && !this.#conventions.rabbitMq) {
+      write.writeVariable(writer, Code.symbol8, APP_ID_ANNOTATION);
+      putText(writer, Code.string8, appId, 'appId');
+      entries++;
+    }
+    if (this.#conventions.jms && needsAnnotations(properties)) {
+      for (const [name, value] of jmsAnnotations(properties)) {
+        write.writeVariable(writer, Code.symbol8, name);
+        write.writeValue(writer, value);
+        entries++;
+      }
     }
     if (route?.exchange) {
       write.writeVariable(writer, Code.symbol8, this.#conventions.exchangeAnnotation);
@@ -95,12 +129,12 @@ export class MessageWriter {
   }
 
   #writeApplicationProperties(writer: ByteWriter, headers: FieldTable): void {
-    const { nestedProperties, annotationPrefix } = this.#conventions;
+    const { nestedProperties, annotationPrefix, jms } = this.#conventions;
     const map = beginSection(writer, Section.applicationProperties);
     let entries = 0;
     for (const name of Object.keys(headers)) {
       const value = headers[name];
-      if (value === undefined || this.#isAnnotation(name)) continue;
+      if (value === undefined || this.#isAnnotation(name) || (jms && name === GROUP_HEADER)) continue;
       write.writeVariable(writer, Code.string8, name);
       const at = writer.length;
       this.#writeHeaderValue(writer, name, value);
@@ -115,20 +149,24 @@ export class MessageWriter {
 
   #writeHeaderValue(writer: ByteWriter, name: string, value: unknown): void {
     try {
-      write.writeValue(writer, fromHeaderValue(value, this.#limits.maxNesting - 1));
+      const converted = fromHeaderValue(value, this.#limits.maxNesting - 1);
+      if (this.#conventions.jmsHeadersOnly) checkJmsHeader(name, converted);
+      write.writeValue(writer, converted);
     } catch (error) {
       throw within('headers', within(name, error));
     }
   }
 
   #writeProperties(writer: ByteWriter, properties: OutboundProperties, route: Route | undefined): void {
-    const { replyTo, timestamp, appId } = properties;
+    const { replyTo, timestamp } = properties;
+    const { rabbitMq, jms } = this.#conventions;
+    const group = rabbitMq ? properties.appId : jms ? properties.headers?.[GROUP_HEADER] : undefined;
     const list = beginSection(writer, Section.properties);
     putId(writer, properties.messageId, 'messageId');
     putText(writer, Code.binary8, properties.userId, 'userId');
     putText(writer, Code.string8, route?.to, 'to');
     putText(writer, Code.string8, route?.subject, 'routingKey');
-    const isQueueName = this.#conventions.rabbitMq && typeof replyTo === 'string' && !replyTo.startsWith('/exchanges/');
+    const isQueueName = rabbitMq && typeof replyTo === 'string' && !replyTo.startsWith('/exchanges/');
     putText(writer, Code.string8, isQueueName ? queueAddress(replyTo) : replyTo, 'replyTo');
     putId(writer, properties.correlationId, 'correlationId');
     putLabel(writer, Code.symbol8, properties.contentType, 'contentType');
@@ -136,16 +174,15 @@ export class MessageWriter {
     writer.uint8(Code.null); // absolute-expiry-time
     writer.uint8(isSet(timestamp) ? Code.timestamp : Code.null);
     if (isSet(timestamp)) writer.int64(millisecondsOf(timestamp, 'timestamp'));
-    putText(writer, Code.string8, appId, 'appId');
-    write.endCompound(writer, list, Code.list8, 11 - trimNulls(writer, properties, route));
+    putText(writer, Code.string8, group, rabbitMq ? 'appId' : GROUP_HEADER);
+    write.endCompound(writer, list, Code.list8, isSet(group) ? 11 : 11 - trimNulls(writer, properties, route));
   }
 }
 
-/** Takes back the nulls at the end of the properties, and returns their number. */
+/** Takes back the nulls at the end of properties that have no `group-id`, and returns their number. */
 function trimNulls(writer: ByteWriter, properties: OutboundProperties, route: Route | undefined): number {
   let nulls = 11;
-  if (isSet(properties.appId)) nulls = 0;
-  else if (isSet(properties.timestamp)) nulls = 1;
+  if (isSet(properties.timestamp)) nulls = 1;
   else if (isSet(properties.contentEncoding)) nulls = 3;
   else if (isSet(properties.contentType)) nulls = 4;
   else if (isSet(properties.correlationId)) nulls = 5;

@@ -13,6 +13,8 @@ export interface MessageSource extends MessageFormat {
   readonly queue: string;
   /** The queue's address, if a message's `to` may name another. */
   readonly address?: string;
+  /** Set for a subscription: the exchange of all its messages. */
+  readonly topic?: string;
 }
 
 /** A message over its encoded sections, which it keeps. The body and the rest are each decoded when first asked for. */
@@ -38,12 +40,16 @@ export class EncodedMessage implements InboundMessage {
 
   get exchange(): string {
     const { exchange, to, subject } = this.metadata;
-    return exchange ?? (to === undefined || subject === undefined || to === this.#source.address ? '' : to);
+    const { address, topic, conventions } = this.#source;
+    const named = topic ?? exchange;
+    if (named !== undefined) return named;
+    if (to === undefined || subject === undefined || to === address) return '';
+    return conventions.jms ? to.replace(/^topic:\/\//, '') : to;
   }
 
   get routingKey(): string {
     const { routingKey, subject } = this.metadata;
-    return routingKey ?? subject ?? this.#source.queue;
+    return routingKey ?? subject ?? (this.#source.topic === undefined ? this.#source.queue : '');
   }
 
   protected get fromRabbitMq(): boolean {

@@ -49,14 +49,9 @@ export abstract class BaseConnection implements DriverConnection {
     capability: string,
     onReply: NonNullable<SenderOptions['onReply']>,
   ): Promise<string> {
-    try {
-      const { link, address } = await openReplyLink(this.connection.session(), capability, this.sourceOf(''), onReply);
-      tie(sender, link);
-      return address;
-    } catch (error) {
-      await sender.close();
-      throw error;
-    }
+    const { link, address } = await openReplyLink(this.connection.session(), capability, this.sourceOf(''), onReply);
+    tie(sender, link);
+    return address;
   }
 }
 

@@ -1,7 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import type { ConnectOptions } from '../../core/connect-options.js';
 import type { ConnectionEvents, Driver, DriverConnection } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { unsupported } from '../../core/errors.js';
 import { dial } from '../../wire/dial.js';
 import { isBefore } from '../../wire/rabbitmq.js';
 import { refusal, within } from '../../wire/unencodable.js';
@@ -9,9 +8,12 @@ import type { Fields } from '../codec/composite-table.js';
 import { fromHeaderValue } from '../codec/header-values.js';
 import { textOf } from '../codec/types.js';
 import { Connection } from '../protocol/connection.js';
+import type { Broker } from './brokers.js';
 import { GenericConnection } from './generic-connection.js';
+import { Identity } from './identity.js';
 import { type Amqp10Options, checkOptions } from './options.js';
 import { RabbitMqConnection } from './rabbitmq-connection.js';
+import { Claims } from './service-bus/claims.js';
 
 /** The runtime waits for its own confirms before it closes, so a close has little left to wait for. */
 const TIMEOUTS = { callMs: 15_000, closeMs: 5000 };
@@ -19,21 +21,34 @@ const TIMEOUTS = { callMs: 15_000, closeMs: 5000 };
 /** The AMQP 1.0 driver, for the module's `driver` option. Throws `CONFIG_INVALID`. */
 export function amqp10(options: Amqp10Options = {}): Driver {
   const settings = checkOptions(options);
-  const containerId = settings.containerId ?? `nestjs-amqp-kit-${randomUUID()}`;
+  const identity = new Identity(settings);
   return {
     name: 'AMQP 1.0',
     schemes: ['amqp', 'amqps'],
+    system: settings.dialect === 'rabbitmq' ? 'rabbitmq' : 'amqp',
     async connect(target, events) {
-      const greeting = { containerId, hostname: hostnameOf(target, settings), properties: propertiesOf(target) };
-      const connection = await dial(target, (transport) => new Connection(transport, target, greeting, TIMEOUTS));
+      const connection = await identity.connect(target, (containerId) => open(target, containerId, settings));
+      // Putting a token is part of the attempt.
+      const abort = () => connection.destroy();
+      target.signal?.addEventListener('abort', abort);
       try {
-        return inDialect(connection, settings, events);
+        const isGeneric = (settings.dialect ?? (isRabbitMq(connection) ? 'rabbitmq' : 'generic')) === 'generic';
+        if (!isGeneric) return inRabbitMqDialect(connection, settings, events);
+        return await inGenericDialect(connection, identity.brokerOf(connection, target), settings, target);
       } catch (error) {
         await connection.close();
         throw error;
+      } finally {
+        target.signal?.removeEventListener('abort', abort);
       }
     },
   };
+}
+
+function open(target: ConnectOptions, containerId: string, settings: Amqp10Options): Promise<Connection> {
+  const greeting = { containerId, hostname: hostnameOf(target, settings), properties: propertiesOf(target) };
+  const login = settings.cbs ? { ...target, mechanism: 'ANONYMOUS' as const } : target;
+  return dial(login, (transport) => new Connection(transport, login, greeting, TIMEOUTS));
 }
 
 /** It is sent before the broker says what it is, so a vhost goes RabbitMQ's way unless the dialect is given. */
@@ -58,20 +73,29 @@ function propertiesOf({ connectionName, clientProperties, limits, endpoint }: Co
   return properties;
 }
 
-function inDialect(connection: Connection, options: Amqp10Options, events: ConnectionEvents): DriverConnection {
-  const { product, version } = connection.remoteProperties;
-  const isRabbitMq = textOf(product) === 'RabbitMQ';
-  if ((options.dialect ?? (isRabbitMq ? 'rabbitmq' : 'generic')) === 'generic')
-    return new GenericConnection(connection, options);
+function isRabbitMq({ remoteProperties }: Connection): boolean {
+  return textOf(remoteProperties.product) === 'RabbitMQ';
+}
 
-  if (isRabbitMq && isBefore(textOf(version), 4)) {
-    throw new AmqpError(
-      'UNSUPPORTED',
-      'AMQP 1.0 needs RabbitMQ 4; leave out the driver option to use the default driver',
-    );
-  }
-  if (options.address !== undefined || options.sources !== undefined) {
-    throw new AmqpError('UNSUPPORTED', 'The broker is RabbitMQ, and address and sources belong to the generic dialect');
-  }
-  return new RabbitMqConnection(connection, events, !isBefore(textOf(version), 4, 2));
+async function inGenericDialect(
+  connection: Connection,
+  broker: Broker,
+  options: Amqp10Options,
+  target: ConnectOptions,
+) {
+  const generic = new GenericConnection(connection, broker, options);
+  if (options.cbs === undefined) return generic;
+  const claims = new Claims(connection, options.cbs.audiences ?? [`amqp://${target.endpoint.host}/`]);
+  await claims.put(target.password);
+  generic.refreshCredentials = (token) => claims.put(token);
+  return generic;
+}
+
+function inRabbitMqDialect(connection: Connection, options: Amqp10Options, events: ConnectionEvents): DriverConnection {
+  const version = textOf(connection.remoteProperties.version);
+  if (isRabbitMq(connection) && isBefore(version, 4))
+    throw unsupported('AMQP 1.0 needs RabbitMQ 4; leave out the driver option to use the default driver');
+  if ((options.address ?? options.sources ?? options.cbs) !== undefined)
+    throw unsupported('The broker is RabbitMQ, and address and sources belong to the generic dialect, as does cbs');
+  return new RabbitMqConnection(connection, events, version);
 }

@@ -1,100 +1,101 @@
-/** The generic dialect: what the specification gives, and the filters that JMS brokers share. It has no topology. */
+/** The generic dialect: what the specification gives, and the queues and topics of JMS brokers. It has no topology. */
 import type { Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
-import { AmqpError, messageOf } from '../../core/errors.js';
-import type { Fields } from '../codec/composite-table.js';
-import { STANDARD } from '../codec/message.js';
-import { described, scalar } from '../codec/types.js';
+import { unsupported } from '../../core/errors.js';
 import type { Connection } from '../protocol/connection.js';
+import { resolveAddress } from './addresses.js';
 import { BaseConnection, refuseExclusive } from './base-connection.js';
+import type { Broker } from './brokers.js';
 import { AddressSender, QueueSender } from './generic-sender.js';
-import type { Amqp10Address, Amqp10Node, Amqp10Options, Amqp10Source } from './options.js';
+import { GenericSource } from './generic-source.js';
+import type { Amqp10Options } from './options.js';
 import { openReceiver } from './receiving.js';
+import { checkScheduler } from './scheduler.js';
 import type { Sending } from './sending.js';
-
-/** From the registry of filters at amqp.org: `apache.org:no-local-filter:list` and `apache.org:selector-filter:string`. */
-const NO_LOCAL = scalar('ulong', 0x468c_0000_0003);
-const SELECTOR = scalar('ulong', 0x468c_0000_0004);
-/** Section 3.5.5: the terminus and its unsettled deliveries are both kept. */
-const DURABLE = 2;
+import { openLockingReceiver } from './service-bus/locks.js';
 
 export class GenericConnection extends BaseConnection {
-  readonly #options: Amqp10Options;
+  readonly system: string;
+  readonly subscribe: ((queue: string, topic: string) => Promise<void>) | undefined;
+  /** Set where the password is a token that can be put again. */
+  refreshCredentials: ((token: string) => Promise<void>) | undefined;
 
-  constructor(connection: Connection, options: Amqp10Options) {
-    super(connection, STANDARD);
+  readonly #broker: Broker;
+  readonly #options: Amqp10Options;
+  /** By name, the durable subscriptions that are there as the app wants them, or are being looked at. */
+  readonly #ensured = new Map<string, Promise<void>>();
+
+  constructor(connection: Connection, broker: Broker, options: Amqp10Options) {
+    super(connection, broker.conventions);
+    this.system = broker.system;
+    if (broker.kind !== 'other')
+      this.subscribe = async (queue, topic) => this.#ensure(new GenericSource({ queue, topic }, broker, options));
+    this.#broker = broker;
     this.#options = options;
   }
 
   async openSender({ exchange, onWritable, onReply, replies }: SenderOptions): Promise<Sender> {
     const sender =
       exchange === '' ? this.#queueSender(onWritable, replies) : await this.#addressSender(exchange, onWritable);
-    if (onReply !== undefined) sender.replyTo = await this.listenForReplies(sender, 'temporary-queue', onReply);
-    return sender;
+    if (onReply === undefined) return sender;
+    try {
+      sender.replyTo = await this.listenForReplies(sender, 'temporary-queue', onReply);
+      return sender;
+    } catch (error) {
+      await sender.close();
+      throw error;
+    }
   }
 
   async openReceiver(options: ReceiverOptions): Promise<Receiver> {
-    const { queue, priority, stream } = options;
     refuseExclusive(options);
-    if (priority !== undefined || stream !== undefined) {
-      const feature = stream === undefined ? 'consumer priorities' : 'streams';
-      throw new AmqpError('UNSUPPORTED', `Over AMQP 1.0, only RabbitMQ has ${feature}`);
+    if (options.stream !== undefined) throw unsupported('Over AMQP 1.0, only RabbitMQ has streams');
+    const { connection } = this;
+    const wanted = new GenericSource(options, this.#broker, this.#options);
+    const { attachment } = wanted;
+    if (this.#broker.kind !== 'other') await this.#ensure(wanted);
+    const source = { ...this.sourceOf(options.queue, wanted.queueAddress), topic: options.topic };
+    if (this.#broker.kind === 'other') return openLockingReceiver(connection, attachment, source, options);
+    return openReceiver(connection.session(), attachment, source, options);
+  }
+
+  /** Section 3.4.4: `released` leaves the delivery count as it is. */
+  releasesFreely(): boolean {
+    return true;
+  }
+
+  checkScheduler(): Promise<void> {
+    return checkScheduler(this.connection, this.#broker);
+  }
+
+  async #ensure(source: GenericSource): Promise<void> {
+    const { subscription } = source;
+    if (subscription === undefined) return;
+    if (!this.#ensured.has(subscription)) this.#ensured.set(subscription, source.ensureSubscription(this.connection));
+    try {
+      await this.#ensured.get(subscription);
+    } catch (error) {
+      this.#ensured.delete(subscription);
+      throw error;
     }
-    const { sources = {} } = this.#options;
-    const wanted = Object.hasOwn(sources, queue) ? sources[queue] : {};
-    const node = this.#resolve({ kind: 'queue', name: queue, role: 'source' });
-    const lasting = wanted.durableSubscription === undefined ? {} : { durable: DURABLE, expiryPolicy: 'never' };
-    const attachment = {
-      name: wanted.durableSubscription,
-      source: {
-        kind: 'source',
-        ...node,
-        ...lasting,
-        filter: filtersOf(wanted),
-        // A message that its consumer took along when it died counts as a failed delivery.
-        defaultOutcome: { kind: 'modified', deliveryFailed: true },
-        outcomes: ['accepted', 'rejected', 'released', 'modified'].map((outcome) => `amqp:${outcome}:list`),
-      },
-    } as const;
-    // A message to a topic has come through an exchange, even though the subscription reads from that same address.
-    const ownAddress = node.capabilities?.includes('topic') ? undefined : node.address;
-    return openReceiver(this.connection.session(), attachment, this.sourceOf(queue, ownAddress), options);
   }
 
   /** A request's `replyTo` is an address already. */
   #queueSender(onWritable: () => void, replies: boolean | undefined): Sending {
     this.connection.throwIfClosed();
-    const nodeOf = (name: string) =>
-      replies ? { address: name } : this.#resolve({ kind: 'queue', name, role: 'target' });
-    return new QueueSender(this.connection, (name) => ({ kind: 'target', ...nodeOf(name) }), onWritable);
+    const nodeOf = (name: string) => (replies ? { address: name } : this.#target('queue', name));
+    const { conventions } = this.#broker;
+    return new QueueSender(this.connection, conventions, (name) => ({ kind: 'target', ...nodeOf(name) }), onWritable);
   }
 
   async #addressSender(exchange: string, onWritable: () => void): Promise<Sending> {
-    const node = this.#resolve({ kind: 'exchange', name: exchange, role: 'target' });
-    const sender = new AddressSender(this.connection, exchange, { kind: 'target', ...node }, onWritable);
+    const target = { kind: 'target', ...this.#target('exchange', exchange) } as const;
+    const sender = new AddressSender(this.connection, this.#broker.conventions, exchange, target, onWritable);
     await sender.link.opened;
     return sender;
   }
 
-  #resolve(node: Amqp10Node): Amqp10Address {
-    try {
-      const given = this.#options.address?.(node) ?? node.name;
-      const { address, capabilities } = typeof given === 'string' ? { address: given, capabilities: undefined } : given;
-      if (typeof address !== 'string') throw new TypeError('it gave no address');
-      if (capabilities?.every((name) => typeof name === 'string') === false)
-        throw new TypeError('a capability is no string');
-      return { address, capabilities };
-    } catch (cause) {
-      throw new AmqpError('CONFIG_INVALID', `The address option failed for '${node.name}': ${messageOf(cause)}`, {
-        cause,
-      });
-    }
+  #target(kind: 'queue' | 'exchange', name: string) {
+    const type = kind === 'queue' ? 'queue' : 'topic';
+    return resolveAddress({ kind, name, role: 'target' }, type, this.#broker, this.#options);
   }
-}
-
-function filtersOf({ selector, noLocal }: Amqp10Source): Fields | undefined {
-  if (selector === undefined && !noLocal) return undefined;
-  return {
-    ...(selector !== undefined && { 'jms-selector': described(SELECTOR, selector) }),
-    ...(noLocal && { 'no-local': described(NO_LOCAL, []) }),
-  };
 }

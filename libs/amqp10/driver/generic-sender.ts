@@ -2,7 +2,7 @@ import type { OutcomeSink } from '../../core/driver.js';
 import { AmqpError, wrapError } from '../../core/errors.js';
 import type { OutboundMessage } from '../../core/message.js';
 import type { Composite } from '../codec/composite-table.js';
-import { STANDARD } from '../codec/message.js';
+import type { Conventions } from '../codec/message.js';
 import type { Connection } from '../protocol/connection.js';
 import { SenderLink } from '../protocol/sender-link.js';
 import { LinkSender, type Sending } from './sending.js';
@@ -16,9 +16,15 @@ const MAX_BACKLOG = 256;
 export class AddressSender extends LinkSender {
   readonly #route: { to: string | undefined; exchange: string; subject: string };
 
-  constructor(connection: Connection, exchange: string, target: Composite<'target'>, onWritable: () => void) {
+  constructor(
+    connection: Connection,
+    conventions: Conventions,
+    exchange: string,
+    target: Composite<'target'>,
+    onWritable: () => void,
+  ) {
     const onChange = () => this.writable && onWritable();
-    super(new SenderLink(connection.session(), { attachment: { target }, conventions: STANDARD, onChange }));
+    super(new SenderLink(connection.session(), { attachment: { target }, conventions, onChange }));
     this.#route = { to: target.address, exchange, subject: '' };
   }
 
@@ -46,6 +52,7 @@ export class QueueSender implements Sending {
 
   constructor(
     private readonly connection: Connection,
+    private readonly conventions: Conventions,
     private readonly targetOf: (queue: string) => Composite<'target'>,
     private readonly onWritable: () => void,
   ) {
@@ -93,7 +100,7 @@ export class QueueSender implements Sending {
     }
     const link: SenderLink = new SenderLink(this.connection.session(), {
       attachment,
-      conventions: STANDARD,
+      conventions: this.conventions,
       onChange: () => this.#onChange(),
       // The seam has `unknown` only from a sender that is ending.
       onInterrupted: (cause) => this.connection.open && this.#end(cause),

@@ -1,8 +1,8 @@
-import { boolean, callback, object, oneOf, optional, parse, record, refuse, text } from '../../core/schema.js';
+import { array, boolean, callback, object, oneOf, optional, parse, record, refuse, text } from '../../core/schema.js';
 
 /** What a handler or a publisher named, for a broker's own naming rules. */
 export interface Amqp10Node {
-  /** `queue` for a handler's queue and for `sendToQueue`; `exchange` for `publish`. */
+  /** `queue` for a handler's queue and for `sendToQueue`; `exchange` for `publish`, and for a handler's subscription. */
   readonly kind: 'queue' | 'exchange';
   readonly name: string;
   readonly role: 'source' | 'target';
@@ -11,7 +11,7 @@ export interface Amqp10Node {
 /** A node as the broker names it. */
 export interface Amqp10Address {
   address: string;
-  /** Such as `queue` or `topic`, by which some brokers choose the kind of node. */
+  /** Such as `queue` or `topic`. Default on Artemis and ActiveMQ Classic: the one of these two that fits the name. */
   capabilities?: readonly string[];
 }
 
@@ -19,22 +19,29 @@ export interface Amqp10Address {
 export interface Amqp10Source {
   /** A JMS selector, such as `region = 'eu'`. */
   selector?: string;
-  /** Leaves out messages that the broker takes for this client's own. */
+  /** Leaves out the messages that this app has published. */
   noLocal?: boolean;
-  /** The name of a subscription to a topic that collects messages while the app is down. Needs `containerId`. */
+  /** The name of a subscription to a topic that collects messages while the app is down. Needs `containerId` or `shared`. */
   durableSubscription?: string;
+  /** Whether replicas share one durable subscription. Default: true for a handler with an `exchange`, where it can be. */
+  shared?: boolean;
 }
 
 /** For `amqp10()`. */
 export interface Amqp10Options {
   /** Default: `rabbitmq` if the broker says that it is RabbitMQ, else `generic`. */
   dialect?: 'rabbitmq' | 'generic';
-  /** Default: a random one for each call of `amqp10()`. */
+  /** The consuming connection's id, by which the broker finds a subscription that isn't shared. Default: a random one. */
   containerId?: string;
   /** Generic dialect: the address for a name. Default, also for `undefined`: the name itself. */
   address?: (node: Amqp10Node) => string | Amqp10Address | undefined;
   /** Generic dialect: by the queue name that handlers give. */
   sources?: Record<string, Amqp10Source>;
+  /**
+   * Generic dialect: the password is a token for claims-based security, as Azure Service Bus has it. `audiences` are
+   * the URLs that it is put for; default: `amqp://<host>/`.
+   */
+  cbs?: { audiences?: readonly string[] };
 }
 
 const schema = object<Amqp10Options>({
@@ -47,9 +54,11 @@ const schema = object<Amqp10Options>({
         selector: optional(text),
         noLocal: optional(boolean),
         durableSubscription: optional(text),
+        shared: optional(boolean),
       }),
     ),
   ),
+  cbs: optional(object<NonNullable<Amqp10Options['cbs']>>({ audiences: optional(array(text)) })),
 });
 
 const SUBJECT = 'The options of amqp10() are invalid';
@@ -57,14 +66,15 @@ const SUBJECT = 'The options of amqp10() are invalid';
 /** Throws `CONFIG_INVALID`. */
 export function checkOptions(given: Amqp10Options): Amqp10Options {
   const options = parse(schema, given, SUBJECT);
-  const orphans = Object.entries(options.sources ?? {}).filter(
-    ([, source]) => source.durableSubscription !== undefined && options.containerId === undefined,
-  );
-  refuse(
-    SUBJECT,
-    orphans.map(
-      ([queue]) => `sources.${queue}.durableSubscription needs containerId, by which the broker finds it again`,
-    ),
-  );
+  const problems: string[] = [];
+  for (const [queue, { durableSubscription, shared, noLocal }] of Object.entries(options.sources ?? {})) {
+    if (durableSubscription !== undefined && !shared && options.containerId === undefined)
+      problems.push(
+        `sources.${queue}.durableSubscription needs containerId, by which the broker finds it again, or shared`,
+      );
+    if (shared && noLocal) problems.push(`sources.${queue} is shared by replicas, so it can't have noLocal`);
+  }
+  if (options.cbs?.audiences?.length === 0) problems.push('cbs.audiences is empty, so no token would be put');
+  refuse(SUBJECT, problems);
   return options;
 }

@@ -1,7 +1,8 @@
 /** The RabbitMQ dialect: version 2 addresses, and everything that the 0-9-1 driver offers but exclusive consumers. */
 import type { Browser, ConnectionEvents, Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
-import { AmqpError } from '../../core/errors.js';
+import { AmqpError, hasCode } from '../../core/errors.js';
 import type { StreamOptions } from '../../core/stream.js';
+import { isBefore } from '../../wire/rabbitmq.js';
 import type { Fields } from '../codec/composite-table.js';
 import { queueAddress, queueOf } from '../codec/conventions.js';
 import { RABBITMQ } from '../codec/message.js';
@@ -17,17 +18,20 @@ import { LinkBrowser, openReceiver } from './receiving.js';
 const ALARM = 'a memory or disk alarm';
 
 export class RabbitMqConnection extends BaseConnection {
+  readonly system = 'rabbitmq';
   readonly topology: RabbitMqTopology;
 
   readonly #events: ConnectionEvents;
-  readonly #hasDirectReplyTo: boolean;
+  readonly #version: string | undefined;
+  #hasDirectReplyTo: boolean;
   readonly #blockedSenders = new Set<Sender>();
 
-  constructor(connection: Connection, events: ConnectionEvents, hasDirectReplyTo: boolean) {
+  constructor(connection: Connection, events: ConnectionEvents, version: string | undefined) {
     super(connection, RABBITMQ);
     this.topology = new RabbitMqTopology(new Management(connection));
     this.#events = events;
-    this.#hasDirectReplyTo = hasDirectReplyTo;
+    this.#version = version;
+    this.#hasDirectReplyTo = !isBefore(version, 4, 2);
   }
 
   async openSender(options: SenderOptions): Promise<Sender> {
@@ -38,9 +42,7 @@ export class RabbitMqConnection extends BaseConnection {
       if (opened && sender.writable) options.onWritable();
     });
     await sender.link.opened;
-    if (options.onReply !== undefined && this.#hasDirectReplyTo) {
-      sender.replyTo = queueOf(await this.listenForReplies(sender, 'rabbitmq:volatile-queue', options.onReply));
-    }
+    if (options.onReply !== undefined && this.#hasDirectReplyTo) await this.#listenDirectly(sender, options.onReply);
     opened = true;
     return sender;
   }
@@ -66,6 +68,23 @@ export class RabbitMqConnection extends BaseConnection {
 
   refreshCredentials(password: string): Promise<void> {
     return this.topology.renewToken(password);
+  }
+
+  /** A receiver without credit keeps its turn as the single active consumer. */
+  releasesFreely(): boolean {
+    return !isBefore(this.#version, 4, 3);
+  }
+
+  /** An upgraded cluster has no direct reply-to until its feature flag `rabbitmq_4.2.0` is enabled. */
+  async #listenDirectly(sender: RabbitMqSender, onReply: NonNullable<SenderOptions['onReply']>): Promise<void> {
+    try {
+      sender.replyTo = queueOf(await this.listenForReplies(sender, 'rabbitmq:volatile-queue', onReply));
+    } catch (error) {
+      if (hasCode(error, 'UNSUPPORTED')) this.#hasDirectReplyTo = false;
+      if (!this.#hasDirectReplyTo && !sender.link.ended) return;
+      await sender.close();
+      throw error;
+    }
   }
 
   #noteAlarm(sender: RabbitMqSender): void {

@@ -16,7 +16,7 @@ const REPLY_CREDIT = 10_000;
 
 type Settler = Pick<ReceiverLink, 'settle'>;
 
-class LinkDelivery extends EncodedMessage implements Delivery {
+export class LinkDelivery extends EncodedMessage implements Delivery {
   readonly #id: number;
   /** The link that brought it, until it is settled. */
   #link: Settler | undefined;
@@ -51,8 +51,7 @@ class StreamDelivery extends LinkDelivery {
   }
 }
 
-/** Grants no credit until the broker has agreed to all that was asked. */
-export async function openReceiver(
+export function openReceiver(
   session: Session,
   attachment: Attachment,
   source: MessageSource,
@@ -63,6 +62,16 @@ export async function openReceiver(
     attachment,
     onMessage: (bytes, id) => onDelivery(new Received(bytes, source, link, id)),
   });
+  return startReceiver(link, attachment, source, prefetch);
+}
+
+/** Grants no credit until the broker has agreed to all that was asked. */
+export async function startReceiver(
+  link: ReceiverLink,
+  attachment: Attachment,
+  source: MessageSource,
+  prefetch: number,
+): Promise<Receiver> {
   const lacking = shortfall(attachment, await link.opened);
   if (lacking !== undefined) {
     await link.close();

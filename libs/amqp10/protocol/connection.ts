@@ -8,7 +8,7 @@ import type { Composite, Fields } from '../codec/composite-table.js';
 import { readComposite, readDescriptor } from '../codec/composites.js';
 import { FrameParser, type FrameHandler } from '../codec/frame-parser.js';
 import * as frames from '../codec/frames.js';
-import { conditionError } from './conditions.js';
+import { conditionError, isContainerInUse } from './conditions.js';
 import type { Context, Timeouts } from './context.js';
 import { Handshake } from './handshake.js';
 import { Session } from './session.js';
@@ -46,6 +46,7 @@ export class Connection extends BaseProtocol implements Protocol, Context, Frame
   readonly limits: Readonly<Limits>;
   /** What the broker said of itself. */
   remoteProperties: Fields = {};
+  remoteCapabilities: readonly string[] = [];
   maxFrameBytes = SMALLEST_FRAME;
 
   readonly #label: string;
@@ -227,13 +228,17 @@ export class Connection extends BaseProtocol implements Protocol, Context, Frame
     return session;
   }
 
-  #onOpen({ maxFrameSize = Infinity, channelMax = HIGHEST_CHANNEL, idleTimeOut, properties }: Composite<'open'>): void {
+  #onOpen(open: Composite<'open'>): void {
+    const { maxFrameSize = Infinity, channelMax = HIGHEST_CHANNEL, idleTimeOut, properties } = open;
+    // A broker must open before it can close. With this it says that the reason follows.
+    if (properties?.['amqp:connection-establishment-failed'] === true) return;
     if (maxFrameSize < SMALLEST_FRAME) throw malformed(`a max-frame-size of ${maxFrameSize} was offered`);
     this.#handshake = undefined;
     this.#cancelDeadline?.();
     this.#keptWaiting = false;
     this.#state = 'open';
     this.remoteProperties = properties ?? {};
+    this.remoteCapabilities = open.offeredCapabilities ?? [];
     this.maxFrameBytes = Math.min(maxFrameSize, this.#ours.maxFrameSize);
     this.#channels = Math.min(channelMax, this.#ours.channelMax) + 1;
     // Section 2.4.5: each side has a timeout of its own. The transport watches ours, and beats often enough for that.
@@ -264,7 +269,8 @@ export class Connection extends BaseProtocol implements Protocol, Context, Frame
   #onClose(error: Composite<'error'> | undefined): void {
     this.write(0, { kind: 'close' });
     const opening = this.#state === 'opening';
-    const lead = `The broker at ${this.#label} ${opening ? `refused vhost '${this.#vhost}'` : 'closed the connection'}`;
+    const refused = isContainerInUse(error) ? 'the containerId' : `vhost '${this.#vhost}'`;
+    const lead = `The broker at ${this.#label} ${opening ? `refused ${refused}` : 'closed the connection'}`;
     this.#end(conditionError(lead, error, opening ? 'CONNECT_FAILED' : 'CONNECTION_LOST'));
   }
 

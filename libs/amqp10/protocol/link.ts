@@ -43,11 +43,12 @@ export abstract class Link {
     /** True for a receiver. */
     readonly role: boolean,
     attachment: Attachment,
+    keepsTerminus = Boolean(attachment.source?.durable),
   ) {
     const { transport, timeouts } = session.context;
     this.name = attachment.name ?? randomUUID();
     this.handle = session.add(this);
-    this.#durable = Boolean(attachment.source?.durable);
+    this.#durable = keepsTerminus;
     this.opened = new Promise((resolve, reject) => ([this.#resolveOpened, this.#rejectOpened] = [resolve, reject]));
     this.opened.catch(() => undefined);
     this.closed = new Promise((resolve) => (this.#resolveClosed = resolve));

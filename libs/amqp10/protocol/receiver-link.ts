@@ -5,6 +5,7 @@ import { WIDE_WINDOW } from '../../wire/read-pacer.js';
 import type { Composite } from '../codec/composite-table.js';
 import { type PlainOutcome, type Transfer, writeDisposition } from '../codec/frames.js';
 import { exceededLimit } from '../codec/message.js';
+import { Code } from '../codec/types.js';
 import { type Attachment, Link, SettleMode } from './link.js';
 import type { Session } from './session.js';
 
@@ -13,6 +14,9 @@ const SETTLED = -1;
 
 export interface ReceiverLinkOptions {
   readonly attachment: Attachment;
+  /** Whether a close leaves the source in place. Default: if it is durable. */
+  readonly keepsTerminus?: boolean;
+  readonly readsTags?: boolean;
   /** The bytes are the callee's. */
   readonly onMessage: (bytes: Buffer, deliveryId: number) => void;
   /** After `pull`: the source had fewer messages than that. */
@@ -28,8 +32,17 @@ interface Assembly {
   size: number;
 }
 
+/** A tag has at most 32 bytes, section 2.8.7, so brokers write it in the short form. */
+function tagOf({ tagAt }: Transfer, { buffer }: ByteReader): Buffer | undefined {
+  if (tagAt < 0 || buffer[tagAt] !== Code.binary8) return undefined;
+  return Buffer.from(buffer.subarray(tagAt + 2, tagAt + 2 + buffer[tagAt + 1]));
+}
+
 /** The receiving end of a link. Settlements and new credit leave once in a turn of the event loop. */
 export class ReceiverLink extends Link {
+  /** With `readsTags`: the delivery tag of the latest message. */
+  tag: Buffer | undefined;
+
   readonly #options: ReceiverLinkOptions;
   /** Whether messages need no settling, and so free their credit on arrival. */
   readonly #presettled: boolean;
@@ -50,7 +63,12 @@ export class ReceiverLink extends Link {
   #runLast = 0;
 
   constructor(session: Session, options: ReceiverLinkOptions) {
-    super(session, true, { sndSettleMode: SettleMode.unsettled, target: { kind: 'target' }, ...options.attachment });
+    const attachment = {
+      sndSettleMode: SettleMode.unsettled,
+      target: { kind: 'target' },
+      ...options.attachment,
+    } as const;
+    super(session, true, attachment, options.keepsTerminus);
     const { maxInboundBodyBytes, maxHeaderBytes } = session.context.limits;
     this.#options = options;
     this.#presettled = options.attachment.sndSettleMode === SettleMode.settled;
@@ -111,6 +129,7 @@ export class ReceiverLink extends Link {
   override onTransfer(transfer: Transfer, payload: ByteReader): void {
     if (this.state !== 'attached') return;
     const partial = this.#partial;
+    if (this.#options.readsTags && partial === undefined) this.tag = tagOf(transfer, payload);
     const deliveryId =
       partial === undefined ? this.#beginDelivery(transfer) : transfer.settled ? SETTLED : partial.deliveryId;
     if (transfer.aborted) {
@@ -129,10 +148,15 @@ export class ReceiverLink extends Link {
    */
   override onRecalled(): void {
     if (this.state !== 'attached' || this.#held === 0) return;
-    this.#writeRun();
-    this.fail(
+    this.giveUp(
       new AmqpError('TIMEOUT', 'The broker took back a message that stayed unsettled past its consumer timeout'),
     );
+  }
+
+  /** Ends the link, after the settlements that are due. */
+  giveUp(error: AmqpError): void {
+    if (this.state === 'attached') this.#writeRun();
+    this.fail(error);
   }
 
   #beginDelivery({ deliveryId, settled }: Transfer): number {
@@ -159,8 +183,9 @@ export class ReceiverLink extends Link {
   /** Any settlement could lose a message that we can't take in, so the link ends and the broker keeps it. */
   #refuse(limit: keyof Limits): void {
     const problem = `A message went past limits.${limit}, which is ${this.session.context.limits[limit]}`;
-    this.#writeRun();
-    this.fail(new AmqpError('INVALID_MESSAGE', `${problem}. It stays with the broker; raise the limit, or remove it`));
+    this.giveUp(
+      new AmqpError('INVALID_MESSAGE', `${problem}. It stays with the broker; raise the limit, or remove it`),
+    );
   }
 
   #deliver(bytes: Buffer, deliveryId: number): void {

@@ -191,10 +191,16 @@ export async function fetchSnapshot(api: ManagementApi): Promise<VhostSnapshot> 
   return {
     policies,
     exchanges: byName(exchanges),
-    queues: byName(queues),
+    queues: byName(queues.map(withType)),
     bindings: bindings.map(bindingOf),
     defaultQueueType: type === undefined || type === 'undefined' ? 'classic' : type,
   };
+}
+
+/** LavinMQ lists a queue without its type, which is then the one that it was declared with. */
+function withType(queue: ExchangeOrQueueInfo): ExchangeOrQueueInfo {
+  const declared = queue.arguments?.['x-queue-type'];
+  return { ...queue, type: queue.type ?? (typeof declared === 'string' ? declared : 'classic') };
 }
 
 async function basicAuthOf({ options, connectOptions }: BrokerTarget): Promise<string> {

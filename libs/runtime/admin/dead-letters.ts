@@ -8,7 +8,7 @@ import { sideQueueTypeOf } from '../options/runtime-options.js';
 import { name } from '../options/topology-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Copier } from '../publishing/copier.js';
-import { explain } from '../topology/explain.js';
+import { DEFAULT_EXCHANGE, explain } from '../topology/explain.js';
 import { unlessAborted, unlessStalled } from './aborting.js';
 import { awaitConnection } from './admin-connection.js';
 import { CopyWindow } from './copy-window.js';
@@ -228,6 +228,6 @@ function explained(error: unknown, verb: string, queue: string): unknown {
   if (!(error instanceof AmqpError)) return error;
   return explain(error, `Queue '${queue}'`, `${verb} the messages in '${deadQueueName(queue)}'`, {
     NOT_FOUND: `Give the work queue's name, without '.dead'`,
-    ACCESS_REFUSED: `The user needs read permission on it and, to replay or import, write on the default exchange (amq.default)`,
+    ACCESS_REFUSED: `The user needs read permission on it and, to replay or import, write on ${DEFAULT_EXCHANGE}`,
   });
 }

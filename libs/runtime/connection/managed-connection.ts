@@ -17,6 +17,8 @@ export class ManagedConnection {
   /** How many rounds through all the URLs have failed. */
   failedRounds = 0;
   everConnected = false;
+  /** What the latest connection said of its broker. */
+  system: string | undefined;
   /** With `reconnect: false`, after the last attempt. */
   gaveUp = false;
 
@@ -115,7 +117,7 @@ export class ManagedConnection {
     return undefined;
   }
 
-  async #dial(purpose: string, onBlocked: ConnectionEvents['onBlocked']) {
+  async #dial(purpose: ConnectOptions['purpose'], onBlocked: ConnectionEvents['onBlocked']) {
     const target = this.targets[this.#target];
     const { signal } = this.#closing;
     const provider = this.env.options.credentials;
@@ -125,6 +127,7 @@ export class ManagedConnection {
       username: credentials?.username ?? target.username,
       password: credentials?.password ?? target.password,
       connectionName: `${target.connectionName} (${purpose})`,
+      purpose,
       signal,
     };
     return { connection: await this.driver.connect(options, { onBlocked }), credentials };
@@ -134,6 +137,7 @@ export class ManagedConnection {
     const { changes, events } = this.env;
     events.emit('connected', this.role, this.targets[this.#target].endpoint.label, this.everConnected);
     this.everConnected = true;
+    this.system = connection.system;
     this.#connection = connection;
     this.error = undefined;
     changes.notify();

@@ -1,5 +1,6 @@
-import type { Delivery, Receiver, Verdict } from '../../core/driver.js';
+import type { Delivery, DriverConnection, Receiver, Verdict } from '../../core/driver.js';
 import type { AmqpError } from '../../core/errors.js';
+import type { QueuePlan } from '../plan/plan.js';
 import { Monitor } from '../support/monitor.js';
 import type { AckBatcher } from './ack-batcher.js';
 
@@ -39,10 +40,16 @@ export class ConsumerSession {
   onCopy: (() => void) | undefined;
   /** Whether the next session must wait for this one's calls even if its receiver is lost, as when its handler is replaced. */
   blocksNext = false;
+  /** Set if the queue is a subscription to this JMS topic, and so also gets the messages that match no binding. */
+  topic: string | undefined;
+  /** False where a queue of the type `quorum` is an ordinary one, and counts no deliveries. */
+  hasQuorumQueues = true;
   /** Notified as deliveries settle and work ends. */
   readonly progress = new Monitor();
 
   #cause: AmqpError | undefined;
+  /** Where a close would count as a delivery and a release doesn't: what the broker has had no verdict on, in order. */
+  #held: Set<Delivery> | undefined;
   readonly #aborts = new Set<AbortController>();
   #ending: AbortController | undefined;
 
@@ -72,8 +79,22 @@ export class ConsumerSession {
     return this.busy + this.copying === 0 && (this.settled === this.received || !this.open);
   }
 
+  /** Takes note of how the broker counts deliveries. Call it before the first one. */
+  adaptTo(connection: DriverConnection, { queue }: QueuePlan): void {
+    this.hasQuorumQueues = connection.system !== 'lavinmq';
+    const hasStandbys = queue.spec.arguments['x-single-active-consumer'] === true;
+    if (this.keepsOrder && !this.stream && connection.releasesFreely?.(hasStandbys)) this.#held = new Set();
+  }
+
+  /** Returns the delivery's place among this session's. */
+  receive(delivery: Delivery): number {
+    this.#held?.add(delivery);
+    return this.received++;
+  }
+
   settle(delivery: Delivery, verdict: Verdict): boolean {
     const leftToClose = verdict === 'release' && this.keepsOrder && !this.accepting;
+    if (!leftToClose) this.#held?.delete(delivery);
     if (this.stream && this.open && verdict === 'accept') this.stream.finish(delivery);
     // A redelivered request is acked at once: the next one may crash the process before a delayed ack has left.
     const batcher = verdict === 'accept' && this.accepting && !delivery.redelivered ? this.ackBatcher : undefined;
@@ -125,6 +146,10 @@ export class ConsumerSession {
 
   async closeWhenIdle(): Promise<void> {
     await this.progress.until(() => this.idle);
+    if (this.open && this.#held?.size) {
+      await this.receiver?.stop();
+      for (const delivery of this.#held) delivery.settle('release');
+    }
     const mayBeHeldBack = !this.stream && Math.min(this.prefetch, this.received) > SETTLEMENTS_IN_FLIGHT;
     if (mayBeHeldBack) await this.progress.until(() => !this.open, COMMIT_MS);
     await this.receiver?.close();

@@ -92,8 +92,9 @@ export class Dispatcher {
     const other = target ? undefined : router.matchOtherAddress(exchange, properties);
     if (other) ({ exchange, routingKey, target } = other);
     target ??= router.fallback(exchange, routingKey, properties.headers);
-    // A stream also holds the messages that other readers' bindings brought.
-    if (target === undefined && session.stream) return void session.settle(delivery, 'accept');
+    // A stream also holds the messages that other readers' bindings brought, and a subscription all of its topic's.
+    const isUnbound = session.stream !== undefined || (session.topic !== undefined && !delivery.defect);
+    if (target === undefined && isUnbound) return void session.settle(delivery, 'accept');
 
     const { settler } = this.runnerOf(target?.handler ?? defaultHandler);
     const isParked = this.isDeadQueue && properties.headers?.[HEADER.reason] !== undefined;

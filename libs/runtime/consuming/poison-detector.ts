@@ -76,7 +76,7 @@ export class PoisonDetector {
   }
 
   admit(delivery: Delivery, sequence: number): void {
-    const history = historyOf(delivery, this.plan, sequence < this.session.prefetch);
+    const history = historyOf(delivery, this.plan, sequence < this.session.prefetch, this.session.hasQuorumQueues);
     if (history === NO_HISTORY && !this.examining && this.session.accepting && this.gate.opening === undefined) {
       this.#explained = false;
       return this.treatments.run(delivery, sequence, false);

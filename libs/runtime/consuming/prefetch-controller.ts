@@ -58,7 +58,8 @@ export class PrefetchController {
   /** Returns the function that stops watching. `firstWaiting` is for the messages that no handler has yet. */
   watch(session: ConsumerSession, firstWaiting: () => number): () => void {
     // The broker deletes such a queue as soon as its receiver stops.
-    if (this.consumer.plan.queue.spec.autoDelete) return () => undefined;
+    const isTemporarySubscription = session.topic !== undefined && session.queue === '';
+    if (this.consumer.plan.queue.spec.autoDelete || isTemporarySubscription) return () => undefined;
     let watchingCopies = false;
     session.onCopy = () => {
       if (watchingCopies || !isCrowded(session)) return;

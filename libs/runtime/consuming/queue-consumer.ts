@@ -9,6 +9,7 @@ import type { Copier } from '../publishing/copier.js';
 import type { Declared } from '../topology/declarer.js';
 import type { TopologyReconciler, TopologyUser } from '../topology/reconciler.js';
 import type { Supervisor } from '../topology/supervisor.js';
+import { topicOf } from '../topology/topics.js';
 import { AckBatcher } from './ack-batcher.js';
 import { ConsumerSession } from './consumer-session.js';
 import { Dispatcher } from './dispatcher.js';
@@ -257,10 +258,12 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
       gate,
       this.dispatcher.treatmentsFor(session),
     );
+    session.adaptTo(connection, plan);
     const opened = this.#sessions.begin(session, detector);
-    const onDelivery = (delivery: Delivery) => detector.admit(delivery, session.received++);
-    const options = { queue, prefetch, exclusive, priority, consumerTag, onDelivery };
+    const onDelivery = (delivery: Delivery) => detector.admit(delivery, session.receive(delivery));
     try {
+      const topic = (session.topic = topicOf(connection, plan, env.topologyMode));
+      const options = { queue, topic, prefetch, exclusive, priority, consumerTag, onDelivery };
       session.receiver = await (reader ? reader.open(connection, options) : connection.openReceiver(options));
     } catch (thrown) {
       const wasDeclared = hasTopology && (plan.queue.mode ?? env.topologyMode) !== 'skip';
@@ -280,6 +283,8 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
       unwatch();
       const unexpected = this.#sessions.current === opened;
       const cause = error ?? new AmqpError('CLOSED', 'The consumer was closed');
+      // The broker has taken the messages back, as at its consumer timeout. Their retries must not start over for ever.
+      if (unexpected && connection.open) this.dispatcher.rememberRetries();
       void this.#onSessionEnd(opened, cause);
       if (!unexpected) this.reconciler.notify();
       else if (cause.code === 'INVALID_MESSAGE') this.#haltBeforeMessage(cause, queue);

@@ -28,7 +28,12 @@ export const NO_HISTORY: History = {
 };
 
 /** `early` says that it is among a receiver's first deliveries, where what a dead process held comes back. */
-export function historyOf(delivery: Delivery, { queue, redelivery }: QueuePlan, early: boolean): History {
+export function historyOf(
+  delivery: Delivery,
+  { queue, redelivery }: QueuePlan,
+  early: boolean,
+  hasQuorumQueues: boolean,
+): History {
   const stored = storedRedeliveries(delivery);
   if (!delivery.redelivered && stored === undefined) return NO_HISTORY;
   const [death] = deathsOf(delivery.properties);
@@ -40,7 +45,8 @@ export function historyOf(delivery: Delivery, { queue, redelivery }: QueuePlan, 
 
   // A classic queue only sets the flag. Over AMQP 1.0 every dead-lettered message has it, and with that every retry.
   const isQuorum =
-    queue.spec.arguments['x-queue-type'] === 'quorum' || 'x-acquired-count' in (delivery.properties.headers ?? {});
+    (hasQuorumQueues && queue.spec.arguments['x-queue-type'] === 'quorum') ||
+    'x-acquired-count' in (delivery.properties.headers ?? {});
   const onlyFlagged = delivery.redelivered && deliveryCount === 0 && !isQuorum;
   // A copy can't have another user's id, which a guard may need.
   const mayCopy = redelivery.requeues && delivery.properties.userId === undefined;

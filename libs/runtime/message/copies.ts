@@ -33,6 +33,7 @@ const HISTORY =
   /^(x-death|x-(first|last)-death-.*|amqp-kit-(attempt|exchange|routing-key|reason|error(-.*)?|stack|handler|failed-at))$/;
 /** On LavinMQ these override the retry queue's own arguments, so the copy would not come back. */
 const DIVERTING = /^x-dead-letter-(exchange|routing-key)$/;
+const DEDUPLICATION = 'x-deduplication-header';
 /** The room for the error, its causes and its stack, each. */
 const TEXT_BUDGETS_BYTES = [2_048, 200, 0];
 
@@ -45,6 +46,16 @@ export function retryCopy(message: InboundMessage, origin: Origin): OutboundProp
 /** For a retry copy that must wait `waitMs` more once it is back from its retry queue. */
 export function withWait(copy: OutboundProperties, waitMs: number): OutboundProperties {
   return waitMs > 0 ? { ...copy, headers: { ...copy.headers, [HEADER.waitMs]: Math.ceil(waitMs) } } : copy;
+}
+
+/** For LavinMQ, where a queue that deduplicates would take a copy for a repeat of its original, and drop it. */
+export function* withoutDeduplication(alternatives: CopyProperties): CopyProperties {
+  for (const copy of alternatives) {
+    const { [DEDUPLICATION]: key, ...headers } = copy.headers ?? {};
+    // A delayed publish has yet to reach its queue for the first time.
+    const isFirst = headers[HEADER.dueAt] !== undefined && headers[HEADER.dueQueue] === undefined;
+    yield key === undefined || isFirst ? copy : { ...copy, headers };
+  }
 }
 
 export function* parkedCopy(message: InboundMessage, origin: Origin, record: FailureRecord): CopyProperties {

@@ -21,7 +21,7 @@ import {
 } from '../../core/schema.js';
 import type { BackoffPolicy } from '../support/backoff.js';
 import type { Codec, Transformer } from './body-options.js';
-import { delayOptions, type DelayOptions } from './delay-options.js';
+import { delayOptions, type BrokerDelayOptions, type DelayOptions } from './delay-options.js';
 import { breakerOption, flowShape, switchable, type BreakerOptions, type FlowOptions } from './flow-options.js';
 import {
   inboxOption,
@@ -112,7 +112,7 @@ export interface RuntimeOptions extends ConnectionSettings {
     declare?: 'atBoot' | 'onDemand';
   };
   /** Lets a publish ask for `delayMs` or `deliverAt`, with no plugin. Long retries then wait in the same queues. */
-  delays?: DelayOptions;
+  delays?: DelayOptions | BrokerDelayOptions;
   /** For every handler and publish. */
   defaults?: Defaults;
   /** Overrides by handler name, so that queues, keys and `enabled` can come from configuration. */

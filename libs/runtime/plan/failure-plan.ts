@@ -3,7 +3,7 @@ import { LONGEST_RETRY_QUEUE_MS } from '../options/delay-options.js';
 import type { RetryOptions } from '../options/handler-options.js';
 import type { RuntimeOptions } from '../options/runtime-options.js';
 import type { FailurePlan, HandlerSource, QueueDeclaration } from './plan.js';
-import { isShortLived } from './redelivery-plan.js';
+import { dropsCopies, isShortLived } from './redelivery-plan.js';
 import { isStream } from './stream-plan.js';
 
 const DEFAULT_DELAYS_MS = [1_000, 10_000, 60_000];
@@ -39,9 +39,14 @@ export function planFailure(
     return plan(true, 'reject');
   }
   if (isShortLived(spec)) return plan(true, 'discard');
+  const end = deadLetter === false ? 'discard' : 'park';
+  if (dropsCopies(spec)) {
+    if (asksForSideQueues) note('a queue with x-deduplication-header would drop a retry copy, so it retries in place');
+    return plan(true, end);
+  }
   const keepsOrder = orderBy !== undefined || spec.arguments['x-single-active-consumer'] === true;
   // A retry copy drops the details of the failure that a dead queue's handler is there to read.
-  return plan(retry.inPlace ?? (keepsOrder || isDeadQueueName(spec.name)), deadLetter === false ? 'discard' : 'park');
+  return plan(retry.inPlace ?? (keepsOrder || isDeadQueueName(spec.name)), end);
 }
 
 /** The delays of a handler that has no retry options of its own. */

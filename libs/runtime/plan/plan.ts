@@ -75,6 +75,8 @@ export interface TopologySlice {
   readonly exchanges: readonly ExchangePlan[];
   readonly queues: readonly QueueDeclaration[];
   readonly bindings: readonly BindingPlan[];
+  /** In a consumer's slice: the id of its queue. */
+  readonly consumes?: string;
 }
 
 export interface FailurePlan {

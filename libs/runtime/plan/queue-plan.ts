@@ -75,7 +75,7 @@ export function planQueue(
     queue,
     handlers,
     defaultHandler: defaultHandlerOf(handlers),
-    slice: { ...routes, queues: waitsForUse ? [queue] : [queue, ...sideQueues] },
+    slice: { ...routes, queues: waitsForUse ? [queue] : [queue, ...sideQueues], consumes: queue.id },
     onDemand: waitsForUse ? sideQueues : [],
     enabled: agreed('enabled', (handler) => handler.enabled) ?? true,
     prefetch,

@@ -10,6 +10,11 @@ export function isShortLived({ exclusive, autoDelete, arguments: table }: QueueS
   return exclusive || autoDelete || 'x-expires' in table;
 }
 
+/** LavinMQ then drops a copy as a repeat, by a header of the user's own that the copy must keep. */
+export function dropsCopies({ arguments: table }: QueueSpec): boolean {
+  return 'x-deduplication-header' in table;
+}
+
 /** Messages that would wait longer than this for a hold to end go back to the broker. */
 export function longestHoldMs(consumerTimeoutMs: number): number {
   return consumerTimeoutMs / 4;
@@ -26,7 +31,7 @@ export function planRedelivery(
   const deliveryLimit = typeof given !== 'number' ? DEFAULT_DELIVERY_LIMIT : given > 0 ? given : Infinity;
   const ends = handlers.map(({ failure }) => failure.end);
   // A copy would change the key that the queue's own dead-letter exchange sees.
-  const mayCopy = !isShortLived(spec) && !ends.includes('reject') && !ends.includes('stop');
+  const mayCopy = !isShortLived(spec) && !dropsCopies(spec) && !ends.includes('reject') && !ends.includes('stop');
   const runsInOrder = keepsOrder || (maxRedeliveries === undefined && handlers.every(isSerial));
   const requeues = mayCopy && !runsInOrder && ends.some((end) => end !== 'answer');
 

@@ -1,8 +1,8 @@
 import { AmqpError, asAmqpError, hasCode, wrapError } from '../../core/errors.js';
-import type { CopyProperties } from '../message/copies.js';
+import { withoutDeduplication, type CopyProperties } from '../message/copies.js';
 import type { Address } from '../message/outgoing-message.js';
 import type { QueueDeclaration } from '../plan/plan.js';
-import { WITHOUT_SIDE_QUEUES } from '../topology/explain.js';
+import { DEFAULT_EXCHANGE, WITHOUT_SIDE_QUEUES } from '../topology/explain.js';
 import { PendingPublish } from './pending-publish.js';
 import type { PublishBuffer } from './publish-buffer.js';
 
@@ -31,7 +31,9 @@ export class Copier {
     alternatives: CopyProperties,
     signal?: AbortSignal,
   ): Promise<AmqpError | undefined> {
-    const error = await this.send({ exchange: '', routingKey: queue }, body, alternatives, true, signal);
+    const isLavinMq = this.buffer.supervisor.publishing.system === 'lavinmq';
+    const properties = isLavinMq ? withoutDeduplication(alternatives) : alternatives;
+    const error = await this.send({ exchange: '', routingKey: queue }, body, properties, true, signal);
     return error?.code === 'UNROUTABLE'
       ? new AmqpError('UNROUTABLE', `there is no queue '${queue}'`, { cause: error.cause })
       : error;
@@ -86,7 +88,7 @@ export class Copier {
     const error = await this.#probe();
     if (error?.code !== 'ACCESS_REFUSED') return;
     const problem = `${handlers}: can't retry or park messages: ${error.replyText ?? error.message}`;
-    const fix = `Grant the user write permission on the default exchange (amq.default), or ${WITHOUT_SIDE_QUEUES}`;
+    const fix = `Grant the user write permission on ${DEFAULT_EXCHANGE}, or ${WITHOUT_SIDE_QUEUES}`;
     throw wrapError('ACCESS_REFUSED', `${problem}. ${fix}`, error.cause);
   }
 

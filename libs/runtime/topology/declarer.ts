@@ -10,8 +10,9 @@ import { DROPS_HEAD } from '../plan/queue-checks.js';
 import { isStream } from '../plan/stream-plan.js';
 import { withoutParams } from '../routing/pattern.js';
 import { DeclarationProbe } from './declaration-probe.js';
-import { allOrCombined, explain, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
+import { allOrCombined, DEFAULT_EXCHANGE, explain, WITHOUT_SIDE_QUEUES, withRetryable, type Fixes } from './explain.js';
 import type { MissingStreams } from './missing-streams.js';
+import { isTemporarySubscription, isTopic, soleTopicOf } from './topics.js';
 
 const USE_AS_IT_IS = `set topology.mode to 'check' to use what exists (or its own mode)`;
 
@@ -94,7 +95,7 @@ export class Declarer {
   /** Resolves with the broker's type for a bare name. */
   async #exchange(connection: DriverConnection, exchange: ExchangePlan): Promise<string | undefined> {
     const { spec, bare, owner, mode = this.mode } = exchange;
-    if (mode === 'skip') return undefined;
+    if (mode === 'skip' || (mode === 'declare' && isTopic(connection, spec))) return undefined;
     try {
       if (bare || mode === 'check') {
         const found = await unlessHidden(adminOf(connection).findExchange(spec.name));
@@ -125,6 +126,7 @@ export class Declarer {
         throw unsupported('partitions need driver: rabbitStream()');
       }
       if (!connection.topology && (role === 'side' || isPlain(spec))) return spec.name;
+      if (isTemporarySubscription(connection, spec)) return spec.name;
       // No one else can make an exclusive queue for us, so it is declared in every mode.
       if (mode !== 'declare' && !spec.exclusive) {
         const found = mode === 'check' ? await this.#find(connection, queue) : {};
@@ -178,6 +180,12 @@ export class Declarer {
     const destination = (destinationType === 'queue' && names.get(binding.destination)) || binding.destination;
     const routingKey = types.of(source) === 'topic' ? withoutParams(key) : key;
     try {
+      if (connection.subscribe && destinationType === 'queue' && binding.destination === slice.consumes) {
+        // A temporary subscription begins with its receiver.
+        const isTemporary = names.get(binding.destination) === '';
+        if (soleTopicOf(slice) && !isTemporary) await connection.subscribe(destination, source);
+        return;
+      }
       await adminOf(connection).bind({ source, destination, destinationType, routingKey, arguments: table });
     } catch (error) {
       const explained = explain(error, owner, `bind ${destinationType} '${destination}' to exchange '${source}'`, {
@@ -237,7 +245,7 @@ async function existsAnyway(admin: TopologyAdmin, name: string, refusal: unknown
 function queueFixes(queue: QueueDeclaration): Fixes {
   const { spec, role } = queue;
   if (role === 'side') {
-    const grant = `configure and read permission on '${spec.name}' and write on the default exchange (amq.default)`;
+    const grant = `configure and read permission on '${spec.name}' and write on ${DEFAULT_EXCHANGE}`;
     return {
       ACCESS_REFUSED: `Grant the user ${grant}, or ${WITHOUT_SIDE_QUEUES}`,
       NOT_FOUND: `Create it, or ${WITHOUT_SIDE_QUEUES}`,

@@ -1,6 +1,8 @@
 /** Turns what a broker refuses into errors that name the handler, the cause and the fix. */
 import { AmqpError, asAmqpError, wrapError, type AmqpErrorCode } from '../../core/errors.js';
 
+/** As permissions name it. */
+export const DEFAULT_EXCHANGE = `the default exchange (amq.default), whose name is empty on LavinMQ`;
 export const WITHOUT_SIDE_QUEUES = `do without side queues: retry: { inPlace: true } and deadLetter: 'broker' or false`;
 
 export type Fixes = Partial<Record<AmqpErrorCode, string>>;

@@ -18,12 +18,10 @@ const LEVELS_MS = [
  */
 export class Ladder {
   readonly dueQueue: string;
-  readonly maxMs: number;
   readonly levelsMs: readonly number[];
 
   constructor({ name, maxMs = DEFAULT_MAX_DELAY_MS }: DelayOptions) {
     this.dueQueue = `${name}.due`;
-    this.maxMs = maxMs;
     this.levelsMs = LEVELS_MS.filter((levelMs, index) => index === 0 || levelMs <= maxMs);
   }
 
