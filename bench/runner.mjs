@@ -17,17 +17,20 @@ export async function measure(lanes, options, save) {
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
   const used = suites.filter((suite) => suite.lanes.some((lane) => lanes.includes(lane)));
   const broker = await startBroker(used.flatMap((suite) => suite.prepareBroker?.(folder) ?? []));
+  const others = new Map();
   try {
     const results = { environment: await describeEnvironment(broker.url, options), lanes: {}, failures: [] };
     for (const lane of lanes) {
-      const address = lane.address?.(broker, folder) ?? { url: broker.url };
+      if (lane.startBroker && !others.has(lane.startBroker)) others.set(lane.startBroker, await lane.startBroker());
+      const target = others.get(lane.startBroker) ?? broker;
+      const address = lane.address?.(target, folder) ?? { url: target.url };
       const job = { ...jobOf(lane, options.scale), ...address, instructions: options.instructions };
-      results.lanes[lane.name] = await measureLane(lane, job, broker, options, results.failures);
+      results.lanes[lane.name] = await measureLane(lane, job, target, options, results.failures);
       save(results);
     }
     return results;
   } finally {
-    await broker.close();
+    await Promise.all([broker, ...others.values()].map((one) => one.close()));
   }
 }
 

@@ -48,7 +48,7 @@ export async function open(job, onMessage) {
   const sender = await connection.openSender({ exchange, onWritable: pump });
   return {
     confirm(key, body, done, fail) {
-      waiting.push(new Publish(key, body, properties, done, fail));
+      waiting.push(new Publish(exchange === '' ? queue : key, body, properties, done, fail));
       pump();
     },
     close,

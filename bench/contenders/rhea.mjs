@@ -13,14 +13,18 @@ export async function open(job, onMessage) {
     reconnect: false,
   });
   const close = () => (connection.close(), once(connection, 'connection_close'));
+  const jmsQueue = job.jms && { address: job.queue, capabilities: ['queue'] };
   if (onMessage) {
-    const receiver = connection.open_receiver({ source: `/queues/${job.queue}`, credit_window: job.prefetch });
+    const receiver = connection.open_receiver({
+      source: jmsQueue || `/queues/${job.queue}`,
+      credit_window: job.prefetch,
+    });
     receiver.on('message', ({ message }) => onMessage(message.body.content, message.application_properties));
     return { close };
   }
 
   // The key is in the link's address, which spares rhea a `to` in every message.
-  const sender = connection.open_sender(`/exchanges/${job.exchange}/${keysOf(job)[0]}`);
+  const sender = connection.open_sender({ target: jmsQueue || `/exchanges/${job.exchange}/${keysOf(job)[0]}` });
   const headers = headersOf(job);
   sender.on('accepted', ({ delivery }) => delivery.done());
   for (const outcome of ['rejected', 'released'])

@@ -9,6 +9,7 @@
  * - `job`: what differs from `JOB` below
  * - `seconds`: roughly how long one run of one contender takes; `maxRuns`; `targets` (report/targets.mjs)
  * - `address(broker, folder)`: `{ url, tls? }`, if not the plain AMQP listener
+ * - `startBroker()`: starts another broker than RabbitMQ, once for all the lanes that name this function
  */
 import { readdirSync } from 'node:fs';
 

@@ -1,10 +1,12 @@
 /** Results as Markdown, padded so that it reads in a terminal too. */
+import { ARTEMIS_VERSION } from '../../scripts/java/artemis.mjs';
 import { EARLIER } from '../install.mjs';
 import { lanes } from '../lanes/index.mjs';
 import { format, METRICS, overlap, summarize } from './statistics.mjs';
 
 const HEADINGS = {
   amqp10: 'AMQP 1.0',
+  artemis: `AMQP 1.0 on Artemis ${ARTEMIS_VERSION}`,
   client: 'The client',
   nest: 'The Nest layer',
   stream: 'The stream protocol',
