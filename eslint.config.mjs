@@ -5,13 +5,14 @@ import tseslint from 'typescript-eslint';
 import { layers } from './scripts/eslint-layers.mjs';
 
 const SPECS = ['**/*.spec.ts'];
+const PAGE = 'libs/console/page/**/*.{ts,tsx}';
 const NO_IO = 'A codec or a protocol touches no socket and no timer.';
 
 export default defineConfig(
   globalIgnores(['dist', 'coverage', '.cache']),
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
-  { files: ['**/*.ts'], extends: [tseslint.configs.recommended] },
+  { files: ['**/*.ts', PAGE], extends: [tseslint.configs.recommended] },
   {
     name: 'source',
     files: ['libs/**/*.ts', 'apps/**/*.ts'],
@@ -20,13 +21,43 @@ export default defineConfig(
     languageOptions: { parserOptions: { project: 'tsconfig.json', tsconfigRootDir: import.meta.dirname } },
   },
   {
-    files: ['**/*.ts'],
+    name: `the console's page`,
+    files: [PAGE],
+    extends: [tseslint.configs.recommendedTypeCheckedOnly],
+    languageOptions: {
+      globals: globals.browser,
+      parserOptions: { project: 'libs/console/page/tsconfig.json', tsconfigRootDir: import.meta.dirname },
+    },
+    rules: {
+      'no-console': 'error',
+      'no-restricted-imports': [
+        'error',
+        {
+          patterns: [
+            {
+              regex: '^(?!preact|uplot$|\\./|\\.\\./(components/|screens/|lib/|(\\.\\./)?protocol))',
+              message: 'The page runs in a browser, and shares only protocol.ts with the server.',
+            },
+          ],
+        },
+      ],
+      'no-restricted-syntax': [
+        'error',
+        {
+          selector: ':matches(Identifier, JSXIdentifier)[name=/(inner|outer|adjacent)HTML$/i]',
+          message: `A message's content is text, never markup.`,
+        },
+      ],
+    },
+  },
+  {
+    files: ['**/*.ts', PAGE],
     rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }] },
   },
   {
     name: 'libraries',
     files: ['libs/**/*.ts'],
-    ignores: SPECS,
+    ignores: [...SPECS, PAGE],
     plugins: { kit: { rules: { layers } } },
     rules: {
       'kit/layers': 'error',

@@ -12,15 +12,18 @@ const swc = {
 
 const sources = {
   '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
-  '^nestjs-amqp-kit/(amqp10|otel|outbox|stream|testing)$': '<rootDir>/libs/$1/index.ts',
+  '^nestjs-amqp-kit/(amqp10|console|otel|outbox|stream|testing)$': '<rootDir>/libs/$1/index.ts',
   '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
+  '/page-bundle\\.js$': '<rootDir>/libs/console/page-bundle.d.ts',
   '^(\\.{1,2}/.*)\\.js$': '$1',
 };
+
+const consolePage = { 'page-bundle\\.d\\.ts$': '<rootDir>/scripts/console-page.mjs' };
 
 const base = {
   roots: ['<rootDir>/apps', '<rootDir>/libs', '<rootDir>/test'],
   testMatch: ['**/*.spec.ts'],
-  transform: { '\\.(ts|mjs)$': ['@swc/jest', swc] },
+  transform: { ...consolePage, '\\.(ts|mjs)$': ['@swc/jest', swc] },
   moduleNameMapper: sources,
   setupFiles: ['reflect-metadata'],
   testEnvironment: '<rootDir>/test/support/jest-environment.mjs',
@@ -38,7 +41,7 @@ const withOwnBrokers = (folder) => ({
 
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|outbox-suite|proton|security)/'] },
+  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|console|outbox-suite|proton|security)/'] },
   nest12: {
     testMatch: [
       'libs/{nest,testing}/**/*',
@@ -49,11 +52,12 @@ const suites = {
     ].map((files) => `<rootDir>/${files}.spec.ts`),
     resolver: '<rootDir>/test/nest12/resolver.cjs',
     // Nest 12 is ESM only, which jest can load here only as transformed CommonJS.
-    transform: { '\\.(ts|m?js)$': ['@swc/jest', swc] },
+    transform: { ...consolePage, '\\.(ts|m?js)$': ['@swc/jest', swc] },
     transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
   },
   chaos: withOwnBrokers('chaos'),
   cli: withOwnBrokers('cli'),
+  console: { testMatch: ['<rootDir>/test/console/**/*.spec.ts'], testTimeout: 120_000 },
   outbox: { ...withOwnBrokers('outbox-suite'), transformIgnorePatterns: ['/node_modules/', '/prisma-client/'] },
   proton: { testMatch: ['<rootDir>/test/proton/**/*.spec.ts'] },
   security: withOwnBrokers('security'),

@@ -20,8 +20,9 @@ const LAYERS = {
   stream: { libs: ['core', 'wire', 'amqp10/codec'] },
   nest: { libs: ['core', 'runtime', 'amqp091'], packages: [...NEST, RPC_EXCEPTIONS_HANDLER] },
   outbox: { libs: ['core', 'wire', 'amqp091/codec', 'runtime', 'nest'], packages: NEST },
+  console: { libs: ['core', 'runtime', 'nest', 'outbox'], packages: NEST },
   testing: { libs: BELOW_TOOLS, packages: NEST },
-  cli: { libs: BELOW_TOOLS, packages: NEST },
+  cli: { libs: [...BELOW_TOOLS, 'console'], packages: NEST },
 };
 
 /** A folder of the runtime imports only from those before it. The files at its root come last. */
@@ -41,7 +42,7 @@ const RUNTIME_FOLDERS = [
   'middleware',
   'admin',
 ];
-const WITHOUT_CYCLES = ['runtime', 'nest', 'outbox'];
+const WITHOUT_CYCLES = ['runtime', 'nest', 'outbox', 'console'];
 
 const withinLibs = (path) => relative(join(ROOT, 'libs'), path).split(sep).join('/');
 const fileOf = (importer, specifier) => resolve(dirname(importer), specifier).replace(/\.js$/, '.ts');

@@ -51,9 +51,13 @@ export class Registry implements TransportHost {
     watchStrategies(modules, (strategy) => acceptsHost(strategy) && strategy[SET_HOST](this));
   }
 
+  /** The connections, and then the transports. */
+  get runtimes(): (readonly [name: string, runtime: Runtime])[] {
+    return [...this.#runtimes, ...[...this.#transports].map(([runtime, name]) => [name, runtime] as const)];
+  }
+
   get health(): [name: string, health: HealthState][] {
-    const transports = [...this.#transports].map(([runtime, name]) => [name, runtime] as const);
-    return [...this.#runtimes, ...transports].map(([name, runtime]) => [name, runtime.health]);
+    return this.runtimes.map(([name, runtime]) => [name, runtime.health]);
   }
 
   addConnection(name: string, runtime: Runtime): void {

@@ -21,10 +21,12 @@ const node = (...args: string[]) => promisify(execFile)(process.execPath, args, 
 
 export async function install(folder: string): Promise<Installed> {
   const built = join(folder, 'tool', PACKAGE);
-  const options = ['--noCheck', '--declaration', 'false', '--outDir', join(built, 'dist/esm')];
+  const dist = join(built, 'dist/esm');
+  const options = ['--noCheck', '--declaration', 'false', '--outDir', dist];
   await Promise.all([
     node('node_modules/typescript/bin/tsc', '-p', 'tsconfig.esm.json', ...options),
     node('-e', `import('./scripts/dependencies.mjs').then((m) => m.ensureDependencies('test/nest12'))`),
+    node('-e', `import('./scripts/console-page.mjs').then((m) => m.writeConsolePage(process.argv[1], 'esm'))`, dist),
   ]);
   cpSync(join(ROOT, 'package.json'), join(built, 'package.json'));
   write(join(built, 'dist/esm/package.json'), '{ "type": "module" }');

@@ -4,8 +4,10 @@ import { AmqpDeadLetters } from 'nestjs-amqp-kit';
 import { AmqpOutbox } from 'nestjs-amqp-kit/outbox';
 import { AmqpTestingModule, InMemoryBroker } from 'nestjs-amqp-kit/testing';
 import { describeDatabase, uniqueSchema } from '../../../test/support/database.js';
+import { until } from '../../../test/support/wait.js';
 import { AppModule } from './app.module.js';
 import { FUEL_BILLING } from './consumers/fuel-billing.service.js';
+import { BadOrders } from './demo/bad-orders.js';
 import { FuelCardApi } from './fuel-cards/fuel-card-api.js';
 import { Database } from './orders/database.js';
 import { Booking, Order } from './orders/entities.js';
@@ -64,6 +66,17 @@ describeDatabase('the sample, with no broker', () => {
     await deadLetters.replay(REPAIRS);
     await broker.idle();
     expect(workshop.fitted.get('7')).toBe('gearbox');
+  });
+
+  it('serves the console, with parked messages to look at', async () => {
+    const parking = app.get(BadOrders).park();
+    await until(() => broker.published({ exchange: 'fleet.workshop' }).length === 38, 'the orders');
+    await broker.advance(500 + 2_000);
+    await parking;
+
+    expect(await (await get('/amqp')).text()).toContain('<title>AMQP console</title>');
+    const { queues } = await (await get('/amqp/api/overview')).json();
+    expect(queues.find(({ queue }) => queue === REPAIRS).depth.value.parked).toBe(38);
   });
 
   it('bills every fuel reading after an outage that outlasts the retries', async () => {

@@ -3,6 +3,7 @@ import { Module, type Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { AmqpTestingModule } from 'nestjs-amqp-kit/testing';
 import { AppModule } from './app.module.js';
+import { BadOrders } from './demo/bad-orders.js';
 import { Demo } from './demo/demo.js';
 
 @Module({ imports: [AppModule, AmqpTestingModule.forRoot()] })
@@ -18,13 +19,15 @@ async function runOnce(root: Type) {
   process.exitCode = demo.report() ? 0 : 1;
 }
 
-/** Keeps the fleet running behind `/health`, `/health/live`, `/metrics`, `/history` and `/trucks/:id/position`. */
+/** Keeps the fleet running behind the console at `/amqp`, and `/health`, `/health/live`, `/metrics`, `/history` and `/trucks/:id/position`. */
 async function serve(root: Type) {
   const app = await NestFactory.create(root);
   app.enableShutdownHooks();
   await app.listen(process.env.PORT ?? 3000, process.env.HOST ?? '127.0.0.1');
   const url = await app.getUrl();
-  console.log(`Try ${url}/health, ${url}/metrics, ${url}/history and ${url}/trucks/7/position`);
+  await app.get(BadOrders).park();
+  console.log(`\nThe console is at ${url}/amqp`);
+  console.log(`Also try ${url}/health, ${url}/metrics, ${url}/history and ${url}/trucks/7/position\n`);
   await app.get(Demo).run(Infinity);
 }
 

@@ -38,6 +38,11 @@ export class ManagedConnection {
     return this.#connection?.open ? this.#connection : undefined;
   }
 
+  /** The node that it is connected to, or tries next. It has no secret in it. */
+  get broker(): string {
+    return this.targets[this.#target].endpoint.label;
+  }
+
   get started(): boolean {
     return this.#loop !== undefined;
   }

@@ -116,6 +116,11 @@ export class QueueConsumer implements TopologyUser, Pausable, Controlled {
     return this.#hasConsumed ? 'recovering' : 'starting';
   }
 
+  /** Whether it stays paused until the user resumes it. */
+  get awaitsResume(): boolean {
+    return USER_REASONS.some((reason) => this.#pauses.has(reason));
+  }
+
   /** Declared, and consuming unless something holds it back on purpose. */
   get ready(): boolean {
     if (this.halted instanceof OffsetOutOfRange) return false;

@@ -74,6 +74,16 @@ export class Bodies {
     }
   }
 
+  /** The body as it was written, for people to read. `undefined` if it is a codec's. Throws if it is no text. */
+  textOf(body: Buffer, properties: MessageProperties): { text: string; isJson: boolean } | undefined {
+    const format = this.#formatOf(properties);
+    if (this.#codecs.has(format.type)) return undefined;
+    const bytes = this.decompress(body, properties, format);
+    const isJson = format.kind === 'json' || (format.kind === 'unlabelled' && deserialize(bytes, format) !== bytes);
+    const text = decodeText(bytes, format.charset);
+    return { text: isJson ? withoutTerminator(text) : text, isJson };
+  }
+
   /** The body itself if it isn't compressed. Throws if it is damaged or too large. */
   decompress(body: Buffer, properties: MessageProperties, format = this.#formatOf(properties)): Buffer {
     this.checkSize(body);

@@ -55,7 +55,7 @@ export class TopologyReconciler {
   readonly #backoff: Backoff;
 
   constructor(
-    private slice: TopologySlice,
+    public slice: TopologySlice,
     private readonly user: TopologyUser,
     private readonly managed: ManagedConnection,
     private readonly declarer: Declarer,
