@@ -41,7 +41,9 @@ const withOwnBrokers = (folder) => ({
 
 /** `TEST_SUITE` chooses one. */
 const suites = {
-  default: { testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|console|outbox-suite|proton|security)/'] },
+  default: {
+    testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(chaos|cli|console|outbox-suite|proton|security)/'],
+  },
   nest12: {
     testMatch: [
       'libs/{nest,testing}/**/*',

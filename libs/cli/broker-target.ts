@@ -8,7 +8,7 @@ import { Runtime, unlessAborted, type RuntimeOptions } from '../runtime/index.js
 import { rabbitStream } from '../stream/index.js';
 import { usageError } from './exit.js';
 
-const EMPTY_PLAN = { shared: { exchanges: [], queues: [], bindings: [] }, queues: [] };
+export const EMPTY_PLAN = { shared: { exchanges: [], queues: [], bindings: [] }, queues: [] };
 const SILENT_LOGGER = { log: () => undefined, warn: () => undefined, error: () => undefined };
 const CONNECTION_OPTION_KEYS = ['url', 'credentials', ...Object.keys(connectionSettingsShape)];
 

@@ -17,6 +17,7 @@ async function run(args: string[], terminal: Terminal): Promise<number> {
   if (/^(topology|status|queue)/.test(command)) return runInWorker(invocation, terminal);
   // Imported on demand, since the runtime takes longer to load than the rest of the CLI.
   if (command.startsWith('outbox')) return (await import('./outbox/command.js')).runOutboxCommand(invocation, terminal);
+  if (command === 'console') return (await import('./console/command.js')).runConsoleCommand(invocation, terminal);
   const { runDeadCommand } = await import('./dead/command.js');
   return runDeadCommand(invocation, terminal);
 }

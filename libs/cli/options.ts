@@ -46,6 +46,10 @@ export const OPTIONS = {
   'database-url': { value: 'url', help: 'The database. Default: DATABASE_URL' },
   schema: { value: 'name', help: `The schema of the outbox's tables. Default: amqp_kit` },
   all: { help: 'Every failed message' },
+
+  queues: { value: 'names', help: 'Work queues, separated by commas, in place of a module' },
+  port: { value: 'number', help: 'The port on 127.0.0.1. Default: any free one' },
+  'read-only': { help: 'Refuse to replay and purge' },
 } as const satisfies Record<string, OptionDefinition>;
 
 export type OptionName = keyof typeof OPTIONS;
@@ -122,6 +126,10 @@ export const COMMANDS: Readonly<Record<string, CommandDefinition>> = {
     help: 'Give failed messages new attempts',
     options: ['id', 'all', 'schema', 'database-url', 'json'],
   },
+  console: {
+    help: 'Serve the web console on this machine',
+    options: ['queues', 'port', 'read-only', ...TOPOLOGY_OPTIONS.filter((name) => name !== 'json')],
+  },
 };
 
 export const COMMAND_GROUPS: Readonly<Record<string, { readonly operand: string }>> = {
@@ -130,6 +138,7 @@ export const COMMAND_GROUPS: Readonly<Record<string, { readonly operand: string 
   queue: { operand: '<queue>' },
   dead: { operand: '<queue>' },
   outbox: { operand: '' },
+  console: { operand: '[module]' },
 };
 
 export const OPERAND_HELP: Readonly<Record<string, string>> = {

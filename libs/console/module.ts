@@ -33,7 +33,8 @@ const guard = convert('a guard: a class or an object with canActivate()', (value
 
 const guards: Schema<CanActivate[]> = (value, path, problems) => {
   const given = array(guard)(value ?? [], path, problems);
-  if (given?.length === 0) problems.push(`${path} needs a guard, since the console shows payloads and deletes messages`);
+  if (given?.length === 0)
+    problems.push(`${path} needs a guard, since the console shows payloads and deletes messages`);
   return given;
 };
 

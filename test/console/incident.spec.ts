@@ -91,7 +91,10 @@ describeBroker('an incident', () => {
     await sees(page, 'No parked message matches');
     const fixed = await eventually(() => handled[41], 'the fixed order');
     expect(fixed.body.toString().replace(/\s/g, '')).toBe('{"id":7,"account":9007199254740993,"amount":5}');
-    expect(fixed).toMatchObject({ routingKey: 'order.us', headers: { tenant: 'acme', shard: 7, 'fixed-by': 'on-call' } });
+    expect(fixed).toMatchObject({
+      routingKey: 'order.us',
+      headers: { tenant: 'acme', shard: 7, 'fixed-by': 'on-call' },
+    });
     expect(fixed.headers).not.toHaveProperty('stale');
 
     // Export the test orders, and purge them after a confirmation.
@@ -100,7 +103,9 @@ describeBroker('an incident', () => {
       page.waitForEvent('download'),
       link(group('A test order'), 'Export this group').click(),
     ]);
-    const lines = readFileSync(await download.path(), 'utf8').trim().split('\n');
+    const lines = readFileSync(await download.path(), 'utf8')
+      .trim()
+      .split('\n');
     expect(download.suggestedFilename()).toBe(`${queue}.dead.jsonl`);
     expect(lines.map((line) => JSON.parse(line).routingKey)).toEqual(Array(12).fill('order.test'));
     await button(group('A test order'), 'Purge this group').click();

@@ -23,10 +23,15 @@ async function checkLooks(page: Page, screen: string) {
     await page.setViewportSize({ width, height: 900 });
     await page.emulateMedia({ colorScheme, reducedMotion: 'reduce' });
     await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
-    await eventually(async () => (await page.evaluate('document.documentElement.scrollWidth')) === width, `${screen} to fit`);
+    await eventually(
+      async () => (await page.evaluate('document.documentElement.scrollWidth')) === width,
+      `${screen} to fit`,
+    );
     const axe = new AxeBuilder({ page }).setLegacyMode().options({ preload: false, runOnly: rules });
     const { violations } = await axe.analyze();
-    expect(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${screen}, ${name}, ${id}: ${html}`))).toEqual([]);
+    expect(
+      violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${screen}, ${name}, ${id}: ${html}`)),
+    ).toEqual([]);
     if (!process.env.SCREENSHOTS) continue;
     mkdirSync(process.env.SCREENSHOTS, { recursive: true });
     await page.screenshot({ path: join(process.env.SCREENSHOTS, `${screen}-${name}.png`), caret: 'initial' });
@@ -47,7 +52,8 @@ describeBroker('the page', () => {
     await checkLooks(page, 'overview');
 
     await link(page, 'Topology').click();
-    for (const text of ['order.#', 'Billing.charge', 'circle', '(unrouted)']) await sees(page.locator('svg text'), text);
+    for (const text of ['order.#', 'Billing.charge', 'circle', '(unrouted)'])
+      await sees(page.locator('svg text'), text);
     await checkLooks(page, 'topology');
 
     await link(page, `1 parked in ${scene.queue}`).click();
@@ -99,7 +105,7 @@ describeBroker('the page', () => {
   it('says when the broker is down, a breaker is open or the user is signed out, and recovers', async () => {
     const proxy = await FaultProxy.start(brokerUrl);
     try {
-      const root = { url: proxy.url, reconnect: { initialDelayMs: 20, maxDelayMs: 50 } };
+      const root = { url: proxy.url, reconnect: { fastDelayMs: 20, maxDelayMs: 50 } };
       const scene = await startConsole({ root, handler: { breaker: { failures: 1, openMs: 600_000 } } });
       const page = await open(`${scene.url}#/queue?queue=${scene.queue}`);
       await sees(page.getByRole('main'), 'consuming');

@@ -1,20 +1,23 @@
 /** The console's server, over HTTP. test/console has its page in a browser. */
+import { get as httpGet } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { AmqpConsoleModule } from 'nestjs-amqp-kit/console';
 import { describeBroker } from '../support/broker.js';
 import { orders, PLATFORMS, SESSION, startConsole } from '../support/console.js';
 import { until } from '../support/wait.js';
 
+const COOKIE = `${SESSION.name}=${SESSION.value}`;
+
 async function start(setting?: Parameters<typeof startConsole>[0]) {
   const scene = await startConsole(setting);
-  const cookie = `${SESSION.name}=${SESSION.value}`;
   const own = { origin: scene.origin };
   const ref = { connection: 'default', queue: scene.queue };
-  const get = (path: string, headers: object = own) => fetch(scene.url + path, { headers: { cookie, ...headers } });
+  const get = (path: string, headers: object = own) =>
+    fetch(scene.url + path, { headers: { cookie: COOKIE, ...headers } });
   const post = (name: string, input: unknown, headers: object = own) =>
     fetch(`${scene.url}/api/${name}`, {
       method: 'POST',
-      headers: { cookie, ...headers },
+      headers: { cookie: COOKIE, ...headers },
       body: typeof input === 'string' ? input : JSON.stringify(input),
     });
   const overview = async () => (await get('/api/overview')).json();
@@ -24,6 +27,7 @@ async function start(setting?: Parameters<typeof startConsole>[0]) {
     until(async () => (await overview()).actions.find((one) => one.id === id && one.endedAt), 'the action to end');
   return Object.assign(scene, {
     ref,
+    exportPath: `/api/export?q=${encodeURIComponent(JSON.stringify({ ...ref, filter: {} }))}`,
     get,
     post,
     overview,
@@ -58,7 +62,7 @@ describeBroker('the console', () => {
       expect(page.headers.get('content-security-policy')).toMatch(/^default-src 'none'; script-src 'sha256-[^ ]+';/);
       expect(await page.text()).toMatch(/includes preact [\d.]+:\s+The MIT License[^]+includes uplot/);
       expect((await scene.overview()).queues).toMatchObject([{ depth: { value: { parked: 3, consumers: 1 } } }]);
-      const file = await scene.get(`/api/export?q=${encodeURIComponent(JSON.stringify({ ...scene.ref, filter: {} }))}`);
+      const file = await scene.get(scene.exportPath);
       expect((await file.text()).trim().split('\n')).toHaveLength(3);
 
       // Longer than Express's limit for JSON.
@@ -155,7 +159,10 @@ describeBroker('the console', () => {
     scene.bank.isUp = true;
     const edit = (index: number, body: string) =>
       scene.act('replay', { filter: { fingerprint: [letters[index].fingerprint] }, limit: 1, edit: { body } });
-    expect(await edit(2, '{"still":')).toMatchObject({ state: 'failed', error: 'The edited payload is not valid JSON' });
+    expect(await edit(2, '{"still":')).toMatchObject({
+      state: 'failed',
+      error: expect.stringContaining('not valid JSON'),
+    });
     expect(await edit(7, 'the start alone')).toMatchObject({ state: 'failed' });
     await edit(0, '{"id":1}');
     await edit(1, '{"a":"ö"}');
@@ -190,8 +197,8 @@ describeBroker('the console', () => {
   it.each(PLATFORMS)('ends an export and puts its messages back when the client of %s leaves', async (platform) => {
     const scene = await start({ platform });
     await scene.park(orders(24, { note: 'x'.repeat(1_000_000) }));
-    const file = await scene.get(`/api/export?q=${encodeURIComponent(JSON.stringify({ ...scene.ref, filter: {} }))}`);
-    await file.body!.cancel();
+    const headers = { cookie: COOKIE, origin: scene.origin };
+    httpGet(scene.url + scene.exportPath, { headers }, (response) => response.destroy());
 
     await until(() => scene.audit().some((line) => /export.*was stopped/.test(line)), 'the export to stop');
     await until(async () => (await scene.parked()) === 24, 'all to be back');

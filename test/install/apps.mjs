@@ -39,7 +39,9 @@ export async function checkNestApp(name, { sandbox, source, url }) {
   await app.step('topology diff finds the queues', cli('topology', 'diff'));
   await app.step('dead list reads a dead queue', cli('dead', 'list', 'billing', '--url', url));
 
-  const entryPoints = ['', '/client', '/amqp10', '/stream', '/testing', '/outbox', '/console'].map((path) => MANIFEST.name + path);
+  const entryPoints = ['', '/client', '/amqp10', '/stream', '/testing', '/outbox', '/console'].map(
+    (path) => MANIFEST.name + path,
+  );
   await app.step('require and import give one instance', ['node', 'src/one-instance.mjs', ...entryPoints]);
 }
 

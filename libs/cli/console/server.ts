@@ -45,7 +45,9 @@ export class LoopbackServer {
     }
     const cookies = request.headers.cookie?.split(';') ?? [];
     if (!cookies.some((cookie) => matches(cookie.trim(), `${COOKIE}=${this.#session}`)))
-      return refusal('Open the link that the command has printed. It works once; for a new one, run the command again.');
+      return refusal(
+        'Open the link that the command has printed. It works once; for a new one, run the command again.',
+      );
     const api = `${this.#path}api/`;
     if (path.startsWith(api)) return this.console.answer(path.slice(api.length), { raw: request, user: this.#user });
     return path === this.#path ? this.console.page() : respond('text/plain', 'There is no such page.', 404);

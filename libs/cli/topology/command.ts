@@ -26,25 +26,13 @@ export async function runTopologyCommand(
 ): Promise<CommandResult> {
   const format = parseChoice(values.format ?? 'definitions', FORMATS, 'format');
   if (format === 'mermaid' && values.json) throw usageError('A Mermaid diagram is no JSON; leave out --json');
-  if (values.bundle && values.export) throw usageError('A bundle has no exports to choose from; leave out --export');
   const [queue, file] = command === 'queue move' ? [operand, secondOperand] : [undefined, operand];
   if (command === 'queue move' && !queue) throw usageError(`Give the queue's name`);
   const managementUrl = COMMANDS[command].options.includes('management-url') ? managementUrlFor(values) : undefined;
-  if (values.url !== undefined) {
-    // Validate the URL now. A malformed one is a usage error, but the module would report it as a failure to load.
-    brokerFromUrl(values.url, '--url');
-    // The app's module may refuse to load without this variable.
-    process.env.AMQP_URL ||= values.url;
-  }
-
-  const connections = await (values.bundle ? loadBundle(file) : loadConnections(file, values.export));
+  const selected = await loadSelected(file, values);
   reporter.loaded();
-  const selected = selectConnections(connections, values);
-  // AMQP_URL and AMQP_MANAGEMENT_URL describe one broker, so they apply only to the app's main connection.
-  const mainConnection = connections.length === 1 ? connections[0].name : 'default';
-  const topologies = selected.map((connection) =>
-    topologyOf(connection, brokerFor(connection, values.url, connection.name === mainConnection)),
-  );
+  const mainConnection = selected.find(({ isMain }) => isMain)?.connection.name;
+  const topologies = selected.map(({ connection, broker }) => topologyOf(connection, broker));
   if (command === 'topology export')
     return { lines: exportLines(format, topologies, reporter), exitCode: EXIT_CODE.success };
 
@@ -74,6 +62,23 @@ export async function runTopologyCommand(
       : reports.flatMap(({ lines }, index) => (index > 0 ? ['', ...lines] : lines)),
     exitCode: reports.some(({ differs }) => differs) ? EXIT_CODE.topologyDiffers : EXIT_CODE.success,
   };
+}
+
+/** Loads the app, and gives the connections that the options choose, each with its broker. */
+export async function loadSelected(file: string | undefined, values: OptionValues) {
+  if (values.bundle && values.export) throw usageError('A bundle has no exports to choose from; leave out --export');
+  if (values.url !== undefined) {
+    // Validate the URL now. A malformed one is a usage error, but the module would report it as a failure to load.
+    brokerFromUrl(values.url, '--url');
+    // The app's module may refuse to load without this variable.
+    process.env.AMQP_URL ||= values.url;
+  }
+  const connections = await (values.bundle ? loadBundle(file) : loadConnections(file, values.export));
+  return selectConnections(connections, values).map((connection) => {
+    // AMQP_URL and AMQP_MANAGEMENT_URL describe one broker, so they apply only to the app's main connection.
+    const isMain = connections.length === 1 || connection.name === 'default';
+    return { connection, isMain, broker: brokerFor(connection, values.url, isMain) };
+  });
 }
 
 function managementUrlFor(values: OptionValues): ManagementUrl | undefined {

@@ -13,7 +13,7 @@ import { toCommandError, EXIT_CODE, CommandError } from '../exit.js';
 import type { Terminal } from '../terminal.js';
 
 const WORKER_FLAG = '--as-topology-worker';
-const DEFAULT_LOAD_TIMEOUT_MS = 60_000;
+export const DEFAULT_LOAD_TIMEOUT_MS = 60_000;
 /** How long to wait for the worker's last output. A process that the app started may keep the pipes open forever. */
 const LOG_DRAIN_TIMEOUT_MS = 500;
 const MAX_LOG_LINE_LENGTH = 65_536;

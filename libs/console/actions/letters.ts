@@ -105,7 +105,13 @@ function bodyOf(letter: DeadLetter, bodies: Bodies): BodyView {
     return { form, text: cut(text, MAX_BODY_LENGTH), bytes: body.length, isCut, fixedBecause: tooLong ?? fixedBecause };
   } catch (error) {
     const fixedBecause = `The payload can't be edited as text: ${messageOf(error)}`;
-    return { form: 'bytes', text: hexDump(body), bytes: body.length, isCut: body.length > MAX_DUMP_BYTES, fixedBecause };
+    return {
+      form: 'bytes',
+      text: hexDump(body),
+      bytes: body.length,
+      isCut: body.length > MAX_DUMP_BYTES,
+      fixedBecause,
+    };
   }
 }
 
@@ -120,7 +126,11 @@ function readable(letter: DeadLetter, bodies: Bodies): Pick<BodyView, 'form' | '
   if (payload === undefined) throw new Error(`its codec can't decode it`);
   const text = typeof payload === 'string' ? JSON.stringify(payload) : textOf(payload);
   const isExact = orElse(() => isDeepStrictEqual(JSON.parse(text), payload), false);
-  return { form: 'decoded', text, fixedBecause: isExact ? undefined : `The payload has values that JSON can't express` };
+  return {
+    form: 'decoded',
+    text,
+    fixedBecause: isExact ? undefined : `The payload has values that JSON can't express`,
+  };
 }
 
 function hexDump(body: Buffer): string {

@@ -112,7 +112,9 @@ export class ParkedMessages {
     const offer = (text: string) => void (lines.writableNeedDrain || lines.write(text));
     const onProgress = (progress: Progress) => offer(lineOf({ progress }));
     const what = `the parked messages of '${this.queue.name}' (${detail})`;
-    const reading = this.activity.read(this.user, what, stopping, () => this.figures.during(this.queue, work({ signal, onProgress })));
+    const reading = this.activity.read(this.user, what, stopping, () =>
+      this.figures.during(this.queue, work({ signal, onProgress })),
+    );
     const timer = setInterval(() => offer('\n'), KEEP_ALIVE_MS).unref();
     lines.on('close', () => stopping.abort());
     void reading

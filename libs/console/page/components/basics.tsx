@@ -89,7 +89,12 @@ export function Card({ title, icon, note, tools, children }: CardProps) {
   );
 }
 
-export function Empty({ icon, tone = 'plain', title, children }: Parent & { icon: IconName; tone?: Tone; title: string }) {
+export function Empty({
+  icon,
+  tone = 'plain',
+  title,
+  children,
+}: Parent & { icon: IconName; tone?: Tone; title: string }) {
   return (
     <div class={`empty ${tone}`}>
       <span class="halo">

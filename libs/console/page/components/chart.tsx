@@ -50,7 +50,11 @@ export function Chart({ label, times, lines, size }: ChartProps) {
 }
 
 /** A canvas can't use the style sheet's colours, so they are read once for each theme. */
-function optionsFor(element: Element, lines: readonly Line[], isFull: boolean): Omit<uPlot.Options, 'width' | 'height'> {
+function optionsFor(
+  element: Element,
+  lines: readonly Line[],
+  isFull: boolean,
+): Omit<uPlot.Options, 'width' | 'height'> {
   const style = getComputedStyle(element);
   const colour = (name: string) => style.getPropertyValue(`--${name}`).trim();
   const axis = { show: isFull, stroke: colour('muted'), font: FONT, ticks: { show: false } };
@@ -59,7 +63,10 @@ function optionsFor(element: Element, lines: readonly Line[], isFull: boolean): 
     cursor: { show: isFull, y: false, drag: { x: false, y: false } },
     legend: { show: isFull, markers: { width: 0, fill: (_, index) => colour(lines[index - 1]?.name ?? 'muted') } },
     scales: {
-      x: { time: false, range: (_, min, max) => [Math.min(min ?? 0, (max ?? 0) - (isFull ? MIN_SPAN_S : 1)), max ?? 0] },
+      x: {
+        time: false,
+        range: (_, min, max) => [Math.min(min ?? 0, (max ?? 0) - (isFull ? MIN_SPAN_S : 1)), max ?? 0],
+      },
       y: { range: (_, __, max) => [0, Math.max(1, (max ?? 0) * 1.15)] },
     },
     axes: [

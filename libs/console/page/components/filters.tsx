@@ -30,7 +30,13 @@ export function Filters({ queue, params }: { queue: QueueView; params: Params })
   const input = (name: string, label: string, placeholder: string) => (
     <label class={`field ${name}`}>
       {label}
-      <input name={name} defaultValue={params[name] ?? ''} placeholder={placeholder} autocapitalize="off" spellcheck={false} />
+      <input
+        name={name}
+        defaultValue={params[name] ?? ''}
+        placeholder={placeholder}
+        autocapitalize="off"
+        spellcheck={false}
+      />
     </label>
   );
   const select = (name: string, label: string, choices: readonly (readonly [string, string])[]) => (
@@ -45,15 +51,30 @@ export function Filters({ queue, params }: { queue: QueueView; params: Params })
       </select>
     </label>
   );
-  const handlers = [...new Set([...queue.handlers.map(({ name }) => name), ...(params.handler ? [params.handler] : [])])];
+  const handlers = [
+    ...new Set([...queue.handlers.map(({ name }) => name), ...(params.handler ? [params.handler] : [])]),
+  ];
   return (
     <form class={`card filters ${isOpen ? 'open' : ''}`} role="search" aria-label="Filters" onSubmit={submit}>
       {input('error', 'Error contains', 'Its message, code or a cause')}
       {input('key', 'Routing key', 'order.*.created')}
       {input('id', 'Message id', '')}
-      {(handlers.length > 1 || params.handler) && select('handler', 'Handler', handlers.map((name) => [name, name]))}
-      {select('reason', 'Reason', REASONS.map((reason) => [reason, reason]))}
-      {select('age', 'Parked', [...AGES].map(([value, { text }]) => [value, text]))}
+      {(handlers.length > 1 || params.handler) &&
+        select(
+          'handler',
+          'Handler',
+          handlers.map((name) => [name, name]),
+        )}
+      {select(
+        'reason',
+        'Reason',
+        REASONS.map((reason) => [reason, reason]),
+      )}
+      {select(
+        'age',
+        'Parked',
+        [...AGES].map(([value, { text }]) => [value, text]),
+      )}
       {!isOpen && (
         <span class="more">
           <Button look="quiet" onClick={() => setIsOpen(true)}>

@@ -8,7 +8,13 @@ import type { Line } from './chart.js';
 
 export const OUTCOMES = ['handled', 'retried', 'parked'] as const;
 export const WAITING = ['ready', 'retrying', 'parked'] as const;
-export const TONE_OF = { handled: undefined, ready: undefined, retried: 'warn', retrying: 'warn', parked: 'bad' } as const;
+export const TONE_OF = {
+  handled: undefined,
+  ready: undefined,
+  retried: 'warn',
+  retrying: 'warn',
+  parked: 'bad',
+} as const;
 
 const STALE_MS = 6_000;
 const STATE_TONES: Record<HandlerStats['state'], Tone> = {

@@ -34,13 +34,23 @@ export function SelectionButtons({ selection, what, description, readOnly, isSma
   return (
     <div class="buttons">
       {!readOnly && (
-        <Button icon="replay" look={isSmall ? undefined : 'primary'} label={`Replay ${what}`} onClick={() => setOpen('replay')}>
+        <Button
+          icon="replay"
+          look={isSmall ? undefined : 'primary'}
+          label={`Replay ${what}`}
+          onClick={() => setOpen('replay')}
+        >
           {isSmall ? 'Replay' : `Replay ${what}`}
         </Button>
       )}
       <ExportLink {...{ selection, what, isSmall }} />
       {!readOnly && (
-        <Button icon="trash" look={isSmall ? 'quiet' : 'danger'} label={`Purge ${what}`} onClick={() => setOpen('purge')}>
+        <Button
+          icon="trash"
+          look={isSmall ? 'quiet' : 'danger'}
+          label={`Purge ${what}`}
+          onClick={() => setOpen('purge')}
+        >
           {!isSmall && 'Purge'}
         </Button>
       )}
@@ -96,7 +106,9 @@ function ReplayDialog({ selection, description, onClose }: DialogProps) {
           onInput={(event) => setRate(event.currentTarget.value)}
         />
       </label>
-      <p class="hint">{takes ? `This takes about ${takes}.` : 'A limit spares a service that has only just recovered.'}</p>
+      <p class="hint">
+        {takes ? `This takes about ${takes}.` : 'A limit spares a service that has only just recovered.'}
+      </p>
     </Dialog>
   );
 }

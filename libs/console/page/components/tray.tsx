@@ -80,7 +80,9 @@ function describe(notice: Notice) {
   const { action } = notice;
   const { state, title, error, progress, target } = action;
   if (state === 'failed') return { tone: 'bad', title: `The ${title} failed`, text: error ?? '' };
-  if (state === 'stopped') return { tone: 'warn', title: `Stopped. ${resultOf(action)}`, text: 'The rest is still parked.' };
-  if (progress?.count === 0) return { tone: 'warn', title: resultOf(action), text: 'Someone else may have been faster.' };
+  if (state === 'stopped')
+    return { tone: 'warn', title: `Stopped. ${resultOf(action)}`, text: 'The rest is still parked.' };
+  if (progress?.count === 0)
+    return { tone: 'warn', title: resultOf(action), text: 'Someone else may have been faster.' };
   return { tone: 'good', title: resultOf(action), text: target?.queue ?? 'Outbox' };
 }

@@ -20,7 +20,7 @@ export interface Box {
 
 export interface Edge {
   readonly path: string;
-  /** Where it ends. */
+  /** Where its label ends. */
   readonly x: number;
   readonly y: number;
 }
@@ -35,33 +35,45 @@ export function layOutTopology({ exchanges, routes }: TopologyView, queues: read
 
   // Queues of one exchange stand together, so that few routes cross.
   const rankOf = ({ queue }: QueueView) =>
-    Math.min(exchanges.length, ...into('queue', queue).map(({ from }) => exchanges.findIndex(({ name }) => name === from)));
+    Math.min(
+      exchanges.length,
+      ...into('queue', queue).map(({ from }) => exchanges.findIndex(({ name }) => name === from)),
+    );
   let bottom = MARGIN;
   const rows = queues
     .map((queue) => ({ queue, rank: rankOf(queue) }))
     .sort((one, other) => one.rank - other.rank)
     .map(({ queue }) => {
       const top = bottom;
-      bottom += Math.max(PITCH * Math.max(1, queue.handlers.length), KEY_PITCH * (into('queue', queue.queue).length + 1));
+      bottom += Math.max(
+        PITCH * Math.max(1, queue.handlers.length),
+        KEY_PITCH * (into('queue', queue.queue).length + 1),
+      );
       const y = (top + bottom) / 2;
       const handlerY = (index: number) => y + (index - (queue.handlers.length - 1) / 2) * PITCH;
       return {
         queue,
         box: { x: queueX, y, width: WIDTH.queue },
-        handlers: queue.handlers.map(({ name }, index) => ({ name, box: { x: handlerX, y: handlerY(index), width: WIDTH.handler } })),
+        handlers: queue.handlers.map(({ name }, index) => ({
+          name,
+          box: { x: handlerX, y: handlerY(index), width: WIDTH.handler },
+        })),
         dead: queue.parks && queue.handlers.length > 0 ? { x: deadX, y, width: WIDTH.dead } : undefined,
       };
     });
 
   // Each exchange stands level with its destinations, and so the columns are placed from the right.
   const boxes = new Map<string, Box>();
-  const boxOf = ({ toType, to }: Route) => (toType === 'queue' ? rows.find(({ queue }) => queue.queue === to)?.box : boxes.get(to));
+  const boxOf = ({ toType, to }: Route) =>
+    toType === 'queue' ? rows.find(({ queue }) => queue.queue === to)?.box : boxes.get(to);
   const levelOf = (name: string) => {
     const levels = routes.filter(({ from }) => from === name).flatMap((one) => boxOf(one)?.y ?? []);
     return levels.length > 0 ? (Math.min(...levels) + Math.max(...levels)) / 2 : bottom + PITCH / 2;
   };
   for (const column of [...new Set(columns.values())].sort((one, other) => other - one)) {
-    const wanted = exchanges.filter(({ name }) => columns.get(name) === column).map(({ name }) => ({ name, y: levelOf(name) }));
+    const wanted = exchanges
+      .filter(({ name }) => columns.get(name) === column)
+      .map(({ name }) => ({ name, y: levelOf(name) }));
     let free = MARGIN + PITCH / 2;
     for (const { name, y } of wanted.sort((one, other) => one.y - other.y)) {
       boxes.set(name, { x: xOf(column), y: Math.max(y, free), width: WIDTH.exchange });
@@ -72,19 +84,30 @@ export function layOutTopology({ exchanges, routes }: TopologyView, queues: read
   const edges = routes.flatMap((route) => {
     const [from, to] = [boxes.get(route.from), boxOf(route)];
     if (from === undefined || to === undefined) return [];
+    if (to.x <= from.x) return [{ route, ...edgeBack(from, to) }];
     const levelOfSource = (one: Route) => boxes.get(one.from)?.y ?? 0;
     const siblings = into(route.toType, route.to).sort((one, other) => levelOfSource(one) - levelOfSource(other));
     const y = to.y + (siblings.indexOf(route) - (siblings.length - 1) / 2) * KEY_PITCH;
-    return [{ route, ...edgeBetween(from, { ...to, y }, LABEL_WIDTH) }];
+    return [{ route, path: `${pathBetween(from, { ...to, y })}m-6 -4l6 4l-6 4`, x: to.x - 12, y: y - 5 }];
   });
   const lowest = Math.max(bottom, ...[...boxes.values()].map(({ y }) => y + PITCH / 2));
   return { rows, boxes, edges, width: deadX + WIDTH.dead + MARGIN, height: lowest + MARGIN };
 }
 
-export function edgeBetween(from: Box, { x, y }: Box, levelWidth = 0): Edge {
-  const [start, end] = [from.x + from.width, x - levelWidth];
+/** It bends at once and then runs level, so that it passes between the exchanges on its way. */
+export function pathBetween(from: Box, to: Box): string {
+  const start = from.x + from.width;
+  const end = Math.min(start + BEND, to.x);
   const middle = (start + end) / 2;
-  return { path: `M${start} ${from.y}C${middle} ${from.y} ${middle} ${y} ${end} ${y}H${x}`, x, y };
+  return `M${start} ${from.y}C${middle} ${from.y} ${middle} ${to.y} ${end} ${to.y}H${to.x}`;
+}
+
+/** A route that closes a circle runs below both its ends. */
+function edgeBack(from: Box, to: Box): Edge {
+  const [start, end] = [from.x + from.width - GAP, to.x + GAP];
+  const below = Math.max(from.y, to.y) + BOX_HEIGHT / 2 + KEY_PITCH;
+  const path = `M${start} ${from.y}V${below}H${end}V${to.y + BOX_HEIGHT / 2}m-4 6l4 -6l4 6`;
+  return { path, x: start - 8, y: below - 5 };
 }
 
 /** An exchange stands to the right of those that feed it. Exchanges may feed each other, and a route that closes a circle doesn't count. */

@@ -87,7 +87,11 @@ export function MessageScreen({ overview, queue, params }: QueueProps) {
       )}
       {letter && <Details letter={letter} />}
       {letter && open === 'edit' && (
-        <Editor letter={letter} onReplay={(edit) => start('replay', { ...selection, edit }).then(outcomeOf)} onClose={onClose} />
+        <Editor
+          letter={letter}
+          onReplay={(edit) => start('replay', { ...selection, edit }).then(outcomeOf)}
+          onClose={onClose}
+        />
       )}
       {open === 'purge' && <PurgeDialog selection={selection} onClose={onClose} />}
     </>

@@ -12,7 +12,7 @@ export function OutboxFigures({ outbox: { value, error } }: { outbox: Reading<Ou
       <Figure label="Pending">
         <Count value={value?.pending} />
       </Figure>
-      <Figure label="Longest wait">
+      <Figure label="Oldest">
         {value?.pending ? formatDuration(Math.round(value.oldestPendingMs)) : <Count value={undefined} />}
       </Figure>
       <Figure label="Scheduled">
@@ -70,7 +70,12 @@ export function OutboxScreen({ outbox, overview }: { outbox: Reading<OutboxView>
                     <Button icon="replay" label={`Retry ${messageId}`} onClick={() => retry([messageId])}>
                       Retry
                     </Button>
-                    <Button icon="trash" look="quiet" label={`Discard ${messageId}`} onClick={() => setDiscarding(messageId)} />
+                    <Button
+                      icon="trash"
+                      look="quiet"
+                      label={`Discard ${messageId}`}
+                      onClick={() => setDiscarding(messageId)}
+                    />
                   </div>
                 )}
               </li>

@@ -30,7 +30,11 @@ export function OverviewScreen({ overview }: { overview: Overview }) {
         <Card
           title="On the broker"
           icon="broker"
-          note={isPartial ? `without ${formatCount(uncounted, 'queue')} that can't be counted` : `${freshnessOf(overview)}, for all replicas`}
+          note={
+            isPartial
+              ? `without ${formatCount(uncounted, 'queue')} that can't be counted`
+              : `${freshnessOf(overview)}, for all replicas`
+          }
         >
           <dl class="figures">
             {WAITING.map((name) => (
@@ -67,7 +71,11 @@ export function OverviewScreen({ overview }: { overview: Overview }) {
           ))}
         </Card>
         {outbox && (
-          <Card title="Outbox" note="in the database, for all replicas" tools={<a href={linkTo('outbox')}>Failed messages</a>}>
+          <Card
+            title="Outbox"
+            note="in the database, for all replicas"
+            tools={<a href={linkTo('outbox')}>Failed messages</a>}
+          >
             <OutboxFigures outbox={outbox} />
           </Card>
         )}
@@ -81,7 +89,9 @@ function Queues({ overview }: { overview: Overview }) {
   const search = route.value.params.search ?? '';
   const [showsAll, setShowsAll] = useState(false);
   const found = queues.filter(({ label, handlers }) =>
-    [label, ...handlers.map(({ name }) => name)].some((text) => text.toLowerCase().includes(search.trim().toLowerCase())),
+    [label, ...handlers.map(({ name }) => name)].some((text) =>
+      text.toLowerCase().includes(search.trim().toLowerCase()),
+    ),
   );
   const find = (text: string) => {
     history.replaceState(null, '', linkTo('overview', { search: text }));
@@ -168,7 +178,11 @@ function QueueRow({ queue, overview }: { queue: QueueView; overview: Overview })
       ))}
       <td class="number" data-label="Parked">
         {parked ? (
-          <a class="badge bad" href={linkToQueue('parked', queue)} aria-label={`${formatNumber(parked)} parked in ${label}`}>
+          <a
+            class="badge bad"
+            href={linkToQueue('parked', queue)}
+            aria-label={`${formatNumber(parked)} parked in ${label}`}
+          >
             {formatNumber(parked)}
           </a>
         ) : (
@@ -183,7 +197,12 @@ function QueueRow({ queue, overview }: { queue: QueueView; overview: Overview })
           <td class="spark" data-label={`${capitalized(name)} here`}>
             <Count value={totalOf(queue, name)} />
             {rates?.[name].some(Boolean) ? (
-              <Chart size="row" label={`Chart of ${name}`} times={overview.sampledAt} lines={[{ name, values: rates[name] }]} />
+              <Chart
+                size="row"
+                label={`Chart of ${name}`}
+                times={overview.sampledAt}
+                lines={[{ name, values: rates[name] }]}
+              />
             ) : (
               <div class="chart row flat" />
             )}

@@ -110,7 +110,9 @@ function Groups({ overview, queue, params, listing: { groups, groupCount, count 
               {group.id === undefined ? (
                 errorOf(group)
               ) : (
-                <a href={linkToQueue('parked', queue, { ...params, page: undefined, group: group.id })}>{errorOf(group)}</a>
+                <a href={linkToQueue('parked', queue, { ...params, page: undefined, group: group.id })}>
+                  {errorOf(group)}
+                </a>
               )}
               <div class="facts">
                 <Reason reason={group.reason} />
@@ -134,7 +136,9 @@ function Groups({ overview, queue, params, listing: { groups, groupCount, count 
       </ul>
       {groups.length > FIRST_GROUPS && !showsAll && (
         <footer>
-          <Button onClick={() => setShowsAll(true)}>Show {formatCount(groups.length - FIRST_GROUPS, 'more group')}</Button>
+          <Button onClick={() => setShowsAll(true)}>
+            Show {formatCount(groups.length - FIRST_GROUPS, 'more group')}
+          </Button>
         </footer>
       )}
     </Card>
@@ -167,7 +171,12 @@ function Letters({ overview, queue, params, listing, choose, page }: ListProps &
                 type="checkbox"
                 aria-label="Select this page"
                 checked={chosen.length > 0 && chosen.length === letters.length}
-                onChange={(event) => tick(letters.map(({ fingerprint }) => fingerprint), event.currentTarget.checked)}
+                onChange={(event) =>
+                  tick(
+                    letters.map(({ fingerprint }) => fingerprint),
+                    event.currentTarget.checked,
+                  )
+                }
               />
             </th>
             <th>Routing key and payload</th>

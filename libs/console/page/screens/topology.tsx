@@ -4,14 +4,14 @@ import { Card, Empty, Heading, Skeleton } from '../components/basics.js';
 import { stateOf } from '../components/queue-parts.js';
 import { call, messageOf } from '../lib/api.js';
 import { formatNumber } from '../lib/format.js';
-import { BOX_HEIGHT, edgeBetween, LABEL_WIDTH, layOutTopology, type Box } from '../lib/layout.js';
+import { BOX_HEIGHT, LABEL_WIDTH, layOutTopology, pathBetween, type Box } from '../lib/layout.js';
 import { keyOf } from '../lib/overview.js';
 import { linkToQueue } from '../lib/route.js';
 
 /** SVG can't shorten a text by itself, so it is cut by these widths of a character. */
 const CHARACTER_WIDTH = { title: 6.8, key: 6.7 };
 /** A picture shrinks this far to fit, and then scrolls. */
-const MIN_SCALE = 0.8;
+const MIN_SCALE = 0.75;
 
 export function TopologyScreen({ overview }: { overview: Overview }) {
   const [{ value: topologies, error }, setReading] = useState<Reading<TopologyView[]>>({});
@@ -23,7 +23,10 @@ export function TopologyScreen({ overview }: { overview: Overview }) {
   }, [overview.queues.map(keyOf).join(), overview.replica.id]);
   return (
     <>
-      <Heading title="Topology" subtitle="What the app declares, with the broker's counts. Retry queues are left out." />
+      <Heading
+        title="Topology"
+        subtitle="What the app declares, with the broker's counts. Retry queues are left out."
+      />
       {error && (
         <div class="card">
           <Empty icon="warning" tone="bad" title={error} />
@@ -65,8 +68,8 @@ function Picture({ topology, queues }: { topology: TopologyView; queues: readonl
         {edges.map(({ route: { from, to, keys }, path, x, y }) => (
           <g class="edge">
             <title>{`${from} → ${to}: ${keys.join(', ') || 'everything'}`}</title>
-            <path d={`${path}m-6 -4l6 4l-6 4`} />
-            <text x={x - 12} y={y - 5}>
+            <path d={path} />
+            <text x={x} y={y}>
               {shortened(keys.join(', '), (LABEL_WIDTH - 12) / CHARACTER_WIDTH.key)}
             </text>
           </g>
@@ -83,14 +86,21 @@ function Picture({ topology, queues }: { topology: TopologyView; queues: readonl
               {handlers.map((handler) => (
                 <>
                   <g class="edge">
-                    <path d={edgeBetween(box, handler.box).path} />
-                    {dead && <path class="dashed" d={edgeBetween(handler.box, dead).path} />}
+                    <path d={pathBetween(box, handler.box)} />
+                    {dead && <path class="dashed" d={pathBetween(handler.box, dead)} />}
                   </g>
                   <Node kind={`handler ${tone}`} box={handler.box} title={handler.name} note={text} />
                 </>
               ))}
               <a href={linkToQueue('queue', queue)}>
-                <Node kind="queue" box={box} title={queue.label} note={[queue.kind, `${count(ready)} ${queue.kind === 'stream' ? 'kept' : 'ready'}`].filter(Boolean).join(' · ')} />
+                <Node
+                  kind="queue"
+                  box={box}
+                  title={queue.label}
+                  note={[queue.kind, `${count(ready)} ${queue.kind === 'stream' ? 'kept' : 'ready'}`]
+                    .filter(Boolean)
+                    .join(' · ')}
+                />
               </a>
               {dead && (
                 <a href={linkToQueue('parked', queue)} aria-label={`${count(parked)} parked in ${queue.label}`}>
