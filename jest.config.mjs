@@ -53,9 +53,9 @@ const suites = {
       'test/support/nest-major',
     ].map((files) => `<rootDir>/${files}.spec.ts`),
     resolver: '<rootDir>/test/nest12/resolver.cjs',
-    // Nest 12 is ESM only, which jest can load here only as transformed CommonJS.
+    // Nest 12 and a part of its Fastify adapter are ESM only, which jest can load here only as transformed CommonJS.
     transform: { ...consolePage, '\\.(ts|m?js)$': ['@swc/jest', swc] },
-    transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+    transformIgnorePatterns: ['/node_modules/(?!@nestjs/|@fastify/middie/|path-to-regexp/)'],
   },
   chaos: withOwnBrokers('chaos'),
   cli: withOwnBrokers('cli'),

@@ -77,7 +77,7 @@ describeBroker('the built package', () => {
       [['--queues', 'a,,b'], 2, 'a name in --queues'],
       [['--queues', 'a', 'dist/app.module.js'], 2, 'either a module or --queues'],
       [['--queues', 'a', '--port', new URL(scene.origin).port], 2, 'EADDRINUSE'],
-      [['--queues', 'a', '--url', denied], 4, 'nobody'],
+      [['--queues', 'a', '--url', denied], 4, 'refused the credentials'],
     ] as const) {
       const run = command([...args], { AMQP_URL: brokerUrl });
       expect([await run.exitCode, run.output.stderr]).toEqual([exitCode, expect.stringContaining(problem)]);

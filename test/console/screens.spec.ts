@@ -69,6 +69,8 @@ describeBroker('the page', () => {
     expect(await page.title()).toBe(`order.${MARKUP} · AMQP console`);
 
     await button(page, 'Edit and replay').click();
+    const shown = await page.getByRole('dialog').getByLabel('Payload').inputValue();
+    expect([JSON.parse(shown), shown.includes('\u202e')]).toEqual([payload, false]);
     await checkLooks(page, 'editor');
   });
 

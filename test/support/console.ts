@@ -66,7 +66,7 @@ export async function startConsole(setting: Setting = {}) {
   class AppModule {}
 
   const { logs, logger } = recordingLogger();
-  const adapter = platform === 'Express' ? new ExpressAdapter() : new FastifyAdapter();
+  const adapter = platform === 'Express' ? new ExpressAdapter() : new FastifyAdapter({ forceCloseConnections: true });
   const options = { logger, abortOnError: false, forceCloseConnections: true, bodyParser };
   const app = closedAfterTest(await NestFactory.create(AppModule, adapter, options));
   // What apps commonly set up for their own routes.

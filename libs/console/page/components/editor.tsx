@@ -1,5 +1,6 @@
 import { useState } from 'preact/hooks';
 import type { Edit, LetterView } from '../../protocol.js';
+import { visibleJson } from '../lib/format.js';
 import { indented, problemWithJson } from '../lib/json.js';
 import { Dialog } from './dialog.js';
 
@@ -17,13 +18,13 @@ export function Editor({ letter, onReplay, onClose }: EditorProps) {
   const { form, text, fixedBecause } = letter.body;
   const isJson = form !== 'text' && !fixedBecause;
   const [before] = useState(() => ({
-    body: isJson && !problemWithJson(text) ? indented(text) : text,
+    body: isJson && !problemWithJson(text) ? visibleJson(indented(text)) : text,
     headers: Object.fromEntries(
       letter.headers.flatMap(({ name, editable }) => (editable === undefined ? [] : [[name, editable] as const])),
     ),
   }));
   const [body, setBody] = useState(before.body);
-  const [headers, setHeaders] = useState(JSON.stringify(before.headers, null, 2));
+  const [headers, setHeaders] = useState(visibleJson(JSON.stringify(before.headers, null, 2)));
   const isEdited = body !== before.body;
   const bodyProblem = isJson && isEdited ? problemWithJson(body) : undefined;
   const headerProblem = problemWithJson(headers) ?? problemWithHeaders(JSON.parse(headers));

@@ -51,6 +51,12 @@ export function visible(text: string): string {
   return text.replace(INVISIBLE, (char) => `\\u{${char.codePointAt(0)?.toString(16)}}`);
 }
 
+/** The same JSON, with such characters as escapes. Valid JSON has them only inside its strings. */
+export function visibleJson(json: string): string {
+  const escape = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return json.replace(INVISIBLE, (char) => char.split('').map(escape).join(''));
+}
+
 export function sum<T>(items: readonly T[], valueOf: (item: T) => number | undefined): number {
   return items.reduce((total, item) => total + (valueOf(item) ?? 0), 0);
 }
