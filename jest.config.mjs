@@ -12,15 +12,18 @@ const swc = {
 
 const sources = {
   '^nestjs-amqp-kit$': '<rootDir>/libs/nest/index.ts',
-  '^nestjs-amqp-kit/(amqp10|otel|outbox|stream|testing)$': '<rootDir>/libs/$1/index.ts',
+  '^nestjs-amqp-kit/(amqp10|console|otel|outbox|stream|testing)$': '<rootDir>/libs/$1/index.ts',
   '^nestjs-amqp-kit/client$': '<rootDir>/libs/amqp091/client/index.ts',
+  '/page-bundle\\.js$': '<rootDir>/libs/console/page-bundle.d.ts',
   '^(\\.{1,2}/.*)\\.js$': '$1',
 };
+
+const consolePage = { 'page-bundle\\.d\\.ts$': '<rootDir>/scripts/console-page.mjs' };
 
 const base = {
   roots: ['<rootDir>/apps', '<rootDir>/libs', '<rootDir>/test'],
   testMatch: ['**/*.spec.ts'],
-  transform: { '\\.(ts|mjs)$': ['@swc/jest', swc] },
+  transform: { ...consolePage, '\\.(ts|mjs)$': ['@swc/jest', swc] },
   moduleNameMapper: sources,
   setupFiles: ['reflect-metadata'],
   testEnvironment: '<rootDir>/test/support/jest-environment.mjs',
@@ -48,7 +51,7 @@ const suites = {
   default: {
     testPathIgnorePatterns: [
       '/node_modules/',
-      '<rootDir>/test/(chaos|cli|interop/peers|jms|outbox-suite|proton|security)/',
+      '<rootDir>/test/(chaos|cli|console|interop/peers|jms|outbox-suite|proton|security)/',
     ],
   },
   nest12: {
@@ -60,9 +63,9 @@ const suites = {
       'test/support/nest-major',
     ].map((files) => `<rootDir>/${files}.spec.ts`),
     resolver: '<rootDir>/test/nest12/resolver.cjs',
-    // Nest 12 is ESM only, which jest can load here only as transformed CommonJS.
-    transform: { '\\.(ts|m?js)$': ['@swc/jest', swc] },
-    transformIgnorePatterns: ['/node_modules/(?!@nestjs/)'],
+    // Nest 12 and a part of its Fastify adapter are ESM only, which jest can load here only as transformed CommonJS.
+    transform: { ...consolePage, '\\.(ts|m?js)$': ['@swc/jest', swc] },
+    transformIgnorePatterns: ['/node_modules/(?!@nestjs/|@fastify/middie/|path-to-regexp/)'],
   },
   brokers: {
     testMatch: ['jms/*', 'brokers/table', 'otel/system', ...MODULE_TESTS_FOR_JMS].map(
@@ -71,6 +74,7 @@ const suites = {
   },
   chaos: withOwnBrokers('chaos'),
   cli: withOwnBrokers('cli'),
+  console: { testMatch: ['<rootDir>/test/console/**/*.spec.ts'], testTimeout: 120_000 },
   outbox: { ...withOwnBrokers('outbox-suite'), transformIgnorePatterns: ['/node_modules/', '/prisma-client/'] },
   peers: { testMatch: ['<rootDir>/test/interop/peers/*.spec.ts'], testTimeout: 90_000 },
   proton: { testMatch: ['<rootDir>/test/proton/**/*.spec.ts'] },
