@@ -79,7 +79,8 @@ export class Bodies {
     const format = this.#formatOf(properties);
     if (this.#codecs.has(format.type)) return undefined;
     const bytes = this.decompress(body, properties, format);
-    const isJson = format.kind === 'json' || (format.kind === 'unlabelled' && deserialize(bytes, format) !== bytes);
+    const isJson =
+      format.kind === 'json' || (format.kind === 'unlabelled' && deserialize(bytes, format, properties) !== bytes);
     const text = decodeText(bytes, format.charset);
     return { text: isJson ? withoutTerminator(text) : text, isJson };
   }

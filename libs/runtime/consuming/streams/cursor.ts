@@ -37,7 +37,7 @@ export class Cursor {
     const [begun, early] = [this.#begun, this.#early];
     if (delivery === begun.first) {
       do begun.shift();
-      while (early.size > 0 && early.delete(begun.first as Delivery));
+      while (early.size > 0 && early.delete(begun.first));
     } else if (early.add(delivery).size > begun.size / 2) {
       // Or one stuck message would keep all later ones in memory.
       begun.extract((other) => early.has(other));
