@@ -15,7 +15,7 @@ export async function rewriteDocs(saved) {
   await rewriteBlocks(PAGE, {
     chart: svg ? '![Client CPU per message, beside the peers](performance.svg)' : '',
     environment: [...new Set(saved.map(describe))].join('\n\n'),
-    tables: report(results),
+    tables: report(results, { withTargets: false }),
   });
 }
 

@@ -27,11 +27,11 @@ export function groupsOf(results) {
   return groups.map((group) => [group, measured.filter((lane) => lane.group === group)]);
 }
 
-export function report(results) {
+export function report(results, { withTargets = true } = {}) {
   const sections = groupsOf(results).map(([group, members]) => [
     `### ${headingOf(group)}`,
     figures(members, results.lanes),
-    targets(members, results.lanes),
+    withTargets && targets(members, results.lanes),
   ]);
   return sections.flat().filter(Boolean).join('\n\n');
 }

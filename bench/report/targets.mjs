@@ -2,7 +2,7 @@
  * A target takes `{ ours, peers, all }`: our runs, each peer's runs by name, and every lane's results. It gives
  * `{ what, reached, wanted, met }`, or nothing if what it compares wasn't measured.
  */
-import { format, METRICS, overlap, summarize } from './statistics.mjs';
+import { format, METRICS, summarize } from './statistics.mjs';
 
 /** How much dearer a message may get, at ten times the size, and still count as flat. */
 const FLAT = 1.2;
@@ -25,7 +25,6 @@ export const againstPeer =
 
 export const againstBestPeer = (wanted) => (lane) => againstPeer(ranked(lane.peers, 'cpuUs')[0]?.name, wanted)(lane);
 
-/** We are behind only if our best run is slower than the fastest peer's worst. */
 export function keepsUp({ ours, peers }) {
   const fastest = ranked(peers, 'perSecond').at(-1);
   if (!fastest) return undefined;
@@ -33,8 +32,8 @@ export function keepsUp({ ours, peers }) {
   return {
     what: `Our messages/s over ${fastest.name}'s`,
     reached: times(own.median / fastest.median),
-    wanted: '≥ 1, or runs overlap',
-    met: own.median >= fastest.median || overlap(own, fastest),
+    wanted: `≥ ${times(1)}`,
+    met: own.median >= fastest.median,
   };
 }
 
