@@ -8,6 +8,7 @@ import { readPage } from '../docs/pages.mjs';
 import { Folder, INSTALL_TIMEOUT_MS } from './folder.mjs';
 
 const BESIDE_THE_CODE = [
+  'CHANGELOG.md',
   'CONTRIBUTING.md',
   'LICENSE',
   'README.md',
