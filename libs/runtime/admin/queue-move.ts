@@ -12,6 +12,7 @@ import { MAX_NAME_BYTES } from '../options/topology-options.js';
 import type { Copier } from '../publishing/copier.js';
 import { REAL_TIME } from '../support/clock.js';
 import { adminOf } from '../topology/declarer.js';
+import { dropLimitsOf, Room } from './room.js';
 import { Shovel } from './shovel.js';
 
 /** What AMQP can't tell about a broker, and its management API can. */
@@ -57,6 +58,11 @@ export interface QueueMoveProgress {
 /** `unfinished`: an earlier move has left its holding queue. */
 export type QueueMoveState = 'matches' | 'differs' | 'unfinished';
 
+interface TransferOptions {
+  readonly room?: Room | undefined;
+  readonly onDeleted?: () => Promise<void>;
+}
+
 const POLL_MS = 200;
 const BACKLOG = 'its backlog';
 /** A replica with the old options may declare the queue again before we do. */
@@ -94,8 +100,7 @@ export class QueueMove {
     const messages = (found?.messages ?? 0) + (holding?.messages ?? 0);
     if (!found && !holding) throw new AmqpError('NOT_FOUND', `There is no queue '${spec.name}' to move`);
     const state = holding ? 'unfinished' : (await this.#declare()) ? 'matches' : 'differs';
-    const { 'x-max-length': maxLength, 'x-overflow': overflow = 'drop-head' } = spec.arguments;
-    if (state === 'differs' && overflow === 'drop-head' && messages > Number(maxLength ?? Infinity)) {
+    if (state === 'differs' && messages > dropLimitsOf(spec).messages) {
       const problem = `Queue '${spec.name}' has ${messages} messages, and its new length limit would drop the oldest`;
       throw new AmqpError('PRECONDITION_FAILED', `${problem}. Let its consumers work them off first`);
     }
@@ -133,14 +138,16 @@ export class QueueMove {
     );
   }
 
-  /** The old queue must not be deleted for one that the broker then refuses. */
+  /** The old queue must not be deleted for one that the broker then refuses, or on the word of another broker's API. */
   async #tryArguments(): Promise<void> {
     const name = `${this.#holding}.test`;
     await this.#admin.deleteQueue(name);
     await this.#admin.declareQueue({ ...this.options.spec, name }).catch((error: unknown) => {
       throw this.#failed(error, 'Nothing was changed');
     });
-    await this.#admin.deleteQueue(name);
+    if (await this.options.directory.describe(name).finally(() => this.#admin.deleteQueue(name))) return;
+    const problem = `the management API doesn't see a queue that was just declared, so its URL is another broker's`;
+    throw this.#failed(new AmqpError('NOT_FOUND', problem), 'Nothing was changed');
   }
 
   async #declareHolding(): Promise<void> {
@@ -162,19 +169,21 @@ export class QueueMove {
         const problem = 'a consumer keeps declaring it with the old options';
         throw new AmqpError('TOPOLOGY_MISMATCH', `${problem}; stop it, or give its queue mode: 'check'`);
       }
-      await this.#transfer(this.#name, this.#holding, async () => void (matches = await this.#declare()));
+      await this.#transfer(this.#name, this.#holding, {
+        onDeleted: async () => void (matches = await this.#declare()),
+      });
     }
   }
 
   async #bringBack(): Promise<number> {
-    await this.#declare();
-    return this.#transfer(this.#holding, this.#name);
+    const room = (await this.#declare()) ? Room.in(this.options.spec, this.#admin) : undefined;
+    return this.#transfer(this.#holding, this.#name, { room });
   }
 
   /** Takes the messages and the bindings from one queue to the other, and deletes the first. */
-  async #transfer(from: string, to: string, onDeleted?: () => Promise<void>): Promise<number> {
+  async #transfer(from: string, to: string, { room, onDeleted }: TransferOptions): Promise<number> {
     const backlog = (await this.#admin.findQueue(from))?.messages ?? 0;
-    const shovel = await Shovel.start(this.connection, this.copier, from, to);
+    const shovel = await Shovel.start(this.connection, this.copier, from, to, room);
     try {
       // The backlog goes first, so that new messages stay behind it.
       await this.#await(from, to, shovel, (left) =>
@@ -191,7 +200,7 @@ export class QueueMove {
       });
       const remove = () => this.#admin.deleteQueue(from).then(onDeleted);
       if (await shovel.through(remove, this.options.timeoutMs)) return shovel.moved;
-      const why = messageOf(shovel.failure ?? shovel.trouble ?? 'no confirmation came');
+      const why = messageOf(shovel.failure ?? shovel.holdUp ?? 'no confirmation came');
       throw new AmqpError('OUTCOME_UNKNOWN', `a message that reached '${from}' as it was deleted may be lost: ${why}`);
     } finally {
       await shovel.stop();
@@ -239,8 +248,9 @@ export class QueueMove {
       const { messages: left, consumers } = found;
       const wanted = await check(left, consumers);
       if (wanted === undefined) return;
-      const waitingFor = shovel.trouble ? `'${to}' to take messages (${shovel.trouble.message})` : wanted;
-      onProgress({ from, to, moved: shovel.moved, left, ...((left === 0 || shovel.trouble) && { waitingFor }) });
+      const { holdUp } = shovel;
+      const waitingFor = holdUp ? `'${to}' to take messages (${holdUp})` : wanted;
+      onProgress({ from, to, moved: shovel.moved, left, ...((left === 0 || holdUp !== undefined) && { waitingFor }) });
       // Under traffic, working off the backlog needn't make the queue shorter.
       const mark = wanted === BACKLOG ? shovel.moved : -left;
       if (mark > best.mark) best = { mark, at: REAL_TIME.now };

@@ -1,5 +1,5 @@
 import type { Delivery, DriverConnection, Receiver } from '../../core/driver.js';
-import type { AmqpError } from '../../core/errors.js';
+import { asAmqpError, type AmqpError } from '../../core/errors.js';
 import { requeuedCopy } from '../message/copies.js';
 import { deathsOf } from '../message/deaths.js';
 import { deadQueueName, isDeadQueueName, storedOrigin, storedRedeliveries } from '../message/stored-format.js';
@@ -7,6 +7,7 @@ import type { Copier } from '../publishing/copier.js';
 import { REAL_TIME } from '../support/clock.js';
 import { Monitor } from '../support/monitor.js';
 import { originOf } from './dead-letter.js';
+import type { Room } from './room.js';
 
 const PREFETCH = 200;
 /** Above any app's, so that the queue's own consumers get nothing that the shovel has room for. */
@@ -34,10 +35,17 @@ export class Shovel {
     private readonly copier: Copier,
     private readonly from: string,
     private readonly to: string,
+    private readonly room: Room | undefined,
   ) {}
 
-  static async start(connection: DriverConnection, copier: Copier, from: string, to: string): Promise<Shovel> {
-    const shovel = new Shovel(copier, from, to);
+  static async start(
+    connection: DriverConnection,
+    copier: Copier,
+    from: string,
+    to: string,
+    room?: Room,
+  ): Promise<Shovel> {
+    const shovel = new Shovel(copier, from, to, room);
     const onDelivery = (delivery: Delivery) => void shovel.#move(delivery);
     shovel.#receiver = await connection.openReceiver({
       queue: from,
@@ -51,6 +59,11 @@ export class Shovel {
       shovel.#changes.notify();
     });
     return shovel;
+  }
+
+  /** Why `to` takes no copies just now. */
+  get holdUp(): string | undefined {
+    return this.room?.isFull ? 'it is at its length limit, and would drop the oldest' : this.trouble?.message;
   }
 
   /**
@@ -82,6 +95,17 @@ export class Shovel {
       delivery.exchange === '' && deathsOf(delivery.properties)[0]?.queue.startsWith(`${this.from}.retry.`);
     if (!isRetry) this.lastArrivalAt = REAL_TIME.now;
     this.inFlight++;
+    const copy = () => this.#copy(delivery, signal);
+    try {
+      await (this.room ? this.room.fill(delivery.body.length, signal, copy) : copy());
+    } catch (error) {
+      if (!signal.aborted) this.failure ??= asAmqpError(error, 'PROTOCOL_ERROR');
+    }
+    this.inFlight--;
+    this.#changes.notify();
+  }
+
+  async #copy(delivery: Delivery, signal: AbortSignal): Promise<void> {
     for (;;) {
       const properties = requeuedCopy(delivery, this.#originOf(delivery), storedRedeliveries(delivery));
       const error = (this.trouble = await this.copier.copy(this.to, delivery.body, properties, signal));
@@ -94,10 +118,8 @@ export class Shovel {
         await this.#changes.until(() => signal.aborted, RETRY_MS);
         continue;
       }
-      break;
+      return;
     }
-    this.inFlight--;
-    this.#changes.notify();
   }
 
   /** A copy goes straight to its queue, so it carries the address that handlers are to see. */
