@@ -24,12 +24,11 @@ export interface AmqpConsoleOptions {
   imports?: ModuleMetadata['imports'];
 }
 
-const guard = convert('a guard: a class or an object with canActivate()', (value) =>
-  // A class may have `canActivate` as a field, which only its instances show.
-  typeof value === 'function' || typeof propertyOf(value, 'canActivate') === 'function'
-    ? (value as CanActivate)
-    : undefined,
-);
+/** Early versions of Nest 11 silently skip a class with no name or no `canActivate`, which would let everyone in. */
+const guard = convert('a guard: an object or a named class, with canActivate() as a method', (value) => {
+  const methods: unknown = typeof value === 'function' ? value.name && value.prototype : value;
+  return typeof propertyOf(methods, 'canActivate') === 'function' ? (value as CanActivate) : undefined;
+});
 
 const guards: Schema<CanActivate[]> = (value, path, problems) => {
   const given = array(guard)(value ?? [], path, problems);

@@ -43,6 +43,27 @@ describe('AmqpConsoleModule.forRoot', () => {
     [undefined, 'guards needs a guard'],
     [{ guards: [] }, 'guards needs a guard'],
     [{ guards: [undefined] }, 'guards[0] must be a guard'],
+    [
+      {
+        guards: [
+          class SessionMiddleware {
+            use() {}
+          },
+        ],
+      },
+      'guards[0] must be a guard',
+    ],
+    [{ guards: [...guards, () => false] }, 'guards[1] must be a guard'],
+    [
+      {
+        guards: [
+          class {
+            canActivate() {}
+          },
+        ],
+      },
+      'an object or a named class',
+    ],
     [{ guards, path: 'queues/:id' }, 'path must be a path without parameters'],
     [{ guards, readonly: true }, 'did you mean readOnly?'],
   ])('refuses %j', (options, problem) => {
