@@ -52,6 +52,19 @@ describeBroker('working through parked messages', () => {
     expect(payloads(await deadLetters.list(queue))).toEqual([1, 2]);
   });
 
+  it('purges nothing for a group or a fingerprint that is undefined', async () => {
+    const { deadLetters, queue } = await parked(range(2));
+
+    for (const key of ['group', 'fingerprint']) {
+      await expect(deadLetters.purge(queue, { filter: { [key]: undefined } })).rejects.toMatchObject({
+        code: 'CONFIG_INVALID',
+        message: expect.stringContaining(`filter.${key} is undefined`),
+      });
+    }
+
+    expect(await deadLetters.purge(queue, { filter: { messageId: undefined } })).toBe(2);
+  });
+
   it('edits payloads and headers on their way back', async () => {
     const bystander = uniqueName('bystander');
     await witness.channel.assertQueue(bystander);

@@ -1,5 +1,5 @@
 import type { Delivery, DriverConnection } from '../../core/driver.js';
-import { AmqpError, onCode } from '../../core/errors.js';
+import { AmqpError, invalidConfig, onCode } from '../../core/errors.js';
 import { object, parse, type Schema } from '../../core/schema.js';
 import type { ManagedConnection } from '../connection/managed-connection.js';
 import { replayedCopy } from '../message/copies.js';
@@ -105,6 +105,7 @@ export class DeadLetters {
 
   async purge(queue: string, given: DeadLetterOptions = {}, onHandBack?: OnHandBack): Promise<number> {
     const options = checked(deadLetterOptions, 'purge', queue, given);
+    refuseMissingIds(given.filter);
     return this.#sweep('purge', queue, { ...options, onHandBack }, ({ delivery, done }) => {
       delivery.settle('accept');
       done();
@@ -217,6 +218,14 @@ export class DeadLetters {
 function readAheadFor({ ratePerSecond = Infinity, edit }: ReplayOptions): number {
   const byRate = Math.max(MIN_READ_AHEAD, Math.ceil(ratePerSecond * READ_AHEAD_SECONDS));
   return Math.min(byRate, edit ? READ_AHEAD_WITH_EDIT : Infinity);
+}
+
+/** A group may have no id, and a search may find no message. Read as "any", that would delete them all. */
+function refuseMissingIds(filter: DeadLetterOptions['filter']): void {
+  for (const [key, value] of Object.entries(filter ?? {})) {
+    if (value === undefined && (key === 'group' || key === 'fingerprint'))
+      throw invalidConfig(`Can't purge parked messages: filter.${key} is undefined, which would choose them all`);
+  }
 }
 
 function checked<T>(schema: Schema<T>, verb: string, queue: string, options: T): T {
