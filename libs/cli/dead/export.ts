@@ -12,7 +12,7 @@ export async function writeExportFile(
   file: string,
   produce: (write: (line: string) => Promise<void> | void) => Promise<boolean>,
 ): Promise<void> {
-  if (await stat(file).catch(() => undefined)) throw usageError('The file that --output names exists already');
+  await refuseExisting(file);
   const partial = `${file}.${process.pid}.partial`;
   const failed = (error: unknown): never => {
     throw new CommandError(EXIT_CODE.badFile, `Can't write the file: ${messageOf(error)}`);
@@ -30,9 +30,15 @@ export async function writeExportFile(
     await flush();
     await handle.sync().catch(failed);
     await handle.close();
+    // It may be another export's, whose messages have been purged since.
+    await refuseExisting(file);
     await rename(partial, file).catch(failed);
   } finally {
     await handle.close();
     await rm(partial, { force: true });
   }
+}
+
+async function refuseExisting(file: string): Promise<void> {
+  if (await stat(file).catch(() => undefined)) throw usageError('The file that --output names exists already');
 }
