@@ -8,6 +8,7 @@ import { parseUrl, splitUrls } from '../core/url.js';
 import { Runtime, unlessAborted, type RuntimeOptions } from '../runtime/index.js';
 import { rabbitStream } from '../stream/index.js';
 import { usageError } from './exit.js';
+import type { OptionValues } from './options.js';
 
 export const EMPTY_PLAN = { shared: { exchanges: [], queues: [], bindings: [] }, queues: [] };
 const SILENT_LOGGER = { log: () => undefined, warn: () => undefined, error: () => undefined };
@@ -19,6 +20,13 @@ export interface BrokerTarget {
   readonly driver: Driver;
   /** Resolved for the first of its URLs. */
   readonly connectOptions: ConnectOptions;
+}
+
+/** For a command that loads no module. */
+export function namedBroker(values: OptionValues): BrokerTarget {
+  const url = values.url ?? process.env.AMQP_URL;
+  if (!url) throw usageError('Name the broker with --url or AMQP_URL');
+  return brokerFromUrl(url, values.url ? '--url' : 'AMQP_URL');
 }
 
 /** `source` is the option or variable that the URL came from, for error messages. */

@@ -16,6 +16,7 @@ export { readExportLine, type ImportedMessage } from './admin/import-line.js';
 export type { QueueDetails, QueueDirectory, QueueMoveProgress, RemovableBinding } from './admin/queue-move.js';
 export {
   MIN_RATE_PER_SECOND,
+  replayRate,
   type DeadLetterOptions,
   type DeadLetterProgress,
   type DeadLetterSelection,

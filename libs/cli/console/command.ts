@@ -7,9 +7,8 @@ import { integer, MAX_TIMER_MS, type Schema } from '../../core/schema.js';
 import type { PlannedConnection } from '../../nest/registry.js';
 import { name, Runtime, unlessAborted, within, type LogSink } from '../../runtime/index.js';
 import { parseDurationMs, type Invocation } from '../arguments.js';
-import { brokerFromUrl, EMPTY_PLAN, withConnection, type BrokerTarget } from '../broker-target.js';
+import { EMPTY_PLAN, namedBroker, withConnection, type BrokerTarget } from '../broker-target.js';
 import { CommandError, EXIT_CODE, usageError } from '../exit.js';
-import type { OptionValues } from '../options.js';
 import type { Terminal } from '../terminal.js';
 import { loadSelected } from '../topology/command.js';
 import { DEFAULT_LOAD_TIMEOUT_MS } from '../topology/worker.js';
@@ -54,13 +53,7 @@ function namedQueues({ operand, values }: Invocation): Target {
   const forModule = (['export', 'bundle', 'connection'] as const).some((option) => values[option] !== undefined);
   if (operand !== undefined || forModule) throw usageError('Give either a module or --queues');
   const queues = (values.queues ?? '').split(',').map((queue) => checked(name, queue.trim(), 'a name in --queues'));
-  return { connection: { name: 'default', plan: EMPTY_PLAN }, broker: brokerOf(values), queues };
-}
-
-function brokerOf(values: OptionValues): BrokerTarget {
-  const url = values.url ?? process.env.AMQP_URL;
-  if (!url) throw usageError('Name the broker with --url or AMQP_URL');
-  return brokerFromUrl(url, values.url ? '--url' : 'AMQP_URL');
+  return { connection: { name: 'default', plan: EMPTY_PLAN }, broker: namedBroker(values), queues };
 }
 
 /** In this process, since the app's codecs and its `credentials` function are needed for as long as the console runs. */

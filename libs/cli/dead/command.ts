@@ -11,7 +11,7 @@ import {
   type DeadLetterSelection,
 } from '../../runtime/index.js';
 import type { Invocation } from '../arguments.js';
-import { brokerFromUrl, withConnection, type BrokerTarget } from '../broker-target.js';
+import { namedBroker, withConnection, type BrokerTarget } from '../broker-target.js';
 import { CommandError, EXIT_CODE, usageError } from '../exit.js';
 import type { OptionValues } from '../options.js';
 import type { Terminal } from '../terminal.js';
@@ -82,9 +82,7 @@ function parseQueueName(operand: string | undefined): string {
 }
 
 function brokerFor(values: OptionValues): BrokerTarget {
-  const url = values.url ?? process.env.AMQP_URL;
-  if (!url) throw usageError('Name the broker with --url or AMQP_URL');
-  const broker = brokerFromUrl(url, values.url ? '--url' : 'AMQP_URL');
+  const broker = namedBroker(values);
   if (broker.driver.streamsOnly) throw usageError('Streams have no parked messages; give an amqp:// or amqps:// URL');
   return broker;
 }

@@ -11,7 +11,7 @@ import {
   type Schema,
   type Shape,
 } from '../../core/schema.js';
-import { MIN_RATE_PER_SECOND, PARK_REASONS } from '../../runtime/index.js';
+import { PARK_REASONS, replayRate } from '../../runtime/index.js';
 import type { Edit, Filter, ListRequest, QueueRef, ReplayRequest, Selection } from '../protocol.js';
 
 const MAX_CHOSEN = 1_000;
@@ -54,11 +54,7 @@ export const purgeRequest = object<Selection>({ ...selection, limit: integer(1) 
 
 export const replayRequest = object<ReplayRequest>({
   ...selection,
-  ratePerSecond: optional(
-    convert(`a number of at least ${MIN_RATE_PER_SECOND}`, (value) =>
-      typeof value === 'number' && value >= MIN_RATE_PER_SECOND ? value : undefined,
-    ),
-  ),
+  ratePerSecond: optional(replayRate),
   edit: optional(object<Edit>({ body: optional(text), headers: optional(record(headerValue)) })),
 });
 

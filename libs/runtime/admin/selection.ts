@@ -41,6 +41,10 @@ export interface ReplayOptions extends DeadLetterOptions {
 /** At a lower rate, a message would wait for its turn until the broker's consumer timeout. */
 export const MIN_RATE_PER_SECOND = 0.01;
 
+export const replayRate = convert(`a number of at least ${MIN_RATE_PER_SECOND}`, (value) =>
+  typeof value === 'number' && value >= MIN_RATE_PER_SECOND ? value : undefined,
+);
+
 const shape: Shape<DeadLetterOptions> = {
   limit: optional(integer(1)),
   filter: optional(deadLetterFilter),
@@ -52,10 +56,6 @@ export const deadLetterOptions = object(shape);
 
 export const replayOptions = object<ReplayOptions>({
   ...shape,
-  ratePerSecond: optional(
-    convert(`a number of at least ${MIN_RATE_PER_SECOND}`, (value) =>
-      typeof value === 'number' && value >= MIN_RATE_PER_SECOND ? value : undefined,
-    ),
-  ),
+  ratePerSecond: optional(replayRate),
   edit: optional(callback()),
 });
