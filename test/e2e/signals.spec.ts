@@ -112,7 +112,7 @@ describeBroker('the signal of a pass over parked messages', () => {
   it('ends the wait for a connection', async () => {
     const { queue, proxy, deadLetters, abort } = await start();
     proxy.refuse();
-    const counts = [deadLetters.purge(queue, {}, abort), deadLetters.count(queue, abort.signal)];
+    const counts = [deadLetters.purge(queue, { signal: abort.signal }), deadLetters.count(queue, abort.signal)];
     await until(() => proxy.refused > 0, 'an attempt to connect');
     abort.abort();
     expect(await Promise.all(counts)).toEqual([0, 0]);
@@ -123,7 +123,7 @@ describeBroker('the signal of a pass over parked messages', () => {
     const [began, slow] = [latch(), latch()];
     const first = deadLetters.each(queue, {}, () => (began.open(), slow.opened));
     await began.opened;
-    const second = deadLetters.purge(queue, {}, abort);
+    const second = deadLetters.purge(queue, { signal: abort.signal });
     abort.abort();
     expect(await second).toBe(0);
     const third = deadLetters.list(queue);
@@ -135,23 +135,13 @@ describeBroker('the signal of a pass over parked messages', () => {
   it('gives up on copies and on reads that the broker leaves unanswered, and loses nothing', async () => {
     const [copying, reading] = [await start(), await start()];
     copying.proxy.connections[0].silence();
-    const replay = copying.deadLetters.replay(
-      copying.queue,
-      {},
-      {
-        signal: copying.abort.signal,
-        onHandBack: () => copying.abort.abort(),
-      },
+    const replay = copying.deadLetters.replay(copying.queue, { signal: copying.abort.signal }, () =>
+      copying.abort.abort(),
     );
-    const list = reading.deadLetters.each(
-      reading.queue,
-      {},
-      () => {
-        reading.proxy.silence();
-        setImmediate(() => reading.abort.abort());
-      },
-      reading.abort,
-    );
+    const list = reading.deadLetters.each(reading.queue, { signal: reading.abort.signal }, () => {
+      reading.proxy.silence();
+      setImmediate(() => reading.abort.abort());
+    });
 
     await Promise.all([expect(replay).rejects.toThrow('aborted'), expect(list).rejects.toThrow('aborted')]);
     reading.proxy.cut();

@@ -53,10 +53,12 @@ describeBroker(`Nest's RMQ transport, as its users set it up,`, () => {
   const proxy = useProxy();
   const awaitConfirmsOf = useBuiltInConfirms();
 
-  async function start(transport: typeof builtIn | typeof ours, extra: object) {
+  async function start(transport: typeof builtIn | typeof ours, extra) {
     const options = { urls: [brokerUrl], ...extra };
     const { app } = await listen(transport.server(options), { controllers: [Trucks] });
     if (transport === builtIn) awaitConfirmsOf(app);
+    // The built-in server listens before its consumer has started, and crashes if it is closed in between.
+    await until(async () => (await witness.channel.checkQueue(options.queue)).consumerCount > 0, 'the consumer');
     return { client: closedClient(ClientProxyFactory.create(transport.client(options))) };
   }
 
