@@ -1,32 +1,26 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { isListening, LOOPBACK } from './ports.mjs';
-import { isRunning } from './sandbox.mjs';
-import { waitFor } from './wait.mjs';
+import { BrokerProcess } from './process.mjs';
 
-const START_TIMEOUT_MS = 180_000;
-const STOP_TIMEOUT_MS = 90_000;
 const CTL_TIMEOUT_MS = 90_000;
 
 /** One RabbitMQ node. Its ports and data stay the same from one start to the next. */
-export class RabbitNode {
+export class RabbitNode extends BrokerProcess {
   #sandbox;
   #scripts;
   #env;
-  #logFile;
-  #process;
 
   constructor({ sandbox, scripts, env, name, ports, config, plugins }) {
-    this.name = name;
+    const folder = join(sandbox.folder, name);
+    super(name, join(folder, 'output.log'));
     this.ports = ports;
     this.url = `amqp://guest:guest@${LOOPBACK}:${ports.amqp}`;
 
-    const folder = join(sandbox.folder, name);
     this.#sandbox = sandbox;
     this.#scripts = scripts;
-    this.#logFile = join(folder, 'output.log');
     this.#env = {
       ...env,
       RABBITMQ_NODENAME: name,
@@ -47,34 +41,12 @@ export class RabbitNode {
     writeFileSync(this.#env.RABBITMQ_ENABLED_PLUGINS_FILE, `[${plugins.join(',')}].\n`);
   }
 
-  get running() {
-    return this.#process !== undefined && isRunning(this.#process);
-  }
-
   /** Resolves as soon as the node accepts connections. */
-  async start() {
-    if (this.running) throw new Error(`${this.name} is running already.`);
-    const options = { env: this.#env, logFile: this.#logFile };
-    this.#process = this.#sandbox.spawn(join(this.#scripts, 'rabbitmq-server'), [], options);
-    const offset = this.log().length;
-    const accepting = () => {
-      if (!this.running) throw new Error(`${this.name} exited while starting.`);
-      return isListening(this.ports.amqp);
-    };
-    try {
-      await waitFor(accepting, `${this.name} to start`, START_TIMEOUT_MS);
-    } catch (error) {
-      throw new Error(`${error.message} Its log:\n${this.log().slice(offset, offset + 5000)}`, { cause: error });
-    }
-  }
-
-  /** A graceful shutdown, in which the broker closes its connections. */
-  stop() {
-    return this.#end('SIGTERM');
-  }
-
-  kill() {
-    return this.#end('SIGKILL');
+  start() {
+    return this.launch(
+      (logFile) => this.#sandbox.spawn(join(this.#scripts, 'rabbitmq-server'), [], { env: this.#env, logFile }),
+      () => isListening(this.ports.amqp),
+    );
   }
 
   /** Runs `rabbitmqctl` against this node and resolves with what it printed. */
@@ -87,14 +59,5 @@ export class RabbitNode {
     const options = { env: this.#env, cwd: this.#sandbox.folder, timeout: CTL_TIMEOUT_MS };
     const { stdout } = await promisify(execFile)(join(this.#scripts, tool), ['--quiet', ...args], options);
     return stdout;
-  }
-
-  log() {
-    return readFileSync(this.#logFile, 'utf8');
-  }
-
-  async #end(signal) {
-    this.#process?.kill(signal);
-    await waitFor(() => !this.running, `${this.name} to end on ${signal}`, STOP_TIMEOUT_MS);
   }
 }
