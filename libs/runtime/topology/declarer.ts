@@ -179,11 +179,13 @@ export class Declarer {
   }
 
   #bindAll(slice: TopologySlice, declared: Declared): Promise<void> {
-    // A binding goes by the mode of its destination, unless trying can do no harm.
+    // A binding goes by the mode of its destination, unless trying can do no harm. On a JMS broker it can: it would make a
+    // subscription that no one reads.
+    const triesAll = this.onRefusal !== undefined && declared.connection.topology !== undefined;
     const bindings = slice.bindings.filter(({ destinationType, destination }) => {
       const queue = destinationType === 'queue' ? slice.queues.find(({ id }) => id === destination) : undefined;
       const exchange = destinationType === 'exchange' && slice.exchanges.find(({ spec }) => spec.name === destination);
-      return this.onRefusal || queue?.spec.exclusive || ((exchange || queue)?.mode ?? this.mode) === 'declare';
+      return triesAll || queue?.spec.exclusive || ((exchange || queue)?.mode ?? this.mode) === 'declare';
     });
     return allOrCombined(
       bindings.flatMap((binding) =>
