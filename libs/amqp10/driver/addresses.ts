@@ -1,6 +1,8 @@
 import { AmqpError, messageOf } from '../../core/errors.js';
+import type { Connection } from '../protocol/connection.js';
 import type { Broker, NodeType } from './brokers.js';
 import type { Amqp10Address, Amqp10Node, Amqp10Options } from './options.js';
+import { visit } from './receiving.js';
 
 /**
  * The address for one of the app's names. On a JMS broker it is of the given `type`, unless the `address` option says
@@ -12,8 +14,32 @@ export function resolveAddress(
   broker: Broker,
   options: Amqp10Options,
 ): Amqp10Address {
-  const { address, capabilities } = fromOption(node, options);
-  if (broker.kind === 'other') return { address, capabilities };
+  return marked(fromOption(node, options), type, broker);
+}
+
+/**
+ * Where to publish for an exchange. Artemis confirms and drops a topic's message to an address that is only a queue, and
+ * tells only a subscriber so. If no subscriber is let in, the address goes unmarked, and Artemis takes it for what it is.
+ */
+export async function resolveExchange(
+  connection: Connection,
+  name: string,
+  broker: Broker,
+  options: Amqp10Options,
+): Promise<Amqp10Address> {
+  const given = fromOption({ kind: 'exchange', name, role: 'target' }, options);
+  const topic = marked(given, 'topic', broker);
+  if (broker.kind !== 'artemis' || given.capabilities || !topic.capabilities?.includes('topic')) return topic;
+  return visit(connection, { source: { kind: 'source', ...topic } }).then(
+    () => topic,
+    () => given,
+  );
+}
+
+function marked({ address, capabilities }: Amqp10Address, type: NodeType, broker: Broker): Amqp10Address {
+  // `address::queue` names one queue of either kind. Artemis drops a message to it that is marked as the other.
+  const isQualified = broker.kind === 'artemis' && address.includes('::');
+  if (broker.kind === 'other' || isQualified) return { address, capabilities };
   const prefixed = (['queue', 'topic'] as const).find((one) => address.startsWith(`${one}://`));
   const chosen = capabilities ?? [prefixed ?? type];
   const prefix = address.includes('://') ? '' : broker.prefixes[chosen.includes('topic') ? 'topic' : 'queue'];

@@ -2,7 +2,7 @@
 import type { Receiver, ReceiverOptions, Sender, SenderOptions } from '../../core/driver.js';
 import { unsupported } from '../../core/errors.js';
 import type { Connection } from '../protocol/connection.js';
-import { resolveAddress } from './addresses.js';
+import { resolveAddress, resolveExchange } from './addresses.js';
 import { BaseConnection, refuseExclusive } from './base-connection.js';
 import type { Broker } from './brokers.js';
 import { AddressSender, QueueSender } from './generic-sender.js';
@@ -82,20 +82,20 @@ export class GenericConnection extends BaseConnection {
   /** A request's `replyTo` is an address already. */
   #queueSender(onWritable: () => void, replies: boolean | undefined): Sending {
     this.connection.throwIfClosed();
-    const nodeOf = (name: string) => (replies ? { address: name } : this.#target('queue', name));
+    const nodeOf = (name: string) => (replies ? { address: name } : this.#queueTarget(name));
     const { conventions } = this.#broker;
     return new QueueSender(this.connection, conventions, (name) => ({ kind: 'target', ...nodeOf(name) }), onWritable);
   }
 
   async #addressSender(exchange: string, onWritable: () => void): Promise<Sending> {
-    const target = { kind: 'target', ...this.#target('exchange', exchange) } as const;
+    const node = await resolveExchange(this.connection, exchange, this.#broker, this.#options);
+    const target = { kind: 'target', ...node } as const;
     const sender = new AddressSender(this.connection, this.#broker.conventions, exchange, target, onWritable);
     await sender.link.opened;
     return sender;
   }
 
-  #target(kind: 'queue' | 'exchange', name: string) {
-    const type = kind === 'queue' ? 'queue' : 'topic';
-    return resolveAddress({ kind, name, role: 'target' }, type, this.#broker, this.#options);
+  #queueTarget(name: string) {
+    return resolveAddress({ kind: 'queue', name, role: 'target' }, 'queue', this.#broker, this.#options);
   }
 }

@@ -8,10 +8,10 @@ import { ORIGIN_HEADER } from '../codec/jms.js';
 import { described, type Described, isTagged, scalar, type Scalar, textOf } from '../codec/types.js';
 import type { Connection } from '../protocol/connection.js';
 import type { Attachment } from '../protocol/link.js';
-import { ReceiverLink } from '../protocol/receiver-link.js';
 import { resolveAddress } from './addresses.js';
 import type { Broker } from './brokers.js';
 import type { Amqp10Options, Amqp10Source } from './options.js';
+import { visit } from './receiving.js';
 
 /** From the registry of filters at amqp.org: `apache.org:no-local-filter:list` and `apache.org:selector-filter:string`. */
 const NO_LOCAL = scalar('ulong', 0x468c_0000_0003);
@@ -99,14 +99,6 @@ export class GenericSource {
     const problem = `The subscription '${this.subscription}' can't be shared`;
     throw unsupported(`${problem}, so it serves one replica and needs the containerId option of amqp10()`);
   }
-}
-
-/** Attaches a receiver that takes nothing, and detaches it again. Resolves with the broker's source. */
-async function visit(connection: Connection, attachment: Attachment) {
-  const link = new ReceiverLink(connection.session(), { attachment, keepsTerminus: true, onMessage: () => undefined });
-  const { source } = await link.opened;
-  await link.close();
-  return source;
 }
 
 function addressOptions(priority: number | undefined, { kind }: Broker): string {

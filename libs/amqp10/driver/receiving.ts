@@ -7,6 +7,7 @@ import { ReadAhead } from '../../wire/read-ahead.js';
 import type { Composite } from '../codec/composite-table.js';
 import { EncodedMessage, RABBITMQ, type MessageSource } from '../codec/message.js';
 import { timedOut } from '../protocol/conditions.js';
+import type { Connection } from '../protocol/connection.js';
 import { SettleMode, type Attachment } from '../protocol/link.js';
 import { ReceiverLink } from '../protocol/receiver-link.js';
 import type { Session } from '../protocol/session.js';
@@ -91,6 +92,16 @@ function shortfall({ source: asked }: Attachment, { source, sndSettleMode }: Com
   return sndSettleMode === SettleMode.settled
     ? 'forgets each message as it sends it, so a failure would lose it'
     : undefined;
+}
+
+/** Attaches a receiver that takes nothing, and detaches it again. Resolves with the broker's source. */
+export async function visit(connection: Connection, attachment: Attachment) {
+  // A link with no source looks a durable subscription up.
+  const keepsTerminus = attachment.source === undefined || Boolean(attachment.source.durable);
+  const link = new ReceiverLink(connection.session(), { attachment, keepsTerminus, onMessage: () => undefined });
+  const { source } = await link.opened;
+  await link.close();
+  return source;
 }
 
 /** A link from an address that the broker makes up, and that goes with the link. */
