@@ -160,7 +160,9 @@ export class MessageWriter {
   #writeProperties(writer: ByteWriter, properties: OutboundProperties, route: Route | undefined): void {
     const { replyTo, timestamp } = properties;
     const { rabbitMq, jms } = this.#conventions;
-    const group = rabbitMq ? properties.appId : jms ? properties.headers?.[GROUP_HEADER] : undefined;
+    const named = rabbitMq ? properties.appId : properties.headers?.[GROUP_HEADER];
+    // Elsewhere that header is also sent as any other, and may be of any type.
+    const group = rabbitMq || jms || typeof named === 'string' ? named : undefined;
     const list = beginSection(writer, Section.properties);
     putId(writer, properties.messageId, 'messageId');
     putText(writer, Code.binary8, properties.userId, 'userId');
