@@ -227,18 +227,6 @@ describe('the generic dialect, against a listener built on rhea', () => {
     expect(jobs.calls.map(({ context }) => context.properties.appId)).toEqual(['fleet', 'earlier']);
   });
 
-  it('takes group-id from the header JMSXGroupID, if that is a text', async () => {
-    const { publisher } = await startApp(root());
-
-    for (const JMSXGroupID of ['truck-7', 7]) await publisher.sendToQueue('jobs', 1, { headers: { JMSXGroupID } });
-
-    const sent = listener.queues.get('jobs')!;
-    expect(sent.map(({ group_id, application_properties }) => [group_id, application_properties])).toEqual([
-      ['truck-7', { JMSXGroupID: 'truck-7' }],
-      [undefined, { JMSXGroupID: 7 }],
-    ]);
-  });
-
   it('consumes and publishes again after a cut', async () => {
     const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
     await jobs.publisher.sendToQueue('jobs', 1);

@@ -38,7 +38,7 @@ export const JMS: Conventions = { ...STANDARD, jms: true };
 
 export const ACTIVEMQ_CLASSIC: Conventions = { ...JMS, jmsHeadersOnly: true };
 
-/** RabbitMQ keeps `appId` in `group-id`. Other brokers would send all of an app's messages to one consumer for that. */
+/** `appId` goes in `group-id`, but a JMS broker would send all of an app's messages to one consumer for that. */
 export const APP_ID_ANNOTATION = 'x-opt-amqp-kit-app-id';
 export const CC_ANNOTATION = 'x-cc';
 export const UUID_PREFIX = 'urn:uuid:';

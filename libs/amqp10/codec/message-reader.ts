@@ -225,7 +225,7 @@ export class Metadata {
     if (name === conventions.exchangeAnnotation) this.exchange = readName();
     else if (name === 'x-routing-key' && conventions.rabbitMq) this.routingKey = readName();
     else if (name === conventions.typeAnnotation) this.properties.type = readName();
-    else if (name === APP_ID_ANNOTATION && !conventions.rabbitMq) this.properties.appId = readName();
+    else if (name === APP_ID_ANNOTATION && conventions.jms) this.properties.appId = readName();
     else return false;
     return true;
   }

@@ -54,9 +54,9 @@ export class MessageWriter {
     writeHeader(writer, properties);
     if (
       headers ||
-      isSet(properties.type ?? properties.appId) ||
+      isSet(properties.type) ||
       route?.exchange ||
-      (jms && needsAnnotations(properties))
+      (jms && (isSet(properties.appId) || needsAnnotations(properties)))
     )
       this.#writeAnnotations(writer, properties, route);
     this.#writeProperties(writer, properties, route);
@@ -93,7 +93,7 @@ export class MessageWriter {
       putLabel(writer, Code.string8, type, 'type');
       entries++;
     }
-    if (isSet(appId) && !this.#conventions.rabbitMq) {
+    if (isSet(appId) && this.#conventions.jms) {
       write.writeVariable(writer, Code.symbol8, APP_ID_ANNOTATION);
       putText(writer, Code.string8, appId, 'appId');
       entries++;
@@ -160,9 +160,7 @@ export class MessageWriter {
   #writeProperties(writer: ByteWriter, properties: OutboundProperties, route: Route | undefined): void {
     const { replyTo, timestamp } = properties;
     const { rabbitMq, jms } = this.#conventions;
-    const named = rabbitMq ? properties.appId : properties.headers?.[GROUP_HEADER];
-    // Elsewhere that header is also sent as any other, and may be of any type.
-    const group = rabbitMq || jms || typeof named === 'string' ? named : undefined;
+    const group = jms ? properties.headers?.[GROUP_HEADER] : properties.appId;
     const list = beginSection(writer, Section.properties);
     putId(writer, properties.messageId, 'messageId');
     putText(writer, Code.binary8, properties.userId, 'userId');
@@ -176,7 +174,7 @@ export class MessageWriter {
     writer.uint8(Code.null); // absolute-expiry-time
     writer.uint8(isSet(timestamp) ? Code.timestamp : Code.null);
     if (isSet(timestamp)) writer.int64(millisecondsOf(timestamp, 'timestamp'));
-    putText(writer, Code.string8, group, rabbitMq ? 'appId' : GROUP_HEADER);
+    putText(writer, Code.string8, group, jms ? GROUP_HEADER : 'appId');
     write.endCompound(writer, list, Code.list8, isSet(group) ? 11 : 11 - trimNulls(writer, properties, route));
   }
 }

@@ -112,19 +112,14 @@ describe('a message', () => {
                 priority,
                 ttl: expiration === undefined ? undefined : +expiration,
               }),
-              section(
-                Section.messageAnnotations,
-                new Map([
-                  ...(appId === undefined ? [] : [[symbol('x-opt-amqp-kit-app-id'), appId] as const]),
-                  [symbol('x-opt-note'), 1],
-                ]),
-              ),
+              section(Section.messageAnnotations, new Map([[symbol('x-opt-note'), 1]])),
               composite({
                 kind: 'properties',
                 ...same,
                 ...route,
                 userId: userId === undefined ? undefined : Buffer.from(userId),
                 creationTime: timestamp?.getTime(),
+                groupId: appId,
               }),
               section(Section.applicationProperties, new Map([['plain', header]])),
               section(Section.data, Buffer.from(body)),
