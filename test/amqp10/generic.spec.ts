@@ -216,9 +216,9 @@ describe('the generic dialect, against a listener built on rhea', () => {
     );
   });
 
-  it('keeps appId out of group-id, and still finds it there in what an earlier release sent', async () => {
+  it('keeps appId in group-id, both ways', async () => {
     await (await startApp(root())).publisher.sendToQueue('jobs', 1, { appId: 'fleet' });
-    expect(listener.queues.get('jobs')![0].group_id).toBeUndefined();
+    expect(listener.queues.get('jobs')![0].group_id).toBe('fleet');
     listener.put('jobs', { body: '2', group_id: 'earlier' });
 
     const jobs = await startJobs({ queue: 'jobs' }, undefined, root());
