@@ -7,6 +7,8 @@ export const management: BrokerFeature = {
   config: (ports) => [
     'management.tcp.ip = 127.0.0.1',
     `management.tcp.port = ${ports.management}`,
+    // A concurrent test can block this process for longer than the default 5 s, between a connect and its request.
+    'management.tcp.request_timeout = 60000',
     'collect_statistics_interval = 500',
   ],
 };
