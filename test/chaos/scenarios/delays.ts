@@ -9,6 +9,8 @@ import { count, report, spread } from '../harness/report.js';
 import { afterScenario, newLedger, onBroker, startConsumer, theBroker } from '../harness/stage.js';
 
 const PATIENCE_MS = 90_000;
+/** When a level's target is away, as while a broker starts its queues, the broker tries again only after three minutes. */
+const AFTER_RESTART_MS = 200_000;
 const PACE_MS = 16;
 
 /** A ledger of delayed messages, which also knows when each is due. */
@@ -57,8 +59,9 @@ describe('delayed messages', () => {
     await broker.start();
 
     expect(waiting).toBeGreaterThan(0);
-    report('Delays: broker killed', await account(broker.url, app.stop), `${count(waiting)} were waiting`);
-  }, 240_000);
+    const accounts = await account(broker.url, app.stop, AFTER_RESTART_MS);
+    report('Delays: broker killed', accounts, `${count(waiting)} were waiting`);
+  }, 360_000);
 
   it('wait while every replica is down, and through deploys that change maxMs', async () => {
     const broker = await theBroker();
@@ -141,8 +144,7 @@ describe('delayed messages', () => {
     await leader.kill();
 
     expect(waiting).toBeGreaterThan(0);
-    // When a level's target is away, the broker tries again only after three minutes.
-    const accounts = await account(nodes.find((node) => node !== leader)!.url, app.stop, 200_000);
+    const accounts = await account(nodes.find((node) => node !== leader)!.url, app.stop, AFTER_RESTART_MS);
     report('Delays: three nodes, quorum leader killed', accounts, `${count(waiting)} were waiting`);
   }, 540_000);
 });
