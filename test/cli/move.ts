@@ -97,7 +97,7 @@ export function moveTests(scene: Scene): void {
     const { start, move, channel, setting } = await outdated();
     await channel.get('billing');
     const { run, ended } = start('--yes');
-    await until(() => run.stderr.includes('waiting for'), 'the move to wait', 60_000);
+    await until(() => run.stderr.includes('waiting for its consumers to finish'), 'the move to wait', 60_000);
 
     run.child.kill('SIGINT');
 

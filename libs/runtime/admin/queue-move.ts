@@ -63,6 +63,7 @@ interface TransferOptions {
   readonly onDeleted?: () => Promise<void>;
 }
 
+const MIN_RETURN_MS = 10_000;
 const POLL_MS = 200;
 const BACKLOG = 'its backlog';
 /** A replica with the old options may declare the queue again before we do. */
@@ -254,8 +255,11 @@ export class QueueMove {
       // Under traffic, working off the backlog needn't make the queue shorter.
       const mark = wanted === BACKLOG ? shovel.moved : -left;
       if (mark > best.mark) best = { mark, at: REAL_TIME.now };
-      if (REAL_TIME.now - best.at > timeoutMs + settleMs)
-        throw new AmqpError('TIMEOUT', `'${from}' waited ${timeoutMs} ms for ${waitingFor}`);
+      // A short timeout must not strand messages that are on their way back.
+      const isReturning = from === this.#holding && holdUp === undefined;
+      const patienceMs = isReturning ? Math.max(timeoutMs, MIN_RETURN_MS) : timeoutMs;
+      if (REAL_TIME.now - best.at > patienceMs + settleMs)
+        throw new AmqpError('TIMEOUT', `'${from}' waited ${patienceMs} ms for ${waitingFor}`);
       await new Promise<void>((resolve) => REAL_TIME.after(POLL_MS, resolve));
     }
   }
