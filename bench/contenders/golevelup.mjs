@@ -3,6 +3,15 @@ import { Injectable } from '@nestjs/common';
 import { keysOf } from '../messages.mjs';
 import { classWith, startApp } from './nest-app.mjs';
 
+export const rootOf = (job) =>
+  RabbitMQModule.forRoot({
+    uri: job.url,
+    exchanges: [{ name: job.exchange, type: job.exchangeType }],
+    prefetchCount: job.prefetch,
+    defaultPublishOptions: { persistent: job.persistent },
+    connectionManagerOptions: { connectionOptions: { noDelay: true } },
+  });
+
 export async function open(job, onMessage) {
   const { exchange } = job;
   const options = { exchange, routingKey: keysOf(job)[0], queue: job.queue, queueOptions: { durable: true } };
@@ -13,14 +22,7 @@ export async function open(job, onMessage) {
     : [options];
   for (const own of onMessage ? subscriptions : [])
     handlers.push({ decorator: RabbitSubscribe(own), method: (payload) => onMessage(payload) });
-  const root = RabbitMQModule.forRoot({
-    uri: job.url,
-    exchanges: [{ name: exchange, type: job.exchangeType }],
-    prefetchCount: job.prefetch,
-    defaultPublishOptions: { persistent: job.persistent },
-    connectionManagerOptions: { connectionOptions: { noDelay: true } },
-  });
-  const app = await startApp({ imports: [root], providers: [classWith(Injectable(), handlers)] });
+  const app = await startApp({ imports: [rootOf(job)], providers: [classWith(Injectable(), handlers)] });
   const connection = app.get(AmqpConnection);
   return {
     confirm: (key, payload, done, fail) => connection.publish(exchange, key, payload).then(done, fail),

@@ -16,9 +16,13 @@ const contenders = {
   'kit-nest': { load: () => import('./kit-nest.mjs') },
   golevelup: { load: () => import('./golevelup.mjs') },
   'built-in': { load: () => import('./built-in.mjs'), envelope: (pattern, data) => ({ pattern, data }) },
+  'bare-socket': { load: () => import('./bare-socket/index.mjs') },
 };
 
 export const only = (...names) => Object.fromEntries(names.map((name) => [name, contenders[name]]));
+
+/** Adds the bare socket, which is no peer: it shows the least that the lane can cost. */
+export const withLimit = (others) => ({ ...others, ...only('bare-socket') });
 
 export const clients = only('kit', 'amqplib', 'rabbitmq-client', 'cloudamqp');
 export const nestLayers = only('kit-nest', 'golevelup', 'built-in');

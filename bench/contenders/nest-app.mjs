@@ -4,15 +4,15 @@ import { NestFactory } from '@nestjs/core';
 
 export const QUIET = { logger: false, abortOnError: false };
 
-/** What TypeScript would emit for a class with these `{ method, decorator, parameters? }`. */
+/** What TypeScript would emit for a class with these `{ method, decorator, parameters?, types? }`. */
 export function classWith(classDecorator, handlers) {
   class Handlers {}
   const { prototype } = Handlers;
-  handlers.forEach(({ method, decorator, parameters = [] }, index) => {
+  handlers.forEach(({ method, decorator, parameters = [], types = Array(method.length).fill(Object) }, index) => {
     const name = `handle${index}`;
     const descriptor = { value: method, writable: true, configurable: true };
     Object.defineProperty(prototype, name, descriptor);
-    Reflect.defineMetadata('design:paramtypes', Array(method.length).fill(Object), prototype, name);
+    Reflect.defineMetadata('design:paramtypes', types, prototype, name);
     parameters.forEach((decorate, position) => decorate(prototype, name, position));
     decorator(prototype, name, descriptor);
   });

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { connect, Offset } from 'rabbitmq-stream-js-client';
 
 const contentType = 'application/octet-stream';
+const JSON_OPTIONS = { messageProperties: { contentType: 'application/json' } };
 
 /** `same` is what the module fills in on every message. */
 const OPTIONS = {
@@ -18,7 +19,8 @@ export function connectTo(url) {
 export async function open(job, onMessage) {
   const { queue: stream } = job;
   const client = await connectTo(job.url);
-  if (onMessage) await client.declareConsumer({ stream, offset: Offset.first() }, ({ content }) => onMessage(content));
+  const handle = ({ content }) => onMessage(job.json ? JSON.parse(content) : content);
+  if (onMessage) await client.declareConsumer({ stream, offset: Offset.first() }, handle);
   const publisher = job.confirm ? await client.declarePublisher({ stream }) : undefined;
   const optionsOf = OPTIONS[job.properties ?? 'none'];
   // Confirms come in the order sent, which spares it a map by publishing id.
@@ -28,9 +30,10 @@ export async function open(job, onMessage) {
     for (const done of waiting.splice(0, ids.length)) done();
   });
   return {
-    confirm(_key, body, done, fail) {
+    confirm(_key, payload, done, fail) {
       waiting.push(done);
-      publisher.send(body, optionsOf()).catch(fail);
+      if (job.json) publisher.send(Buffer.from(JSON.stringify(payload)), JSON_OPTIONS).catch(fail);
+      else publisher.send(payload, optionsOf()).catch(fail);
     },
     close: () => client.close(),
   };

@@ -1,5 +1,5 @@
-import { clients, nestLayers, only } from '../contenders/index.mjs';
-import { againstBestPeer, againstPeer, keepsUp } from '../report/targets.mjs';
+import { clients, nestLayers, only, withLimit } from '../contenders/index.mjs';
+import { againstBestPeer, againstPeer, cpuWithinLimit, keepsUp } from '../report/targets.mjs';
 import { confirming, consuming, firing, requesting } from '../workloads/traffic.mjs';
 
 export const order = 1;
@@ -26,18 +26,30 @@ const nest = (name, title, kind, job, [golevelup, builtIn], ...more) => ({
   targets: [againstPeer('golevelup', golevelup), againstPeer('built-in', builtIn), ...more, keepsUp],
 });
 
+const besideLimit = (lane, ...targets) => ({
+  ...lane,
+  contenders: withLimit(lane.contenders),
+  targets: [...lane.targets, ...targets],
+});
+
 const ONE_AT_A_TIME = { window: 1, warmUp: 12_000, count: 2400, latency: true };
 const RPC = { warmUp: 5000, latency: true, persistent: false };
 
 export const lanes = [
   client('fire', 'Fire-and-forget', firing, { warmUp: 24_000, count: 40_000 }, 4),
-  client('confirm', 'Confirm, window 500', confirming, { warmUp: 12_000, count: 22_000 }, 3),
+  besideLimit(
+    client('confirm', 'Confirm, window 500', confirming, { warmUp: 12_000, count: 22_000 }, 3),
+    cpuWithinLimit(1.25),
+  ),
   client('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, 1.1),
   // Node's own code for a turn of the event loop is compiled only after a few thousand turns.
   client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 66_000, count: 22_000 }, 1.8),
-  nest('confirm', 'Confirm, window 500', confirming, { warmUp: 25_000, count: 25_000 }, [2.5, 4.5]),
+  besideLimit(nest('confirm', 'Confirm, window 500', confirming, { warmUp: 25_000, count: 25_000 }, [2.4, 4.5])),
   nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
-  nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),
+  besideLimit(
+    nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),
+    cpuWithinLimit(1),
+  ),
   {
     ...consuming,
     name: 'nest-consume-flow',
@@ -55,5 +67,5 @@ export const lanes = [
     [1.7, 2],
     againstPeer('golevelup', 1 / 0.8, 'p50Us'),
   ),
-  nest('rpc-100', 'RPC, 100 in flight', requesting, { ...RPC, window: 100, count: 7000 }, [1.8, 1.8]),
+  besideLimit(nest('rpc-100', 'RPC, 100 in flight', requesting, { ...RPC, window: 100, count: 7000 }, [2.2, 1.8])),
 ];

@@ -1,6 +1,6 @@
 import { STREAMS, streamUrl } from '../../scripts/broker/streams.mjs';
-import { summarize } from '../report/statistics.mjs';
-import { againstPeer } from '../report/targets.mjs';
+import { withLimit } from '../contenders/index.mjs';
+import { againstPeer, rateOver } from '../report/targets.mjs';
 import { appending, replaying } from '../workloads/streams.mjs';
 
 export const order = 6;
@@ -13,11 +13,7 @@ const contenders = {
   [PEER]: { load: () => import('../contenders/stream-client.mjs') },
 };
 
-function twiceAsFast({ ours, peers }) {
-  if (!peers[PEER]) return undefined;
-  const ratio = summarize(ours, 'perSecond').median / summarize(peers[PEER], 'perSecond').median;
-  return { what: `Our messages/s over ${PEER}'s`, reached: `${ratio.toFixed(2)}×`, wanted: '≥ 2.00×', met: ratio >= 2 };
-}
+const twiceAsFast = rateOver(PEER, 2);
 
 const lane = (name, title, kind, job, ...more) => ({
   ...kind,
@@ -32,11 +28,21 @@ const lane = (name, title, kind, job, ...more) => ({
 });
 
 const CONFIRMS = { window: 2000, warmUp: 30_000, count: 60_000 };
-const BATCHES = { bodyBytes: 32, batch: 1000, prefetch: 2000, warmUp: 60_000, count: 200_000 };
+const BATCHES = { json: true, bodyBytes: 64, batch: 1000, prefetch: 2000, warmUp: 100_000, count: 300_000 };
 
 export const lanes = [
   lane('confirm', 'Confirm, the same properties', appending, { ...CONFIRMS, properties: 'same' }),
   lane('confirm-bare', 'Confirm, the peer without properties', appending, CONFIRMS),
   lane('replay', 'Replay', replaying, { warmUp: 40_000, count: 80_000 }, twiceAsFast),
-  lane('replay-batch', 'Replay, 32 B, batch handler', replaying, BATCHES, twiceAsFast),
+  {
+    ...lane(
+      'replay-batch',
+      'Replay, 64 B of JSON, in batches',
+      replaying,
+      BATCHES,
+      twiceAsFast,
+      rateOver('bare-socket', 0.7),
+    ),
+    contenders: withLimit(contenders),
+  },
 ];

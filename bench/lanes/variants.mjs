@@ -1,4 +1,4 @@
-import { clients } from '../contenders/index.mjs';
+import { clients, withLimit } from '../contenders/index.mjs';
 import { againstBestPeer, keepsUp } from '../report/targets.mjs';
 import { confirming, consuming } from '../workloads/traffic.mjs';
 
@@ -26,7 +26,10 @@ const HUGE = large(8 * 1024 * 1024, 2);
 
 export const lanes = [
   ...bothWays('64k', '64 KiB', { ...large(64 * 1024, 50), warmUp: 600, count: 1500 }),
-  variant('8m-confirm', '8 MiB, confirm', confirming, { ...HUGE, warmUp: 60, count: 24 }),
+  {
+    ...variant('8m-confirm', '8 MiB, confirm', confirming, { ...HUGE, warmUp: 60, count: 24 }),
+    contenders: withLimit(clients),
+  },
   variant('8m-consume', '8 MiB, consume', consuming, { ...HUGE, warmUp: 4, count: 12 }),
   ...bothWays('headers', 'Ten headers', { ...SMALL, headers: 10 }),
   variant('keys-confirm', '10,000 keys, confirm', confirming, {

@@ -9,6 +9,7 @@ const HEADINGS = {
   artemis: `AMQP 1.0 on Artemis ${ARTEMIS_VERSION}`,
   client: 'The client',
   nest: 'The Nest layer',
+  service: 'A handler as a real service has it',
   stream: 'The stream protocol',
   variants: 'The client with other messages, and over TLS',
   scaling: 'The Nest layer at ten times the size',
@@ -75,10 +76,10 @@ function figures(members, all) {
 
 function targets(members, all) {
   const rows = members.flatMap((lane) => {
-    const { [Object.keys(lane.contenders)[0]]: ours, ...peers } = all[lane.name];
+    const { [Object.keys(lane.contenders)[0]]: ours, 'bare-socket': limit, ...peers } = all[lane.name];
     if (!ours) return [];
     return (lane.targets ?? [])
-      .flatMap((target) => target({ ours, peers, all }) ?? [])
+      .flatMap((target) => target({ ours, peers, limit, all }) ?? [])
       .map(({ what, reached, wanted, met }) => [lane.title, what, reached, wanted, met ? 'met' : 'MISSED']);
   });
   return table(['Lane', 'Measure', 'Reached', 'Target', 'Result'], rows);

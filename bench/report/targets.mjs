@@ -1,6 +1,6 @@
 /**
- * A target takes `{ ours, peers, all }`: our runs, each peer's runs by name, and every lane's results. It gives
- * `{ what, reached, wanted, met }`, or nothing if what it compares wasn't measured.
+ * A target takes `{ ours, peers, limit, all }`: our runs, each peer's runs by name, the bare socket's runs, and every
+ * lane's results. It gives `{ what, reached, wanted, met }`, or nothing if what it compares wasn't measured.
  */
 import { format, METRICS, summarize } from './statistics.mjs';
 
@@ -25,17 +25,35 @@ export const againstPeer =
 
 export const againstBestPeer = (wanted) => (lane) => againstPeer(ranked(lane.peers, 'cpuUs')[0]?.name, wanted)(lane);
 
-export function keepsUp({ ours, peers }) {
-  const fastest = ranked(peers, 'perSecond').at(-1);
-  if (!fastest) return undefined;
-  const own = summarize(ours, 'perSecond');
-  return {
-    what: `Our messages/s over ${fastest.name}'s`,
-    reached: times(own.median / fastest.median),
-    wanted: `≥ ${times(1)}`,
-    met: own.median >= fastest.median,
+export const cpuWithinLimit =
+  (wanted) =>
+  ({ ours, limit }) => {
+    if (!limit) return undefined;
+    const ratio = summarize(ours, 'cpuUs').median / summarize(limit, 'cpuUs').median;
+    return {
+      what: `Our CPU over the bare socket's`,
+      reached: times(ratio),
+      wanted: `≤ ${times(wanted)}`,
+      met: ratio <= wanted,
+    };
   };
-}
+
+/** Our messages a second over those of a peer, or of the bare socket. */
+export const rateOver =
+  (name, wanted) =>
+  ({ ours, peers, limit }) => {
+    const runs = name === 'bare-socket' ? limit : peers[name];
+    if (!runs) return undefined;
+    const ratio = summarize(ours, 'perSecond').median / summarize(runs, 'perSecond').median;
+    return {
+      what: `Our messages/s over ${name}'s`,
+      reached: times(ratio),
+      wanted: `≥ ${times(wanted)}`,
+      met: ratio >= wanted,
+    };
+  };
+
+export const keepsUp = (lane) => rateOver(ranked(lane.peers, 'perSecond').at(-1)?.name, 1)(lane);
 
 export const flatAgainst =
   (smaller) =>
