@@ -1,6 +1,3 @@
-import { Injectable } from '@nestjs/common';
-import { Payload } from '@nestjs/microservices';
-import { AmqpSubscribe } from 'nestjs-amqp-kit';
 import { postgres } from 'nestjs-amqp-kit/outbox';
 import { startOutbox } from '../outbox/scene.js';
 import { describeDatabase, newPool, uniqueSchema } from '../support/database.js';
@@ -14,7 +11,7 @@ describeDatabase('the process manager', () => {
     await pool.query(
       `CREATE SCHEMA ${schema}; CREATE TABLE checkouts (order_id text PRIMARY KEY, state text NOT NULL)`,
     );
-    const { Checkout } = await runRecipe({ page: 'sagas', names: {} }, {}, { Injectable, AmqpSubscribe, Payload });
+    const { Checkout } = await runRecipe({ page: 'sagas', names: {} });
     const queues = ['payments.charge', 'payments.refund', 'shipping.ship', 'stock.release'];
     const root = { topology: { queues: queues.map((name) => ({ name })) } };
     const app = await startOutbox({ database: postgres(pool), schema, providers: [Checkout], root });
