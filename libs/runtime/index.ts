@@ -58,7 +58,7 @@ export {
   type SubscribeOptions,
   type SubscriptionOverrides,
 } from './options/handler-options.js';
-export type { AmqpMiddleware, HandlerCallView, OutgoingMessageView } from './options/middleware-options.js';
+export type { AmqpHandlerCall, AmqpMiddleware, AmqpOutgoingMessage } from './options/middleware-options.js';
 export type { PublishOptions } from './options/publish-options.js';
 export { runtimeShape, type Credentials, type RuntimeOptions } from './options/runtime-options.js';
 export type { StreamReadOptions } from './options/stream-options.js';

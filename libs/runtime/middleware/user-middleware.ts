@@ -4,7 +4,7 @@ import type { MessageProperties } from '../../core/message.js';
 import type { Invoke } from '../message/handler-call.js';
 import type { OutgoingMessage } from '../message/outgoing-message.js';
 import { causeOf } from '../message/unprocessable.js';
-import type { AmqpMiddleware, OutgoingMessageView } from '../options/middleware-options.js';
+import type { AmqpMiddleware, AmqpOutgoingMessage } from '../options/middleware-options.js';
 import type { Environment } from '../pipeline/environment.js';
 import type { Extension } from '../pipeline/extension.js';
 import { synchronous } from '../support/promises.js';
@@ -87,7 +87,7 @@ class WatchedPromise extends Promise<unknown> {
   }
 }
 
-class MessageView implements OutgoingMessageView {
+class MessageView implements AmqpOutgoingMessage {
   readonly exchange: string;
   readonly routingKey: string;
   readonly payload: unknown;

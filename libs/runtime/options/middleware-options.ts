@@ -5,7 +5,7 @@ import { convert, either } from '../../core/schema.js';
 import type { AmqpContext } from './context.js';
 
 /** A publish or a request, before it is encoded. */
-export interface OutgoingMessageView {
+export interface AmqpOutgoingMessage {
   /** Empty if it goes straight to the queue that `routingKey` names. */
   readonly exchange: string;
   readonly routingKey: string;
@@ -15,7 +15,7 @@ export interface OutgoingMessageView {
 }
 
 /** One call of a handler. */
-export interface HandlerCallView {
+export interface AmqpHandlerCall {
   /** The handler's name. */
   readonly handler: string;
   /** For a batch: that of its first message. */
@@ -27,12 +27,12 @@ export interface HandlerCallView {
 /** Code that runs for every message of a connection. */
 export interface AmqpMiddleware {
   /** Runs synchronously in the caller's async context, and may change `headers` and `properties`. A throw fails that publish. */
-  publish?(message: OutgoingMessageView): void;
+  publish?(message: AmqpOutgoingMessage): void;
   /**
    * Wraps guards, pipes, interceptors and the handler, which `next` runs. The message is settled only after this has
    * finished, and its throw counts as the handler's.
    */
-  consume?(call: HandlerCallView, next: () => Promise<unknown>): unknown;
+  consume?(call: AmqpHandlerCall, next: () => Promise<unknown>): unknown;
 }
 
 const neither = convert<AmqpMiddleware>('an object with publish() or consume()', () => undefined);
