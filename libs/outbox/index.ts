@@ -11,5 +11,5 @@ export { AmqpTransaction } from './inbox/decorator.js';
 export { AmqpOutboxModule } from './module.js';
 export type { AmqpOutboxAsyncOptions, AmqpOutboxOptions, OutboxInboxOptions, OutboxRelayOptions } from './options.js';
 export { AmqpOutbox, type OutboxReceipt, type OutboxWriter } from './outbox.js';
-export type { FailedMessage, OutboxStats } from './tables/tables.js';
+export type { OutboxFailedMessage, OutboxStats } from './tables/tables.js';
 export type { OutboxPublishOptions } from './writer.js';

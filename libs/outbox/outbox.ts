@@ -4,7 +4,7 @@ import { array, integer, object, optional, parse, text, timeoutMs } from '../cor
 import type { MessageContract, OptionsArgument, PayloadInputOf } from '../nest/contract.js';
 import { within } from '../runtime/index.js';
 import type { OutboxService } from './service.js';
-import { isStorable, type FailedMessage, type OutboxStats } from './tables/tables.js';
+import { isStorable, type OutboxFailedMessage, type OutboxStats } from './tables/tables.js';
 import type { OutboxPublishOptions, Writer } from './writer.js';
 
 const FLUSH_POLL_MS = 20;
@@ -77,7 +77,7 @@ export class AmqpOutbox<Transaction = unknown> extends OutboxWriter {
   }
 
   /** The messages that the relay has given up on, oldest first. `limit` defaults to 100. */
-  async failed(options: { limit?: number } = {}): Promise<FailedMessage[]> {
+  async failed(options: { limit?: number } = {}): Promise<OutboxFailedMessage[]> {
     const { limit = 100 } = parse(
       object<typeof options>({ limit: optional(integer(1)) }),
       options,

@@ -16,7 +16,7 @@ export interface OutboxStats {
 }
 
 /** A message that the broker kept refusing or couldn't route. */
-export interface FailedMessage {
+export interface OutboxFailedMessage {
   readonly messageId: string;
   readonly exchange: string;
   readonly routingKey: string;
@@ -28,8 +28,8 @@ export interface FailedMessage {
   readonly failedAt: Date;
 }
 
-type Address = Pick<FailedMessage, 'exchange' | 'routingKey'>;
-type FailedRow = Pick<FailedMessage, 'messageId' | 'attempts' | 'error'> & {
+type Address = Pick<OutboxFailedMessage, 'exchange' | 'routingKey'>;
+type FailedRow = Pick<OutboxFailedMessage, 'messageId' | 'attempts' | 'error'> & {
   orderKey: string | null;
   envelope: string;
   failedAt: number;
@@ -96,7 +96,7 @@ export class Tables {
     return this.call('stats');
   }
 
-  async failed(limit: number): Promise<FailedMessage[]> {
+  async failed(limit: number): Promise<OutboxFailedMessage[]> {
     const rows = await this.call<FailedRow[]>('list_failed', { limit });
     return rows.map(({ envelope, orderKey, failedAt, ...rest }) => {
       // An envelope that can't be read may be why it has failed.
