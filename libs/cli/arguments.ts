@@ -92,7 +92,7 @@ export function parseChoice<T extends string>(word: string, choices: readonly T[
 
 export function parseDurationMs(
   values: OptionValues,
-  name: 'older-than' | 'newer-than' | 'load-timeout' | 'settle' | 'timeout',
+  name: 'older-than' | 'newer-than' | 'load-timeout' | 'idle' | 'timeout',
 ): number | undefined {
   const text = values[name];
   if (text === undefined) return undefined;

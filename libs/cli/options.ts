@@ -23,7 +23,7 @@ export const OPTIONS = {
     help: `Policies, separated by commas, that are noted and don't count as differences`,
   },
   format: { value: 'format', help: 'definitions (for RabbitMQ; the default), asyncapi or mermaid' },
-  settle: { value: 'time', help: 'How long a queue must be idle before it is deleted. Default: 7s' },
+  idle: { value: 'time', help: 'How long a queue must be idle before it is deleted. Default: 7s' },
   timeout: { value: 'time', help: `How long to wait for a queue that doesn't get idle. Default: 2m` },
 
   key: { value: 'pattern', help: 'With this routing key or topic pattern' },
@@ -95,7 +95,7 @@ export const COMMANDS: Readonly<Record<string, CommandDefinition>> = {
   status: { help: `Count each queue's ready, retrying and parked messages`, options: TOPOLOGY_OPTIONS },
   'queue move': {
     help: `Give a queue the app's type and arguments, and keep its messages`,
-    options: ['management-url', 'settle', 'timeout', 'dry-run', 'yes', ...TOPOLOGY_OPTIONS],
+    options: ['management-url', 'idle', 'timeout', 'dry-run', 'yes', ...TOPOLOGY_OPTIONS],
     operands: ['<queue>', '[module]'],
   },
   'dead summary': { help: 'Count parked messages by their error', options: [...FILTER_OPTIONS, 'url', 'json'] },

@@ -19,7 +19,7 @@ export function moveTests(scene: Scene): void {
     await channel.waitForConfirms();
     const charge = { exchange: 'orders', routingKey: 'order.*', queue: { name: 'billing', ...options } };
     const setting = { app: { url, handlers: { charge } }, env: { AMQP_MANAGEMENT_URL: scene.managementUrl } };
-    const start = (...args: string[]) => scene.start([...MOVE, '--settle', '500ms', ...args], setting);
+    const start = (...args: string[]) => scene.start([...MOVE, '--idle', '500ms', ...args], setting);
     return { ...vhost, setting, start, move: (...args: string[]) => start(...args).ended };
   }
 

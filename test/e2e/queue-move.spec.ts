@@ -17,7 +17,7 @@ async function moveTo(root: { url: string; driver }, name: string, table: object
   const runtime = new Runtime({ url: root.url }, root.driver, SILENT);
   await runtime.start({ shared: { exchanges: [], queues: [], bindings: [] }, queues: [] });
   const spec = { name, durable: true, exclusive: false, autoDelete: false, arguments: { ...table } };
-  const waits = { settleMs: 0, timeoutMs: 20_000, onProgress() {} };
+  const waits = { idleMs: 0, timeoutMs: 20_000, onProgress() {} };
   const move = await runtime.prepareMove({ spec, retryQueues: [], directory: UNBOUND, ...waits, ...options });
   return move.run().finally(() => runtime.close());
 }

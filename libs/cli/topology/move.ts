@@ -13,7 +13,7 @@ import { acceptsAnyExistingQueue, describeTable, type Topology } from './model.j
 import type { Reporter } from './worker.js';
 
 /** RabbitMQ counts a quorum queue's unacked messages every 5 s. */
-const DEFAULT_SETTLE_MS = 7_000;
+const DEFAULT_IDLE_MS = 7_000;
 const DEFAULT_TIMEOUT_MS = 120_000;
 
 function queuesOf({ queues, consumers }: Topology): QueueDeclaration[] {
@@ -41,7 +41,7 @@ export async function move(
   const [{ spec, mode = topology.mode }] = queuesOf(topology).filter((queue) => queue.spec.name === name);
   if (acceptsAnyExistingQueue(spec, mode))
     throw usageError(`The app uses '${name}' as it is; give the queue its type or arguments there first`);
-  const settleMs = parseDurationMs(values, 'settle') ?? DEFAULT_SETTLE_MS;
+  const idleMs = parseDurationMs(values, 'idle') ?? DEFAULT_IDLE_MS;
   const timeoutMs = parseDurationMs(values, 'timeout') ?? DEFAULT_TIMEOUT_MS;
   const directory = await ManagementApi.of(managementUrl, broker);
   const onProgress = ({ from, to, moved, left, waitingFor }: QueueMoveProgress) => {
@@ -52,7 +52,7 @@ export async function move(
 
   return withConnection(broker, async (runtime) => {
     const retryQueues = retryQueuesOf(name, consumers, broker.options);
-    const queueMove = await runtime.prepareMove({ spec, retryQueues, directory, settleMs, timeoutMs, onProgress });
+    const queueMove = await runtime.prepareMove({ spec, retryQueues, directory, idleMs, timeoutMs, onProgress });
     const { state, messages } = await queueMove.inspect();
     const report = (changed: boolean, count: number, summary: string) => ({
       data: { ...connectionLabels(topology), queue: name, state, changed, count },

@@ -41,7 +41,7 @@ export interface QueueMoveOptions {
   readonly retryQueues: readonly string[];
   readonly directory: QueueDirectory;
   /** How long a queue must have been idle to be deleted. Longer than `QueueDetails.unacked` can be old. */
-  readonly settleMs: number;
+  readonly idleMs: number;
   /** How long to wait for a queue that comes no closer to being empty. */
   readonly timeoutMs: number;
   readonly onProgress: (progress: QueueMoveProgress) => void;
@@ -194,7 +194,7 @@ export class QueueMove {
       await this.#await(from, to, shovel, async (left, consumers) => {
         // A replica that reconnects binds its queue again.
         if ((await this.#divert(from, to)) || left > 0) busyAt = REAL_TIME.now;
-        const isIdle = () => REAL_TIME.now - Math.max(busyAt, shovel.lastArrivalAt) >= this.options.settleMs;
+        const isIdle = () => REAL_TIME.now - Math.max(busyAt, shovel.lastArrivalAt) >= this.options.idleMs;
         const obstacle = isIdle() ? await this.#obstacleIn(from, consumers - 1) : undefined;
         if (obstacle !== undefined || (isIdle() && shovel.inFlight === 0)) return obstacle;
         return 'messages to stop arriving; those sent straight to the queue have to pause';
@@ -240,7 +240,7 @@ export class QueueMove {
     shovel: Shovel,
     check: (left: number, consumers: number) => Promise<string | undefined>,
   ): Promise<void> {
-    const { timeoutMs, settleMs, onProgress } = this.options;
+    const { timeoutMs, idleMs, onProgress } = this.options;
     let best = { mark: -Infinity, at: 0 };
     for (;;) {
       const found = await this.#admin.findQueue(from);
@@ -258,7 +258,7 @@ export class QueueMove {
       // A short timeout must not strand messages that are on their way back.
       const isReturning = from === this.#holding && holdUp === undefined;
       const patienceMs = isReturning ? Math.max(timeoutMs, MIN_RETURN_MS) : timeoutMs;
-      if (REAL_TIME.now - best.at > patienceMs + settleMs)
+      if (REAL_TIME.now - best.at > patienceMs + idleMs)
         throw new AmqpError('TIMEOUT', `'${from}' waited ${patienceMs} ms for ${waitingFor}`);
       await new Promise<void>((resolve) => REAL_TIME.after(POLL_MS, resolve));
     }

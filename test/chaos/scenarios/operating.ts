@@ -51,7 +51,7 @@ describe('the command line', () => {
 
     const file = moduleFile({ url, topology: { queues: [wanted] } });
     const api = `http://127.0.0.1:${broker.ports.management}`;
-    const move = () => startCommand('queue', 'move', queue, file, '--yes', '--settle', '2s', '--management-url', api);
+    const move = () => startCommand('queue', 'move', queue, file, '--yes', '--idle', '2s', '--management-url', api);
     const holding = `${queue}.amqp-kit-move`;
     const queues = async () =>
       new Map((await manage(broker, 'GET', 'queues?disable_stats=true')).map((one) => [one.name, one.type]));
