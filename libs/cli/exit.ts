@@ -7,7 +7,7 @@ export const EXIT_CODE = {
   usage: 2,
   moduleFailed: 3,
   brokerFailed: 4,
-  purgeNotConfirmed: 5,
+  notConfirmed: 5,
   badFile: 6,
   unexpected: 70,
   SIGINT: 130,

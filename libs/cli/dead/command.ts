@@ -43,7 +43,7 @@ export async function runDeadCommand(invocation: Invocation, terminal: Terminal)
   const needsConfirmation = action === 'purge' && !values.yes && !values['dry-run'];
   if (needsConfirmation && !terminal.isInteractive) {
     throw new CommandError(
-      EXIT_CODE.purgeNotConfirmed,
+      EXIT_CODE.notConfirmed,
       'A purge deletes for good, and there is no terminal to ask on; pass --yes',
     );
   }
@@ -154,7 +154,7 @@ class ParkedMessageCommands {
     // deleted.
     if (confirmed) return this.execute('purge', { ...selection, limit: count });
     throw new CommandError(
-      this.terminal.signalExitCode ?? EXIT_CODE.purgeNotConfirmed,
+      this.terminal.signalExitCode ?? EXIT_CODE.notConfirmed,
       'Not confirmed; nothing was deleted',
     );
   }

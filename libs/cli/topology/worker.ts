@@ -135,7 +135,7 @@ async function ask(lines: readonly string[], question: string, terminal: Termina
   for (const line of lines) terminal.log(line);
   if (terminal.isInteractive && (await terminal.confirm(question))) return;
   const why = terminal.isInteractive ? 'Not confirmed' : 'There is no terminal to ask on; pass --yes';
-  throw new CommandError(EXIT_CODE.purgeNotConfirmed, `${why}. Nothing was changed there`);
+  throw new CommandError(EXIT_CODE.notConfirmed, `${why}. Nothing was changed there`);
 }
 
 function relayOutput(stream: Readable, terminal: Terminal): void {
