@@ -7,6 +7,7 @@ export const OTHER = '_OTHER';
 export const DESTINATION = 'messaging.destination.name';
 
 const MAX_NAMES = 500;
+const MAX_OPERATIONS = 2_000;
 /** The names that RabbitMQ and common clients make up for temporary queues and reply addresses. */
 const GENERATED = /^amq\.|(^|[.-])gen-[\w-]{16,}$|[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}/i;
 
@@ -20,12 +21,20 @@ class Vocabulary {
   }
 }
 
+/** What all sends to one destination have in common, or all calls of one handler. */
+export interface OperationLabels {
+  readonly spanName: string;
+  readonly ofSpan: Attributes;
+  readonly ofMetric: Attributes;
+}
+
 /** The attributes that take few values, and so can go into a metric or a span's name. */
 export class Labels {
   #connection: Attributes | undefined;
   readonly #destinations = new Vocabulary();
   readonly #queues = new Vocabulary();
   readonly #handlers = new Vocabulary();
+  readonly #operations = new Map<string, OperationLabels>();
 
   constructor(private readonly info: ConnectionInfo) {}
 
@@ -38,6 +47,7 @@ export class Labels {
     const { name, server } = this.info;
     const system = this.info.system();
     if (this.#connection?.['messaging.system'] === system) return this.#connection;
+    this.#operations.clear();
     return (this.#connection = {
       // The conventions have renamed it, and back ends know one name or the other.
       'messaging.system': system,
@@ -47,16 +57,12 @@ export class Labels {
     });
   }
 
-  ofSend({ kind, exchange, routingKey }: Sending): Attributes {
+  ofSend({ kind, exchange, routingKey }: Sending): OperationLabels {
     const anonymous = kind === 'reply' || (exchange === '' && GENERATED.test(routingKey));
-    return {
-      ...this.connection,
-      'messaging.operation.name': kind,
-      'messaging.operation.type': 'send',
-      ...(anonymous
-        ? { 'messaging.destination.anonymous': true }
-        : { [DESTINATION]: this.#destinations.admit(exchange || routingKey || 'amq.default') }),
-    };
+    const name = anonymous ? '' : this.#destinations.admit(exchange || routingKey || 'amq.default');
+    return this.#operation(kind, 'send', name, () =>
+      anonymous ? { 'messaging.destination.anonymous': true } : { [DESTINATION]: name },
+    );
   }
 
   ofSubscription({ handler, queue, temporary }: SubscriptionInfo): Attributes {
@@ -67,22 +73,49 @@ export class Labels {
     };
   }
 
-  ofProcess(subscription: SubscriptionInfo): Attributes {
-    return {
-      ...this.ofSubscription(subscription),
-      'messaging.operation.name': 'process',
-      'messaging.operation.type': 'process',
+  ofProcess(subscription: SubscriptionInfo): OperationLabels {
+    const { handler, queue, temporary } = subscription;
+    const id = `${handler}\n${temporary ? '' : queue}`;
+    return this.#operation('process', 'process', id, () => this.ofSubscription(subscription));
+  }
+
+  /** Cached, since merging attributes would cost a message more than its span does. */
+  #operation(name: string, type: string, id: string, describe: () => Attributes): OperationLabels {
+    const { connection } = this;
+    const key = `${name}\n${id}`;
+    const known = this.#operations.get(key);
+    if (known !== undefined) return known;
+
+    const ofMetric: Attributes = {
+      ...connection,
+      'messaging.operation.name': name,
+      'messaging.operation.type': type,
+      ...describe(),
     };
+    const template = ofMetric[DESTINATION] === OTHER ? undefined : (ofMetric[DESTINATION] as string | undefined);
+    const labels = template
+      ? {
+          spanName: `${name} ${template}`,
+          ofSpan: { ...ofMetric, 'messaging.destination.template': template },
+          ofMetric,
+        }
+      : { spanName: name, ofSpan: ofMetric, ofMetric };
+    if (this.#operations.size >= MAX_OPERATIONS) this.#operations.clear();
+    this.#operations.set(key, labels);
+    return labels;
   }
 }
 
-/** For a span or a link. The destination is `exchange:key:queue`, as the conventions for RabbitMQ have it. */
-export function detailsOf({ exchange, routingKey, messageId, correlationId }: MessageInfo, queue = ''): Attributes {
-  const parts = [exchange, routingKey, queue === routingKey ? '' : queue];
-  return {
-    [DESTINATION]: parts.filter(Boolean).join(':') || 'amq.default',
-    ...(routingKey !== '' && { 'messaging.rabbitmq.destination.routing_key': routingKey }),
-    ...(messageId !== undefined && { 'messaging.message.id': messageId }),
-    ...(correlationId !== undefined && { 'messaging.message.conversation_id': correlationId }),
-  };
+/** Adds to a span's or a link's attributes. The destination is `exchange:key:queue`, as the conventions for RabbitMQ have it. */
+export function addDetails(attributes: Attributes, message: MessageInfo, queue = ''): Attributes {
+  const { exchange, routingKey, messageId, correlationId } = message;
+  attributes[DESTINATION] = joined(joined(exchange, routingKey), queue === routingKey ? '' : queue) || 'amq.default';
+  if (routingKey !== '') attributes['messaging.rabbitmq.destination.routing_key'] = routingKey;
+  if (messageId !== undefined) attributes['messaging.message.id'] = messageId;
+  if (correlationId !== undefined) attributes['messaging.message.conversation_id'] = correlationId;
+  return attributes;
+}
+
+function joined(left: string, right: string): string {
+  return left && right ? `${left}:${right}` : left || right;
 }

@@ -8,7 +8,6 @@ import {
   type Context,
   type Link,
   type Span,
-  type SpanOptions,
   type Tracer,
   type TracerProvider,
 } from '@opentelemetry/api';
@@ -22,7 +21,7 @@ import type {
   Receipt,
   Sending,
 } from '../core/instrumentation.js';
-import { DESTINATION, detailsOf, Labels, OTHER, SCOPE } from './attributes.js';
+import { addDetails, DESTINATION, Labels, OTHER, SCOPE, type OperationLabels } from './attributes.js';
 import { Metering } from './metering.js';
 import type { OpenTelemetryOptions } from './options.js';
 import { Propagation } from './propagation.js';
@@ -58,9 +57,10 @@ export class OpenTelemetryHooks implements Hooks {
     const given = trace.getSpanContext(this.#propagation.read(message.headers));
     const parent = given && !trace.getSpanContext(caller) ? trace.setSpanContext(caller, given) : caller;
     const links = given && [{ context: given }];
-    const span = this.#startSpan(labels, { kind: SpanKind.PRODUCER, attributes: detailsOf(message), links }, parent);
+    const attributes = addDetails(attributesOf(labels), message);
+    const span = this.#tracer.startSpan(labels.spanName, { kind: SpanKind.PRODUCER, attributes, links }, parent);
 
-    const operation = new SpanOperation(span, caller, labels, (seconds, attributes) => {
+    const operation = new SpanOperation(span, caller, labels.ofMetric, (seconds, attributes) => {
       sent.add(1, attributes);
       sendDuration.record(seconds, attributes);
     });
@@ -73,38 +73,29 @@ export class OpenTelemetryHooks implements Hooks {
     const { messages, queue, batch } = call;
     const labels = this.#labels.ofProcess(call);
     const origins = messages.map(({ headers }) => this.#propagation.read(headers));
-    const links = origins.flatMap((origin, index): Link[] => {
+    const links: Link[] = [];
+    origins.forEach((origin, index) => {
       const sender = trace.getSpanContext(origin);
-      return sender ? [{ context: sender, attributes: batch ? receiptOf(messages[index], queue) : undefined }] : [];
+      if (sender)
+        links.push({ context: sender, attributes: batch ? addReceipt({}, messages[index], queue) : undefined });
     });
     const attributes = batch
-      ? { [DESTINATION]: queue, 'messaging.batch.message_count': messages.length }
-      : receiptOf(messages[0], queue);
+      ? { ...labels.ofSpan, [DESTINATION]: queue, 'messaging.batch.message_count': messages.length }
+      : addReceipt(attributesOf(labels), messages[0], queue);
     const origin = origins.length === 1 ? origins[0] : ROOT_CONTEXT;
     const parent = this.options.continueTraces === false ? trace.deleteSpan(origin) : origin;
-    const span = this.#startSpan(labels, { kind: SpanKind.CONSUMER, attributes, links }, parent);
+    const span = this.#tracer.startSpan(labels.spanName, { kind: SpanKind.CONSUMER, attributes, links }, parent);
 
-    consumed.add(messages.filter(({ repeated }) => !repeated).length, labels);
-    return new SpanOperation(span, trace.setSpan(parent, span), labels, (seconds, attributes) =>
+    consumed.add(messages.filter(({ repeated }) => !repeated).length, labels.ofMetric);
+    return new SpanOperation(span, trace.setSpan(parent, span), labels.ofMetric, (seconds, attributes) =>
       processDuration.record(seconds, attributes),
     );
   }
 
-  #startSpan(labels: Attributes, options: SpanOptions, parent: Context): Span {
+  get #tracer(): Tracer {
     const provider = this.options.tracerProvider ?? trace.getTracerProvider();
     if (this.#tracing?.provider !== provider) this.#tracing = { provider, tracer: provider.getTracer(SCOPE) };
-    const operation = labels['messaging.operation.name'] as string;
-    const template = labels[DESTINATION] === OTHER ? undefined : (labels[DESTINATION] as string | undefined);
-    const attributes = {
-      ...labels,
-      ...(template && { 'messaging.destination.template': template }),
-      ...options.attributes,
-    };
-    return this.#tracing.tracer.startSpan(
-      template ? `${operation} ${template}` : operation,
-      { ...options, attributes },
-      parent,
-    );
+    return this.#tracing.tracer;
   }
 }
 
@@ -144,10 +135,14 @@ class SpanOperation implements Operation {
   }
 }
 
-function receiptOf(message: Receipt, queue: string): Attributes {
-  return {
-    ...detailsOf(message, queue),
-    'amqp_kit.attempt': message.attempt,
-    ...(message.offset !== undefined && { 'amqp_kit.stream.offset': Number(message.offset) }),
-  };
+/** A copy to add to. V8 adds properties to the result of a spread slowly. */
+function attributesOf({ ofSpan }: OperationLabels): Attributes {
+  return Object.assign({}, ofSpan);
+}
+
+function addReceipt(attributes: Attributes, message: Receipt, queue: string): Attributes {
+  addDetails(attributes, message, queue);
+  attributes['amqp_kit.attempt'] = message.attempt;
+  if (message.offset !== undefined) attributes['amqp_kit.stream.offset'] = Number(message.offset);
+  return attributes;
 }

@@ -6,6 +6,7 @@ import type {
   Operation,
   Readings,
   Receipt,
+  Sending,
   SubscriptionInfo,
 } from '../../core/instrumentation.js';
 import type { MessageProperties } from '../../core/message.js';
@@ -58,12 +59,15 @@ export function tracing(env: Environment, connection: ConnectionInfo, read: () =
   }
 
   function receiptOf({ delivery, context }: IncomingMessage): Receipt {
-    const { attempt, offset } = context;
-    return { ...infoOf(context, context.properties), attempt, offset, repeated: calls.has(delivery) };
+    const { exchange, routingKey, properties, attempt, offset } = context;
+    const { headers } = properties;
+    const messageId = textOf(properties.messageId);
+    const correlationId = textOf(properties.correlationId);
+    return { exchange, routingKey, messageId, correlationId, headers, attempt, offset, repeated: calls.has(delivery) };
   }
 
   env.events.on('sendRefused', (kind, address, error) => {
-    const operation = safely(() => hooks.send({ kind, ...infoOf(address, {}), parent: undefined }));
+    const operation = safely(() => hooks.send(sendingOf(kind, address, {})));
     end(operation, { error });
   });
 
@@ -78,7 +82,7 @@ export function tracing(env: Environment, connection: ConnectionInfo, read: () =
       env.messages.encode(message);
       const { kind, properties, request } = message;
       const parent = request && calls.get(request.delivery);
-      const operation = safely(() => hooks.send({ kind, ...infoOf(message, properties), parent }));
+      const operation = safely(() => hooks.send(sendingOf(kind, message, properties, parent)));
       if (operation?.headers) properties.headers = { ...properties.headers, ...operation.headers };
       next(message, (error) => {
         end(operation, error && { error });
@@ -88,9 +92,11 @@ export function tracing(env: Environment, connection: ConnectionInfo, read: () =
 
     consume: (handler, next) => (call) => {
       const { messages } = call;
-      const subscription = subscriptionInfoOf(handler, messages[0].context.queue);
+      const { queue, temporary } = subscriptionInfoOf(handler, messages[0].context.queue);
       const batch = handler.batch !== undefined;
-      const operation = safely(() => hooks.process({ ...subscription, batch, messages: messages.map(receiptOf) }));
+      const operation = safely(() =>
+        hooks.process({ handler: handler.name, queue, temporary, batch, messages: messages.map(receiptOf) }),
+      );
       for (const { delivery } of messages) calls.set(delivery, operation);
       const invoke = () => {
         call.settleIn = currentContext();
@@ -112,8 +118,18 @@ export function subscriptionInfoOf({ name, options }: HandlerPlan, queue: string
   return { handler: name, queue, temporary: Boolean(temporary || exclusive || autoDelete) };
 }
 
-function infoOf({ exchange, routingKey }: Address, { messageId, correlationId, headers }: MessageProperties) {
-  return { exchange, routingKey, messageId: textOf(messageId), correlationId: textOf(correlationId), headers };
+function sendingOf(kind: Sending['kind'], to: Address, properties: MessageProperties, parent?: Operation): Sending {
+  const { exchange, routingKey } = to;
+  const { messageId, correlationId, headers } = properties;
+  return {
+    kind,
+    exchange,
+    routingKey,
+    messageId: textOf(messageId),
+    correlationId: textOf(correlationId),
+    headers,
+    parent,
+  };
 }
 
 function textOf(value: unknown): string | undefined {
