@@ -1,7 +1,10 @@
 import { copyBytes, NO_BYTES } from './bytes.js';
 
 /** Up to this length, a loop over an ASCII string is cheaper than a call into Node's encoder. */
-const SHORT_TEXT = 64;
+const SHORT_TEXT = 24;
+/** Up to this length, leaving room for the worst case is cheaper than measuring the text. */
+const UNMEASURED_TEXT = 256;
+const MAX_BYTES_PER_UNIT = 3;
 
 /** Appends big-endian values to a buffer that grows as needed. Callers check ranges; integers wrap. */
 export class ByteWriter {
@@ -68,7 +71,11 @@ export class ByteWriter {
   /** Returns the number of bytes written. */
   utf8(text: string): number {
     if (text.length <= SHORT_TEXT && this.#ascii(text)) return text.length;
-    return this.measuredUtf8(text, Buffer.byteLength(text));
+    if (text.length > UNMEASURED_TEXT) return this.measuredUtf8(text, Buffer.byteLength(text));
+    const at = this.skip(text.length * MAX_BYTES_PER_UNIT);
+    const size = this.buffer.write(text, at);
+    this.length = at + size;
+    return size;
   }
 
   /** For a text whose size in bytes the caller knows. */

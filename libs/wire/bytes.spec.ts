@@ -21,7 +21,7 @@ describe('ByteWriter and ByteReader', () => {
 
   it('write any text as Node does, lone surrogates too, while the buffer grows', () => {
     const unit = fc.oneof(fc.constantFrom('a', 'é', '\u0100', '\ud800', '😀'), fc.constant('b'));
-    const text = fc.oneof(fc.string({ unit, maxLength: 200, size: 'max' }), fc.string({ maxLength: 200, size: 'max' }));
+    const text = fc.oneof(fc.string({ unit, maxLength: 300, size: 'max' }), fc.string({ maxLength: 300, size: 'max' }));
     fc.assert(
       fc.property(fc.array(text), (texts) => {
         const encoded = written((writer) =>

@@ -9,6 +9,9 @@ import { checkInteger, Unencodable, within } from '../../wire/unencodable.js';
 /** No frame is this large. Stopping here bounds a table that holds the same large part many times over. */
 const MAX_TABLE_BYTES = 16 * MIB;
 
+const MAX_NAMES = 1_024;
+const encodedNames = new Map<unknown, Uint8Array>();
+
 const INT64_END = 2n ** 63n;
 const UINT64_END = 2n ** 64n;
 
@@ -17,6 +20,20 @@ export function writeShortString(writer: ByteWriter, value: unknown, path?: stri
   const size = writeText(writer, value, path);
   if (size > 255) throw new Unencodable(`is ${size} bytes long, and at most 255 fit`, path);
   writer.buffer[at] = size;
+}
+
+/** As `writeShortString`, for a text that is likely to come again. Copying its bytes costs less than encoding it. */
+export function writeName(writer: ByteWriter, value: unknown, path?: string): void {
+  const known = encodedNames.get(value);
+  if (known !== undefined) {
+    const at = writer.skip(known.length);
+    return writer.buffer.set(known, at);
+  }
+  const start = writer.length;
+  writeShortString(writer, value, path);
+  if (typeof value !== 'string') return;
+  if (encodedNames.size >= MAX_NAMES) encodedNames.clear();
+  encodedNames.set(value, new Uint8Array(writer.buffer.subarray(start, writer.length)));
 }
 
 export function writeLongString(writer: ByteWriter, value: unknown): void {
@@ -50,7 +67,7 @@ export function writeTable(writer: ByteWriter, table: unknown, nesting: number):
     const value = (table as FieldTable)[name];
     if (value === undefined) continue;
     try {
-      writeShortString(writer, name, '(its name)');
+      writeName(writer, name, '(its name)');
       writeValue(writer, value, nesting - 1);
     } catch (error) {
       throw within(name, error);

@@ -83,6 +83,11 @@ describe('field tables', () => {
     expect(Object.getPrototypeOf(table)).toBe(Object.prototype);
   });
 
+  it('are written alike the second time, also with more names than are remembered', () => {
+    const tables = Array.from({ length: 1_500 }, (_, n) => ({ common: 1, [`näme ${n}`]: n }));
+    for (const table of [...tables, ...tables]) expect(decode(encode(table))).toEqual(table);
+  });
+
   it('leave out undefined', () => {
     expect(encode({ k: undefined })).toEqual(hex('00000000'));
   });

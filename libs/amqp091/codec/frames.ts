@@ -19,14 +19,17 @@ export const HEARTBEAT = Uint8Array.of(HEARTBEAT_FRAME, 0, 0, 0, 0, 0, 0, FRAME_
 /** Returns the frame's offset, for `endFrame`. */
 export function beginFrame(writer: ByteWriter, type: number, channel: number): number {
   const start = writer.skip(FRAME_HEAD_BYTES);
-  writer.buffer[start] = type;
-  writer.uint16At(start + 1, channel);
+  const { buffer } = writer;
+  buffer[start] = type;
+  buffer[start + 1] = channel >>> 8;
+  buffer[start + 2] = channel;
   return start;
 }
 
 /** Returns the size of the whole frame. */
 export function endFrame(writer: ByteWriter, start: number): number {
-  writer.uint32At(start + 3, writer.length - start - FRAME_HEAD_BYTES);
-  writer.uint8(FRAME_END);
-  return writer.length - start;
+  const end = writer.skip(1);
+  writer.buffer[end] = FRAME_END;
+  writer.uint32At(start + 3, end - start - FRAME_HEAD_BYTES);
+  return end + 1 - start;
 }

@@ -2,7 +2,7 @@
 import type { ByteReader } from '../../wire/byte-reader.js';
 import type { ByteWriter } from '../../wire/byte-writer.js';
 import { readName } from './field-reader.js';
-import { writeShortString } from './field-writer.js';
+import { writeName, writeShortString } from './field-writer.js';
 import { beginFrame, BODY_FRAME, endFrame, METHOD_FRAME } from './frames.js';
 import { type Args, methodId } from './method-table.js';
 
@@ -22,7 +22,7 @@ export function writePublish(
   const start = beginFrame(writer, METHOD_FRAME, channel);
   writer.uint32(BASIC_PUBLISH);
   writer.uint16(0);
-  writeShortString(writer, exchange, 'exchange');
+  writeName(writer, exchange, 'exchange');
   writeShortString(writer, routingKey, 'routingKey');
   writer.uint8(mandatory ? 1 : 0);
   endFrame(writer, start);

@@ -5,6 +5,7 @@ import { ByteReader } from '../../wire/byte-reader.js';
 import { readDeliver, writeAck, writeNack, writePublish, writeReject } from './hot-frames.js';
 import { type MethodName, METHODS } from './method-table.js';
 import { decodeMethod, encodeMethod } from './methods.js';
+import { PublishMethod } from './publish-method.js';
 
 const channels = fc.nat(65_535);
 
@@ -39,6 +40,36 @@ describe('the hand-written frames', () => {
       }),
       seeded(),
     );
+  });
+
+  it('publish as the table does, however destinations repeat and change', () => {
+    const name = fc.constantFrom('', 'orders', 'ørders');
+    const destinations = fc.array(fc.record({ exchange: name, routingKey: name, mandatory: fc.boolean() }));
+    fc.assert(
+      fc.property(channels, destinations, fc.integer({ min: 1, max: 4 }), (channel, distinct, times) => {
+        const method = new PublishMethod(channel);
+        for (const to of distinct.flatMap((one) => Array(times).fill(one))) {
+          expect(written((writer) => method.write(writer, to.exchange, to.routingKey, to.mandatory))).toEqual(
+            encodeMethod(channel, 'basic.publish', to),
+          );
+        }
+      }),
+      seeded(),
+    );
+  });
+
+  it('publish with what a key of bytes holds now, and refuse a key that is too long every time', () => {
+    const method = new PublishMethod(1);
+    const publish = (key) => written((writer) => method.write(writer, 'orders', key, true));
+    const key = Buffer.alloc(1);
+    for (const routingKey of 'abcd') {
+      key.write(routingKey);
+      expect(publish(key)).toEqual(
+        encodeMethod(1, 'basic.publish', { exchange: 'orders', routingKey, mandatory: true }),
+      );
+      expect(() => publish(undefined)).toThrow('must be a string');
+    }
+    for (let time = 0; time < 3; time++) expect(() => publish('x'.repeat(256))).toThrow('at most 255 fit');
   });
 
   it.each([

@@ -4,12 +4,13 @@ import { type MessageProperties, type OutboundProperties, UNREADABLE_HEADERS } f
 import { ByteReader } from '../../wire/byte-reader.js';
 import type { ByteWriter } from '../../wire/byte-writer.js';
 import { readTable, readTimestamp, textOrBytes } from './field-reader.js';
-import { writeShortString, writeTable, writeTimestamp } from './field-writer.js';
-import { beginFrame, endFrame, HEADER_FRAME } from './frames.js';
+import { writeName, writeShortString, writeTable, writeTimestamp } from './field-writer.js';
+import { beginFrame, endFrame, HEADER_FRAME, HEADER_PREFIX_BYTES } from './frames.js';
 import { checkInteger, within } from '../../wire/unencodable.js';
 
 const BASIC_CLASS = 60;
 const PERSISTENT = 2;
+const FLAGS_BYTES = 2;
 
 const CONTENT_TYPE = 0x8000;
 const CONTENT_ENCODING = 0x4000;
@@ -39,52 +40,58 @@ export function writeContentHeader(
   properties: WritableProperties,
   nesting: number,
 ): number {
-  const start = beginFrame(writer, HEADER_FRAME, channel);
-  writer.uint32(BASIC_CLASS << 16);
-  writer.int64(bodySize);
-  const flagsAt = writer.skip(2);
+  const { contentType, contentEncoding, headers, priority, correlationId, replyTo, expiration } = properties;
+  const { messageId, timestamp, type, userId, appId, clusterId } = properties;
   const deliveryMode = properties.deliveryMode ?? (properties.persistent ? PERSISTENT : undefined);
-  const flags =
-    putText(writer, CONTENT_TYPE, properties.contentType, 'contentType') |
-    putText(writer, CONTENT_ENCODING, properties.contentEncoding, 'contentEncoding') |
-    putHeaders(writer, properties.headers, nesting) |
-    putOctet(writer, DELIVERY_MODE, deliveryMode, 'deliveryMode') |
-    putOctet(writer, PRIORITY, properties.priority, 'priority') |
-    putText(writer, CORRELATION_ID, properties.correlationId, 'correlationId') |
-    putText(writer, REPLY_TO, properties.replyTo, 'replyTo') |
-    putText(writer, EXPIRATION, properties.expiration, 'expiration') |
-    putText(writer, MESSAGE_ID, properties.messageId, 'messageId') |
-    putTimestamp(writer, properties.timestamp) |
-    putText(writer, TYPE, properties.type, 'type') |
-    putText(writer, USER_ID, properties.userId, 'userId') |
-    putText(writer, APP_ID, properties.appId, 'appId') |
-    putText(writer, CLUSTER_ID, properties.clusterId, 'clusterId');
-  writer.uint16At(flagsAt, flags);
+  const start = beginFrame(writer, HEADER_FRAME, channel);
+  const at = writer.skip(HEADER_PREFIX_BYTES + FLAGS_BYTES);
+  let flags = 0;
+  if (isSet(contentType)) flags |= putName(writer, CONTENT_TYPE, contentType, 'contentType');
+  if (isSet(contentEncoding)) flags |= putName(writer, CONTENT_ENCODING, contentEncoding, 'contentEncoding');
+  if (isSet(headers)) flags |= putHeaders(writer, headers, nesting);
+  if (isSet(deliveryMode)) flags |= putOctet(writer, DELIVERY_MODE, deliveryMode, 'deliveryMode');
+  if (isSet(priority)) flags |= putOctet(writer, PRIORITY, priority, 'priority');
+  if (isSet(correlationId)) flags |= putText(writer, CORRELATION_ID, correlationId, 'correlationId');
+  if (isSet(replyTo)) flags |= putName(writer, REPLY_TO, replyTo, 'replyTo');
+  if (isSet(expiration)) flags |= putText(writer, EXPIRATION, expiration, 'expiration');
+  if (isSet(messageId)) flags |= putText(writer, MESSAGE_ID, messageId, 'messageId');
+  if (isSet(timestamp)) flags |= putTimestamp(writer, timestamp);
+  if (isSet(type)) flags |= putName(writer, TYPE, type, 'type');
+  if (isSet(userId)) flags |= putName(writer, USER_ID, userId, 'userId');
+  if (isSet(appId)) flags |= putName(writer, APP_ID, appId, 'appId');
+  if (isSet(clusterId)) flags |= putName(writer, CLUSTER_ID, clusterId, 'clusterId');
+  writer.uint32At(at, BASIC_CLASS << 16);
+  writer.uint32At(at + 4, Math.floor(bodySize / 2 ** 32));
+  writer.uint32At(at + 8, bodySize);
+  writer.uint16At(at + HEADER_PREFIX_BYTES, flags);
   return endFrame(writer, start);
 }
 
-// Each of these writes a property if it is set, and returns its flag or 0.
+const isSet = (value: unknown): boolean => value !== undefined && value !== null;
+
+// Each of these writes a property, and returns its flag.
 
 function putText(writer: ByteWriter, flag: number, value: unknown, name: string): number {
-  if (value === undefined || value === null) return 0;
   writeShortString(writer, value, name);
   return flag;
 }
 
+function putName(writer: ByteWriter, flag: number, value: unknown, name: string): number {
+  writeName(writer, value, name);
+  return flag;
+}
+
 function putOctet(writer: ByteWriter, flag: number, value: unknown, name: string): number {
-  if (value === undefined || value === null) return 0;
   writer.uint8(checkInteger(value, 0, 0xff, name));
   return flag;
 }
 
 function putTimestamp(writer: ByteWriter, value: unknown): number {
-  if (value === undefined || value === null) return 0;
   writeTimestamp(writer, value, 'timestamp');
   return TIMESTAMP;
 }
 
 function putHeaders(writer: ByteWriter, value: unknown, nesting: number): number {
-  if (value === undefined || value === null) return 0;
   try {
     writeTable(writer, value, nesting);
   } catch (error) {

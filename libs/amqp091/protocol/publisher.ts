@@ -3,8 +3,9 @@ import type { OutcomeSink } from '../../core/driver.js';
 import type { ByteWriter } from '../../wire/byte-writer.js';
 import { refusal, Unencodable } from '../../wire/unencodable.js';
 import { FRAME_OVERHEAD } from '../codec/frames.js';
-import { writeBody, writePublish } from '../codec/hot-frames.js';
+import { writeBody } from '../codec/hot-frames.js';
 import { writeContentHeader, type WritableProperties } from '../codec/properties.js';
+import { PublishMethod } from '../codec/publish-method.js';
 import type { Confirms } from './confirms.js';
 import type { Context } from './context.js';
 import type { Inbox } from './inbox.js';
@@ -26,12 +27,14 @@ export class Publisher {
   readonly #context: Context;
   readonly #channel: number;
   readonly #inbox: Inbox;
+  readonly #method: PublishMethod;
   readonly #bodyBytesPerFrame: number;
 
   constructor(context: Context, channel: number, inbox: Inbox) {
     this.#context = context;
     this.#channel = channel;
     this.#inbox = inbox;
+    this.#method = new PublishMethod(channel);
     this.#bodyBytesPerFrame = Math.min(context.frameMax, LARGEST_BODY_FRAME) - FRAME_OVERHEAD;
   }
 
@@ -50,7 +53,7 @@ export class Publisher {
     let size: number;
     try {
       size = this.#measure(body, bodyBytes);
-      writePublish(writer, this.#channel, exchange, routingKey, mandatory);
+      this.#method.write(writer, exchange, routingKey, mandatory);
       this.#writeHeader(writer, size, properties);
     } catch (error) {
       writer.length = start;
@@ -62,7 +65,9 @@ export class Publisher {
   }
 
   #measure(body: Body, known: number | undefined): number {
-    if (typeof body !== 'string' && !isUint8Array(body)) throw new Unencodable('must be a string or bytes', 'body');
+    // `isUint8Array` knows the arrays of other realms too, but costs more.
+    if (typeof body !== 'string' && !(body instanceof Uint8Array || isUint8Array(body)))
+      throw new Unencodable('must be a string or bytes', 'body');
     const size = typeof body === 'string' ? (known ?? Buffer.byteLength(body)) : body.length;
     const limit = this.#context.limits.maxOutboundBodyBytes;
     if (size > limit) throw new Unencodable(`is ${size} bytes, and limits.maxOutboundBodyBytes is ${limit}`, 'body');

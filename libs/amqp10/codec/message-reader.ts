@@ -30,10 +30,10 @@ export function unreadable(part: string, cause: unknown): AmqpError {
 
 /**
  * Data sections are joined. An amqp-value that is a text or a binary gives its bytes; any other, and amqp-sequences,
- * give JSON. The result may be a view of `bytes`. Throws `PROTOCOL_ERROR`.
+ * give JSON. The result may be a view of `bytes`. No body section may come before `from`. Throws `PROTOCOL_ERROR`.
  */
-export function readBody(bytes: Buffer, nesting: number): Buffer {
-  reader.over(bytes, 0, bytes.length);
+export function readBody(bytes: Buffer, from: number, nesting: number): Buffer {
+  reader.over(bytes, from, bytes.length);
   let first: Buffer | undefined;
   let parts: Buffer[] | undefined;
   let sequence: Value[][] | undefined;
@@ -99,6 +99,8 @@ export class Metadata {
   exchange: string | undefined = undefined;
   routingKey: string | undefined = undefined;
   defect: AmqpError | undefined = undefined;
+  /** Where the sections that were read without a fault end. */
+  readUpTo = 0;
 
   readonly #format: MessageFormat;
   readonly #exact: boolean;
@@ -114,6 +116,7 @@ export class Metadata {
       const start = reader.offset;
       try {
         left = this.#readSection(readDescriptor(reader));
+        if (left && unread === undefined) this.readUpTo = reader.offset;
       } catch (error) {
         this.defect ??= unreadable('headers are', error);
         left = skipSection(bytes, start);
@@ -191,8 +194,10 @@ export class Metadata {
 
   /** A ulong gives its digits, and a uuid its URN. */
   #readId(): string | Uint8Array | undefined {
-    const id = read.readEncoded(reader, read.nextCode(reader), 0);
-    if (id === null || typeof id === 'string') return id ?? undefined;
+    const code = read.nextCode(reader);
+    if (code === Code.null) return undefined;
+    const id = read.readEncoded(reader, code, 0);
+    if (typeof id === 'string') return id;
     if (isUint8Array(id)) return this.#exact && !isUtf8(id) ? id : (id as Buffer).toString();
     return isTagged(id) && id.type === 'uuid' ? UUID_PREFIX + nameOf(id) : nameOf(id);
   }
@@ -254,7 +259,10 @@ function readRepeated(code: number): string {
 /** A field whose text is likely to come again. */
 function readName(): string | undefined {
   const code = read.nextCode(reader);
-  if (code === Code.null) return undefined;
+  return code === Code.null ? undefined : readText(code);
+}
+
+function readText(code: number): string {
   if (!isText(code)) throw malformed('a property that must be a text is not');
   return readRepeated(code);
 }

@@ -78,7 +78,7 @@ export class EncodedMessage implements InboundMessage {
   /** Where the sections make no sense, the body is all of them, so that a parked copy loses nothing. */
   #readBody(): Buffer {
     try {
-      return readBody(this.#bytes, this.#source.limits.maxNesting);
+      return readBody(this.#bytes, this.#decoded?.readUpTo ?? 0, this.#source.limits.maxNesting);
     } catch (error) {
       this.#bodyDefect = unreadable('body is', error);
       return this.#bytes;
