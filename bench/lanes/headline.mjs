@@ -32,19 +32,18 @@ const besideLimit = (lane, ...targets) => ({
   targets: [...lane.targets, ...targets],
 });
 
+/** The compiler is still at work after a shorter warm-up, and its threads count as CPU. */
+const LONG = { warmUp: 40_000, count: 60_000 };
 const ONE_AT_A_TIME = { window: 1, warmUp: 12_000, count: 2400, latency: true };
 const RPC = { warmUp: 5000, latency: true, persistent: false };
 
 export const lanes = [
   client('fire', 'Fire-and-forget', firing, { warmUp: 24_000, count: 40_000 }, 4),
-  besideLimit(
-    client('confirm', 'Confirm, window 500', confirming, { warmUp: 12_000, count: 22_000 }, 3),
-    cpuWithinLimit(1.25),
-  ),
+  besideLimit(client('confirm', 'Confirm, window 500', confirming, LONG, 3), cpuWithinLimit(1.25)),
   client('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, 1.1),
   // Node's own code for a turn of the event loop is compiled only after a few thousand turns.
   client('consume', 'Consume, prefetch 1000', consuming, { warmUp: 66_000, count: 22_000 }, 1.8),
-  besideLimit(nest('confirm', 'Confirm, window 500', confirming, { warmUp: 25_000, count: 25_000 }, [2.4, 4.5])),
+  besideLimit(nest('confirm', 'Confirm, window 500', confirming, LONG, [2.4, 4.5])),
   nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
   besideLimit(
     nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),
@@ -67,5 +66,13 @@ export const lanes = [
     [1.7, 2],
     againstPeer('golevelup', 1 / 0.8, 'p50Us'),
   ),
-  besideLimit(nest('rpc-100', 'RPC, 100 in flight', requesting, { ...RPC, window: 100, count: 7000 }, [2.2, 1.8])),
+  besideLimit(
+    nest(
+      'rpc-100',
+      'RPC, 100 in flight',
+      requesting,
+      { ...RPC, window: 100, warmUp: 20_000, count: 20_000 },
+      [2.2, 1.8],
+    ),
+  ),
 ];

@@ -27,7 +27,7 @@ const HUGE = large(8 * 1024 * 1024, 2);
 export const lanes = [
   ...bothWays('64k', '64 KiB', { ...large(64 * 1024, 50), warmUp: 600, count: 1500 }),
   {
-    ...variant('8m-confirm', '8 MiB, confirm', confirming, { ...HUGE, warmUp: 60, count: 24 }),
+    ...variant('8m-confirm', '8 MiB, confirm', confirming, { ...HUGE, warmUp: 20, count: 120 }),
     contenders: withLimit(clients),
   },
   variant('8m-consume', '8 MiB, consume', consuming, { ...HUGE, warmUp: 4, count: 12 }),
