@@ -57,7 +57,7 @@ export function logEvents(events: Events, log: Log): void {
   events.on('breakerOpened', (handler, message, error) => {
     const { name } = handler;
     const cause = describeWithCauses(causeOf(error));
-    const line = `The breaker of ${name} has opened, so it takes no messages but for a trial: ${cause}`;
+    const line = `The breaker of ${name} has opened. Its messages wait until a trial call succeeds. Last error: ${cause}`;
     log.error(`${name}'s breaker`, line, undefined, fieldsOf(eventOf('breakerOpened', handler, message, error)));
   });
   events.on('breakerClosed', (handler, message) => {
