@@ -1,6 +1,7 @@
 import { invalidConfig } from '../core/errors.js';
 import type { ExtensionSource } from '../nest/registry.js';
 import type { AddedExtension, Runtime } from '../runtime/index.js';
+import { setBacklog } from './backlog.js';
 import { inbox } from './inbox/inbox.js';
 import { Slots } from './inbox/slots.js';
 import type { resolveOptions } from './options.js';
@@ -48,6 +49,15 @@ export class OutboxService implements ExtensionSource {
     const upkeep = (this.upkeep = new Upkeep(tables, runtime.env, options.inbox.retentionMs));
     if (options.relay.enabled) this.relay = new Relay(tables, runtime, options.relay, () => upkeep.refresh());
     this.#runtime = runtime;
+    setBacklog(runtime, {
+      writes: () => this.writer.writes,
+      look: () => tables.backlog(),
+      advance: (ms) => tables.advance(ms),
+      send: () => {
+        this.relay?.wake();
+        return this.relay?.canSend ?? false;
+      },
+    });
     return {
       start: () => {
         upkeep.start();

@@ -39,6 +39,8 @@ export interface OwnTransaction {
 
 /** Writes messages in the caller's transaction. */
 export class Writer {
+  /** How many messages it has begun to store. */
+  writes = 0;
   /** By handle. Their ids are known, which saves a round trip. */
   readonly own = new WeakMap<object, OwnTransaction>();
   /** The latest statement on each handle. Calls take turns, so that they are stored in order even if not awaited. */
@@ -86,6 +88,7 @@ export class Writer {
   async #store(handle: object, entry: { messageId: string }, checked: Promise<void> | undefined): Promise<void> {
     const late = () => new AmqpError('NOT_SENT', `A message was not stored: its schema didn't answer in time`);
     const valid = checked && (() => within(checked, DEFAULT_TIMEOUT_MS, undefined, late));
+    this.writes++;
     if ((await this.#call(handle, 'write', entry, valid)) !== 'pending') return;
     const own = this.own.get(handle);
     if (own) own.wrote = true;

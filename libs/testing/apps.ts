@@ -1,3 +1,4 @@
+import { backlogOf, type Backlog } from '../outbox/backlog.js';
 import type { QueueConsumer, Runtime } from '../runtime/index.js';
 import type { Network } from './driver/network.js';
 import { real, timersAreFake } from './real-time.js';
@@ -9,7 +10,8 @@ const HANGS_AFTER_MS = 250;
 
 export const FAKE_TIMERS_ADVICE =
   'Fake timers are on, and an app needs running ones to reconnect, pause, close and start on a stream. ' +
-  'Switch back to real timers first, or use jest.useFakeTimers({ advanceTimers: true })';
+  'Switch back to real timers first, or use jest.useFakeTimers({ advanceTimers: true }) ' +
+  'or vi.useFakeTimers({ shouldAdvanceTime: true })';
 
 /** One runtime on the broker. The broker alone can't tell a handler that runs from one that has left a message unacked. */
 class App {
@@ -17,7 +19,7 @@ class App {
   /** When each running call was first seen, in real time. */
   readonly #firstSeen = new WeakMap<object, number>();
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(readonly runtime: Runtime) {}
 
   onChange(): void {
     const { consumers, health, supervisor } = this.runtime;
@@ -100,6 +102,10 @@ export class Apps {
     };
     runtime.env.events.on('stateChanged', onChange);
     if (runtime.supervisor.publishing.started) onChange();
+  }
+
+  get backlogs(): Backlog[] {
+    return [...this.#live].flatMap(({ runtime }) => backlogOf(runtime) ?? []);
   }
 
   work(network: Network, advancing: boolean): string[] {

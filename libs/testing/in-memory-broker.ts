@@ -16,9 +16,10 @@ import { ReceivedMessage, withDeliveryHeader } from './driver/delivery.js';
 import { Network } from './driver/network.js';
 import { checkPublishable } from './driver/sender.js';
 import { InMemoryStreamConnection } from './driver/stream-connection.js';
+import { Outboxes } from './outboxes.js';
 import { byAddress, byContract, filterOf } from './outgoing.js';
 import { PublishHistory } from './publish-history.js';
-import { nextEventLoopTurn, real, sleep, timersAreFake } from './real-time.js';
+import { before, nextEventLoopTurn, real, sleep, timersAreFake } from './real-time.js';
 import {
   brokerOptionsSchema,
   messageFilterSchema,
@@ -43,6 +44,7 @@ const DEFAULT_TIMEOUT_MS = 4_000;
  * to two pass between actions that the broker can see.
  */
 const IDLE_EVENT_LOOP_TURNS = 3;
+const OUTBOX_WORK = 'the outbox is still sending, or its database is slow';
 
 /**
  * A test double for RabbitMQ that runs in this process. It is a driver, so an app's real module, pipes, retries and RPC
@@ -178,8 +180,8 @@ export class InMemoryBroker implements Driver {
 
   /**
    * Resolves once nothing more will happen until time passes or the test acts: no handler is running, no message is in
-   * transit, and the apps are connected. It doesn't wait for a retry's delay, a partial batch, a paused subscription's
-   * backlog or a manual ack. Rejects with `TIMEOUT`, naming what is still busy.
+   * transit or due in an outbox, and the apps are connected. It doesn't wait for a retry's delay, a partial batch, a paused
+   * subscription's backlog or a manual ack. Rejects with `TIMEOUT`, naming what is still busy.
    */
   async idle(options: WaitOptions = {}): Promise<void> {
     const { timeoutMs = DEFAULT_TIMEOUT_MS } = parse(waitOptionsSchema, options, 'Invalid idle() options');
@@ -187,9 +189,10 @@ export class InMemoryBroker implements Driver {
   }
 
   /**
-   * Moves the broker's clock forward by `ms`, for delayed publishes, retry delays, batch waits, a handler's `timeoutMs`,
-   * rate limits, breakers, TTLs and queue expiry. Each time something falls due, it waits for `idle()` before moving on, so
-   * one call runs a whole chain of retries. Publish and request timeouts, and the app's own timers, stay on real time.
+   * Moves the broker's clock forward by `ms`, for delayed publishes, an outbox's too, retry delays, batch waits, a handler's
+   * `timeoutMs`, rate limits, breakers, TTLs and queue expiry. Each time something falls due, it waits for `idle()` before
+   * moving on, so one call runs a whole chain of retries. Publish and request timeouts, and the app's own timers, stay on
+   * real time.
    */
   async advance(ms: number, options: WaitOptions = {}): Promise<void> {
     const durationMs = parse(integer(0), ms, 'Invalid time for advance()');
@@ -280,24 +283,45 @@ export class InMemoryBroker implements Driver {
     const deadline = real.now() + timeoutMs;
     clock.running = false;
     const start = clock.now;
-    const waitUntilIdle = () =>
-      this.#waitUntilIdle(
-        deadline,
-        `advance(${durationMs}) gave up after ${timeoutMs} ms, at ${clock.now - start} ms`,
-        true,
-      );
+    const gaveUp = () => `advance(${durationMs}) gave up after ${timeoutMs} ms, at ${clock.now - start} ms`;
     try {
-      await waitUntilIdle();
+      let outboxes = await this.#waitUntilIdle(deadline, gaveUp(), true);
       while (clock.now < start + durationMs) {
-        clock.jumpTo(Math.min(start + durationMs, clock.nextDueAt));
-        await waitUntilIdle();
+        const from = clock.now;
+        clock.jumpTo(Math.min(start + durationMs, clock.nextDueAt, from + (outboxes?.nextInMs ?? Infinity)));
+        // Before any timer fires, so that what its handler schedules counts from the new time.
+        if (outboxes) await this.#ask(outboxes.advance(clock.now - from), deadline, gaveUp());
+        clock.fireDueTimers();
+        await this.#waitForApps(deadline, gaveUp(), true);
+        // A query at each of many steps would use up the timeout.
+        if (outboxes && !outboxes.stillEmpty) outboxes = await this.#waitUntilIdle(deadline, gaveUp(), true);
       }
     } finally {
       clock.running = this.#realTime;
     }
   }
 
-  async #waitUntilIdle(deadline: number, timeoutMessage: string, advancing = false): Promise<void> {
+  /** Resolves with what the apps' outboxes hold for later, if they have any. */
+  async #waitUntilIdle(deadline: number, timeoutMessage: string, advancing = false): Promise<Outboxes | undefined> {
+    const { scheduler } = this.#vhost;
+    for (;;) {
+      await this.#waitForApps(deadline, timeoutMessage, advancing);
+      const { backlogs } = this.#apps;
+      if (backlogs.length === 0) return undefined;
+      const scheduledBefore = scheduler.scheduledCount;
+      const outboxes = await this.#ask(Outboxes.look(backlogs), deadline, timeoutMessage);
+      // A row that is gone may have been sent just now, and its handler may write another.
+      if (!outboxes.send() && scheduler.scheduledCount === scheduledBefore) return outboxes;
+      if (real.now() >= deadline) throw this.#timeoutError(timeoutMessage, [OUTBOX_WORK]);
+      await sleep(1);
+    }
+  }
+
+  #ask<T>(query: Promise<T>, deadline: number, timeoutMessage: string): Promise<T> {
+    return before(deadline, query, () => this.#timeoutError(timeoutMessage, [OUTBOX_WORK]));
+  }
+
+  async #waitForApps(deadline: number, timeoutMessage: string, advancing: boolean): Promise<void> {
     const { scheduler, clock } = this.#vhost;
     for (let idleTurns = 0; idleTurns < IDLE_EVENT_LOOP_TURNS;) {
       const scheduledBefore = scheduler.scheduledCount;

@@ -14,6 +14,14 @@ export function sleep(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
+/** Rejects with `late()` if `work` is still going on at `deadline`. */
+export function before<T>(deadline: number, work: Promise<T>, late: () => Error): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(late()), Math.max(0, deadline - real.now()));
+    void work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
 /** Whether the global timers are those of `@sinonjs/fake-timers`, which jest and vitest use. */
 export function timersAreFake(): boolean {
   return 'clock' in globalThis.setTimeout;

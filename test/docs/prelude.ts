@@ -44,6 +44,7 @@ declare class Entity {
 }
 export {
   Entity as EventDto,
+  Entity as Invoice,
   Entity as Order,
   Entity as OrderDto,
   Entity as PaymentDto,

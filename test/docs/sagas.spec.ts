@@ -24,7 +24,7 @@ describeDatabase('the process manager', () => {
     await tell('paid', 'quick');
     await has('shipping.ship', 1);
     expect(await app.rows('scheduled')).toMatchObject([{ message_id: 'overdue-slow' }]);
-    await pool.query('UPDATE scheduled SET due_at = now()');
+    await app.broker.advance(15 * 60_000);
     await has('stock.release', 1);
     await tell('paid', 'slow');
     await has('payments.refund', 1);

@@ -1,7 +1,6 @@
 import type { INestApplication } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { AmqpDeadLetters } from 'nestjs-amqp-kit';
-import { AmqpOutbox } from 'nestjs-amqp-kit/outbox';
 import { AmqpTestingModule, InMemoryBroker } from 'nestjs-amqp-kit/testing';
 import { describeDatabase, uniqueSchema } from '../../../test/support/database.js';
 import { until } from '../../../test/support/wait.js';
@@ -43,7 +42,6 @@ describeDatabase('the sample, with no broker', () => {
   it('saves an order, sends it through the outbox, and books it once though it arrives twice', async () => {
     const request = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{"part":"brake pad"}' };
     const { messageId } = await (await fetch(`${await app.getUrl()}/trucks/7/orders`, request)).json();
-    await app.get(AmqpOutbox).flush();
     broker.publish('fleet.workshop', 'truck.7.repair', { part: 'brake pad' }, { messageId });
     await broker.idle();
 

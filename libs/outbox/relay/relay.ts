@@ -75,6 +75,10 @@ export class Relay {
     await this.#running;
   }
 
+  get canSend(): boolean {
+    return this.#online && this.#drain === undefined;
+  }
+
   get #holds(): boolean {
     return this.#lastStep !== undefined;
   }

@@ -1,5 +1,6 @@
 import { AmqpError, messageOf, orElse, propertyOf } from '../../core/errors.js';
 import { within } from '../../runtime/index.js';
+import type { BacklogState } from '../backlog.js';
 import type { OutboxDatabase } from '../database.js';
 import { readEnvelope } from './envelope.js';
 import { prepareTables, quoted } from './migrations.js';
@@ -103,6 +104,31 @@ export class Tables {
       const { exchange, routingKey } = orElse<Address>(() => readEnvelope(envelope), { exchange: '', routingKey: '' });
       return { ...rest, exchange, routingKey, orderKey: orderKey ?? undefined, failedAt: new Date(failedAt) };
     });
+  }
+
+  async backlog(): Promise<BacklogState> {
+    const s = this.#quoted;
+    const sql = `SELECT json_build_object(
+      'tablesId', concat_ws('/', extract(epoch FROM pg_postmaster_start_time()), current_database(), $1::text),
+      'hasDue', count(*) FILTER (WHERE due_at <= now()) > 0,
+      'nextInMs', ceil(extract(epoch FROM min(due_at) FILTER (WHERE due_at > now()) - now()) * 1000))::text AS result
+    FROM (
+      SELECT due_at FROM ${s}.scheduled
+      UNION ALL SELECT retry_at FROM ${s}.outbox WHERE state = 'waiting'
+      UNION ALL SELECT now() FROM ${s}.outbox WHERE state = 'ready') AS unsent`;
+    const [row] = await this.database.query(sql, this.schema);
+    return JSON.parse(row.result as string) as BacklogState;
+  }
+
+  /** For tests. It passes over rows that a transaction holds, since that may be one which the test lets hang. */
+  async advance(ms: number): Promise<void> {
+    const s = this.#quoted;
+    const sql = `WITH step AS (SELECT $1::text::float8 * interval '1 millisecond' AS length), scheduled AS (
+      UPDATE ${s}.scheduled SET due_at = due_at - step.length FROM step
+      WHERE id IN (SELECT id FROM ${s}.scheduled FOR UPDATE SKIP LOCKED))
+    UPDATE ${s}.outbox SET retry_at = retry_at - step.length FROM step
+    WHERE id IN (SELECT id FROM ${s}.outbox WHERE state = 'waiting' FOR UPDATE SKIP LOCKED)`;
+    await this.database.query(sql, String(ms));
   }
 
   #sqlOf(name: string): string {

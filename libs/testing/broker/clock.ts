@@ -59,11 +59,11 @@ export class BrokerClock implements Clock {
     };
   }
 
+  /** Fires no timer by itself. */
   jumpTo(time: number): void {
     const stepMs = Math.max(0, time - this.now);
     this.#baseMs += stepMs;
     this.#jumpedMs += stepMs;
-    this.fireDueTimers();
   }
 
   /** Returns false if no timer was due. */

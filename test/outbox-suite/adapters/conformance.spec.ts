@@ -26,6 +26,11 @@ for (const [name, open] of Object.entries(LIBRARIES)) {
       await library.transaction((transaction) => send(transaction, body));
       await app.outbox.flush();
       expect(app.broker.queue('out').messages).toMatchObject([{ body, headers: { [hostile]: `\0${hostile}` } }]);
+
+      const later = { delayMs: 3_600_000 };
+      await library.transaction((transaction) => app.outbox.in(transaction).sendToQueue('out', 'later', later));
+      await app.broker.advance(later.delayMs);
+      expect(app.arrived().at(-1)).toBe('later');
     });
 
     it('refuses what is no transaction, and one that has ended', async () => {
