@@ -2,6 +2,7 @@ import type { INestApplication } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { AmqpDeadLetters } from 'nestjs-amqp-kit';
 import { AmqpTestingModule, InMemoryBroker } from 'nestjs-amqp-kit/testing';
+import { recordingLogger } from '../../../test/support/app.js';
 import { describeDatabase, uniqueSchema } from '../../../test/support/database.js';
 import { until } from '../../../test/support/wait.js';
 import { AppModule } from './app.module.js';
@@ -16,6 +17,7 @@ import { REPAIRS, WorkshopService } from './workshop/workshop.service.js';
 describeDatabase('the sample, with no broker', () => {
   let app: INestApplication;
   let broker: InMemoryBroker;
+  let log: ReturnType<typeof recordingLogger>;
   const get = async (path: string) => fetch(`${await app.getUrl()}${path}`);
   const order = (payload: object) => broker.publish('fleet.workshop', 'truck.7.repair', payload);
 
@@ -25,10 +27,16 @@ describeDatabase('the sample, with no broker', () => {
     const module = await Test.createTestingModule({
       imports: [AppModule, AmqpTestingModule.forRoot(broker)],
     }).compile();
-    app = module.createNestApplication({ logger: false });
+    log = recordingLogger();
+    app = module.createNestApplication({ logger: log.logger });
     await app.listen(0, '127.0.0.1');
   });
   afterEach(() => app.close());
+
+  it('boots without a warning', () => {
+    expect(log.logs).toContainEqual(expect.objectContaining({ message: expect.stringContaining('Found 9 handlers') }));
+    expect(log.logs.filter(({ level }) => level === 'warn' || level === 'error')).toEqual([]);
+  });
 
   it('answers over RPC where a truck last was', async () => {
     const position = { at: 1, latitude: 48.1, longitude: 11.6, speedKmh: 80 };

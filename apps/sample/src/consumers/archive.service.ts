@@ -10,7 +10,7 @@ export class ArchiveService {
   /** A message is acked once this has returned. If it throws, the message is retried and in the end parked. */
   @AmqpSubscribe({ exchange: TELEMETRY, routingKey: 'truck.#', queue: { name: 'fleet.archive', type: 'quorum' } })
   @Counted('archive')
-  store(_reading: unknown, context: AmqpContext) {
+  store(context: AmqpContext) {
     this.storedBytes += context.body.length;
   }
 }

@@ -17,7 +17,7 @@ export class DispatchService {
 
   /** The replicas share this queue, so one of them answers. */
   @AmqpRpc({ exchange: QUERIES, routingKey: 'truck.{id}.position', queue: 'fleet.positions' })
-  whereIs(_query: unknown, context: AmqpContext): GpsDto | null {
+  whereIs(context: AmqpContext): GpsDto | null {
     return this.positions.get(context.params.id) ?? null;
   }
 }
