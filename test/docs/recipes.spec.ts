@@ -14,7 +14,9 @@ describeBroker('a request id and a tenant with nestjs-cls', () => {
 
   it('reach the second handler of their own request, among many', async () => {
     const { app, lines } = await startRecipe(recipe);
-    expect(lines('These global enhancers')).toEqual([]);
+    expect(lines('These global enhancers')).toEqual([
+      expect.stringContaining('guards (Object), interceptors (Object)'),
+    ]);
     const url = `${await app.getUrl()}/orders`;
     await Promise.all(
       range(30).map((n) => post(url, { id: `${n}` }, { 'x-tenant': `t${n}`, 'x-request-id': `r${n}` })),

@@ -90,7 +90,7 @@ describeDatabase('the sample, with no broker', () => {
     api.isUp = false;
     for (let truck = 1; truck <= 20; truck++)
       broker.publish(TELEMETRY, `truck.${truck}.fuel.eu-north`, { at: 1, litres: 50 });
-    await broker.advance(80_000);
+    await broker.advance(80_000, { timeoutMs: 20_000 });
     expect(api.litres.size).toBe(0);
 
     api.isUp = true;

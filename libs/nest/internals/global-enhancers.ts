@@ -69,15 +69,14 @@ export class GlobalEnhancers {
       .map(({ type }) => type);
   }
 
-  /** The classes of those of one kind that don't run. Plain objects have none: nestjs-cls adds two that do nothing. */
+  /** The names of those of one kind that don't run. */
   leftOut(kind: EnhancerKind): string[] {
     const running = new Set([...this.#instances(kind), ...this.#scoped(kind)]);
     const isLeftOut = (enhancer: object) => !running.has(enhancer);
     return [
       ...this.#allInstances(kind)
         .filter(isLeftOut)
-        .map((enhancer) => enhancer.constructor.name)
-        .filter((name) => name !== 'Object'),
+        .map((enhancer) => enhancer.constructor.name),
       ...this.#allScoped(kind)
         .filter(isLeftOut)
         .map((wrapper) => classOf(wrapper)?.name ?? String(wrapper.name)),

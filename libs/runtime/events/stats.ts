@@ -12,7 +12,7 @@ export interface HandlerCounts {
   retried: number;
   /** Moved to the dead queue, or rejected to the broker's dead-letter exchange. */
   parked: number;
-  /** Failed for good with nowhere to go. Failed requests count here. */
+  /** Failed for good with nowhere to go. So do the failed requests of `@AmqpRpc`. */
   discarded: number;
 }
 
