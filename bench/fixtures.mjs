@@ -3,6 +3,7 @@ import { waitFor } from '../scripts/broker/wait.mjs';
 import { bindingsOf, headersOf, keysOf, payloadOf } from './messages.mjs';
 
 const SETTLE_TIMEOUT_MS = 10_000;
+const TRACEPARENT = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`;
 
 /** Consumers get a prefetch more than is measured, so that the measured stretch ends as full as it starts. */
 export const backlogOf = (job) => job.warmUp + job.count + job.prefetch;
@@ -100,7 +101,7 @@ async function fill(channel, job, { envelope = (_, payload) => payload }) {
   const body = job.json ? Buffer.from(JSON.stringify(envelope(keys[0], payload))) : payload;
   const properties = {
     persistent: true,
-    headers: headersOf(job),
+    headers: job.tracing ? { traceparent: TRACEPARENT } : headersOf(job),
     ...(job.json && { contentType: 'application/json' }),
   };
   const total = backlogOf(job);

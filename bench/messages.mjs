@@ -15,6 +15,7 @@ export function checkerOf(job) {
   const sent = headersOf(job);
   return (payload, headers) => {
     if (sizeOf(payload) !== size) throw new Error('A message arrived with the wrong size.');
+    if (job.contract && !payload.parsed) throw new Error('A message arrived without having passed its schema.');
     if (sent && headers.header1 !== sent.header1) throw new Error('A message arrived without its headers.');
   };
 }

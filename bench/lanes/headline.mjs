@@ -46,7 +46,7 @@ export const lanes = [
   besideLimit(nest('confirm', 'Confirm, window 500', confirming, LONG, [2.4, 4.5])),
   nest('confirm-1', 'Confirm, one at a time', confirming, ONE_AT_A_TIME, [1.3, 2.5]),
   besideLimit(
-    nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 22_000, count: 22_000 }, [1.7, 4.5]),
+    nest('consume', 'Consume, prefetch 1000', consuming, { warmUp: 40_000, count: 40_000 }, [1.7, 4.5]),
     cpuWithinLimit(1),
   ),
   {
@@ -55,7 +55,7 @@ export const lanes = [
     group: 'nest',
     title: 'Consume, all flow control and middleware on',
     contenders: only('kit-nest'),
-    job: { json: true, flowControl: true, warmUp: 22_000, count: 22_000 },
+    job: { json: true, flowControl: true, warmUp: 40_000, count: 40_000 },
     seconds: 4.8,
   },
   nest(

@@ -15,8 +15,8 @@ const lane = (name, title, kind = consuming) => ({
   group: 'service',
   title,
   contenders,
-  job: { json: true, [name]: true, warmUp: 22_000, count: 22_000 },
-  seconds: 4,
+  job: { json: true, [name]: true, warmUp: 40_000, count: 22_000 },
+  seconds: 7,
   targets: [againstPeer('golevelup', 1)],
 });
 

@@ -29,6 +29,7 @@ export const lanes = [
   {
     ...variant('8m-confirm', '8 MiB, confirm', confirming, { ...HUGE, warmUp: 20, count: 120 }),
     contenders: withLimit(clients),
+    seconds: 3,
   },
   variant('8m-consume', '8 MiB, consume', consuming, { ...HUGE, warmUp: 4, count: 12 }),
   ...bothWays('headers', 'Ten headers', { ...SMALL, headers: 10 }),

@@ -2,7 +2,7 @@
 import { format, summarize } from './statistics.mjs';
 import { groupsOf, headingOf } from './tables.mjs';
 
-const UNCHARTED = ['variants', 'scaling', 'memory', 'startup'];
+const UNCHARTED = ['variants', 'scaling', 'memory', 'startup', 'delays', 'parked'];
 const [MARGIN, COLUMN, LABEL, BAR, ROW] = [20, 430, 110, 240, 20];
 const [OURS, PEER, INK] = ['#d6204b', '#aab2bd', '#24292f'];
 

@@ -14,8 +14,8 @@ const HEADINGS = {
   variants: 'The client with other messages, and over TLS',
   scaling: 'The Nest layer at ten times the size',
   memory: 'Memory',
-  delays: 'Delayed publishes',
-  parked: 'A quorum dead queue of 100,000',
+  delays: 'Delays',
+  parked: 'Parked messages',
   startup: 'Starting',
 };
 

@@ -15,7 +15,7 @@ export interface Backlog {
   writes(): number;
   look(): Promise<BacklogState>;
   /** Has the relay send what is due. False if this app can't send now. */
-  send(): boolean;
+  wakeRelay(): boolean;
   /** Makes every message that waits for its time due `ms` sooner. */
   advance(ms: number): Promise<void>;
 }

@@ -53,7 +53,7 @@ export class OutboxService implements ExtensionSource {
       writes: () => this.writer.writes,
       look: () => tables.backlog(),
       advance: (ms) => tables.advance(ms),
-      send: () => {
+      wakeRelay: () => {
         this.relay?.wake();
         return this.relay?.canSend ?? false;
       },

@@ -189,7 +189,7 @@ export class InMemoryBroker implements Driver {
   }
 
   /**
-   * Moves the broker's clock forward by `ms`, for delayed publishes, an outbox's too, retry delays, batch waits, a handler's
+   * Moves the broker's clock forward by `ms`, for delayed and scheduled messages, retry delays, batch waits, a handler's
    * `timeoutMs`, rate limits, breakers, TTLs and queue expiry. Each time something falls due, it waits for `idle()` before
    * moving on, so one call runs a whole chain of retries. Publish and request timeouts, and the app's own timers, stay on
    * real time.
@@ -311,7 +311,7 @@ export class InMemoryBroker implements Driver {
       const scheduledBefore = scheduler.scheduledCount;
       const outboxes = await this.#ask(Outboxes.look(backlogs), deadline, timeoutMessage);
       // A row that is gone may have been sent just now, and its handler may write another.
-      if (!outboxes.send() && scheduler.scheduledCount === scheduledBefore) return outboxes;
+      if (!outboxes.wakeRelays() && scheduler.scheduledCount === scheduledBefore) return outboxes;
       if (real.now() >= deadline) throw this.#timeoutError(timeoutMessage, [OUTBOX_WORK]);
       await sleep(1);
     }

@@ -12,7 +12,7 @@ export class Outboxes {
     private readonly sawAll: boolean,
   ) {}
 
-  /** Leaves out one whose database fails: a test may be about that, and the relay logs it. */
+  /** Leaves out one whose database fails, since a test may be about that. No time passes for it meanwhile. */
   static async look(backlogs: readonly Backlog[]): Promise<Outboxes> {
     const see = async (backlog: Backlog) => ({ backlog, writes: backlog.writes(), ...(await backlog.look()) });
     const looks = await Promise.allSettled(backlogs.map(see));
@@ -32,9 +32,10 @@ export class Outboxes {
     return Math.min(...this.seen.map(({ nextInMs }) => nextInMs ?? Infinity));
   }
 
-  /** Has the relays send what is due. False if there is nothing that they can send. */
-  send(): boolean {
-    return this.seen.filter(({ hasDue, backlog }) => hasDue && backlog.send()).length > 0;
+  /** Wakes the relays that have something due. False if none of them can send. */
+  wakeRelays(): boolean {
+    const awake = this.seen.filter(({ hasDue }) => hasDue).map(({ backlog }) => backlog.wakeRelay());
+    return awake.includes(true);
   }
 
   /** Once for each set of tables, however many replicas share it. */

@@ -1,4 +1,4 @@
-/** The least that a Nest layer can do: the bare client, and JSON, an Observable and Nest's context around a handler. */
+/** The bare client with what makes a Nest layer: JSON, an Observable for each send, and Nest's context around a handler. */
 import { Injectable } from '@nestjs/common';
 import { ExternalContextCreator } from '@nestjs/core';
 import { Observable } from 'rxjs';

@@ -1,4 +1,4 @@
-/** The least that a stream's reader can do: parse the JSON of each record, and hand over a chunk's worth at a time. */
+/** The least that a stream's reader can do: find each record's body and parse it. It checks no chunk's CRC. */
 import { BareSocket, join, sized, uint16, uint32 } from './socket.mjs';
 
 const Key = {
