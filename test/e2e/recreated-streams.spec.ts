@@ -1,5 +1,6 @@
 import type { StreamReadOptions } from 'nestjs-amqp-kit';
 import { InMemoryBroker } from 'nestjs-amqp-kit/testing';
+import type { Driver } from '../../libs/core/driver.js';
 import { STREAM_DRIVER } from '../../libs/testing/in-memory-broker.js';
 import { connect, connectWith, streamSpec, write } from '../stream/scene.js';
 import { describeBroker, uniqueName } from '../support/broker.js';
@@ -47,11 +48,6 @@ async function streamOn({ driver, url }: DriverAndUrl, args = {}) {
     name,
     append,
     remove,
-    async declaredAgain() {
-      await until(() => admin.topology.findQueue(name), 'the app to declare the stream');
-      const opening = () => admin.openSender({ exchange: '', stream: name, onWritable() {} }).catch(() => undefined);
-      await until(opening, 'the stream to have a leader');
-    },
     async recreate(texts: string[]) {
       await remove();
       await admin.topology.declareQueue(spec);
@@ -74,12 +70,31 @@ async function streamOn({ driver, url }: DriverAndUrl, args = {}) {
 }
 
 /** A stream, and a reader that has read all of it. */
-async function readThrough(on: DriverAndUrl, options: StreamReadOptions = {}, args = {}) {
-  const stream = await streamOn(on, args);
+async function readThrough(on: DriverAndUrl, options: StreamReadOptions = {}, root = {}) {
+  const stream = await streamOn(on);
   await stream.append(OLD);
-  const reader = await stream.read(options);
+  const reader = await stream.read(options, root);
   await reader.gets(OLD);
   return { stream, reader };
+}
+
+/** A driver that waits for a step of the test before it looks for a queue, and after it has declared one. */
+function withSteps(inner: Driver) {
+  const steps: { beforeLooking?(): Promise<void>; afterDeclaring?(): Promise<void> } = {};
+  const driver: Driver = {
+    name: inner.name,
+    schemes: inner.schemes,
+    streamsOnly: inner.streamsOnly,
+    async connect(options, events) {
+      const connection = await inner.connect(options, events);
+      const { topology } = connection;
+      const [find, declare] = [topology.findQueue.bind(topology), topology.declareQueue.bind(topology)];
+      topology.findQueue = async (name) => (await steps.beforeLooking?.(), find(name));
+      topology.declareQueue = (...args) => declare(...args).finally(steps.afterDeclaring);
+      return connection;
+    },
+  };
+  return { driver, steps };
 }
 
 const PLACES: [string, () => StreamReadOptions, DriverAndUrl[]][] = [
@@ -93,11 +108,16 @@ describeBroker('a stream that is deleted and created again', () => {
   describe.each(PLACES)('with the offset %s', (_, place, drivers) => {
     it('is read from its start when the running app declares it', () =>
       onAll(drivers, async (on) => {
-        const { stream, reader } = await readThrough(on, place());
-        await stream.remove();
-        await stream.declaredAgain();
+        const { driver, steps } = withSteps(on.driver);
+        const { stream, reader } = await readThrough(on, place(), { driver });
+        // The broker cancels its readers before the stream is gone, and lists a new one before it can be written to.
+        // RabbitMQ 3.13 closes the connection that writes to it then.
+        const removed = stream.remove();
+        steps.beforeLooking = () => removed;
         // The very same messages, so that only the declaration can tell.
-        await stream.append([...OLD, 'more']);
+        await new Promise((resolve, reject) => {
+          steps.afterDeclaring = () => stream.append([...OLD, 'more']).then(resolve, reject);
+        });
         await reader.gets([...OLD, ...OLD, 'more']);
         expect(reader.health.check('amqp').amqp.status).toBe('up');
       }));

@@ -16,7 +16,7 @@ import { firstValueFrom } from 'rxjs';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
 import { driver } from '../support/driver.js';
 import { latch, range } from '../support/handlers.js';
-import { closedClient, listen, useBuiltInConfirms } from '../support/microservice.js';
+import { closedClient, listen, useBuiltInServers } from '../support/microservice.js';
 import { until } from '../support/wait.js';
 import { useProxy, useWitness } from '../support/witness.js';
 
@@ -42,7 +42,7 @@ function login() {
 describeBroker(`Nest's RMQ options`, () => {
   const witness = useWitness();
   const proxy = useProxy();
-  const awaitConfirmsOf = useBuiltInConfirms();
+  const started = useBuiltInServers();
 
   describe.each([
     ['on the built-in transport', builtIn],
@@ -65,7 +65,7 @@ describeBroker(`Nest's RMQ options`, () => {
       const options = { urls: [brokerUrl], queue: uniqueName('service'), ...extra };
       if (options.queue === undefined) delete (options as any).queue;
       const { app } = await listen(transport.server(options), { controllers: [Service] });
-      if (transport === builtIn) awaitConfirmsOf(app);
+      if (transport === builtIn) await started(app);
       const clientWith = (more = {}) => closedClient(transport.client({ ...options, ...more }));
       const client = clientWith();
       const ask = (data: unknown, by = client) => firstValueFrom(by.send('ask', data));

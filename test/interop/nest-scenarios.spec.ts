@@ -16,7 +16,7 @@ import { firstValueFrom, from, reduce } from 'rxjs';
 import { closedAfterTest } from '../support/app.js';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
 import { range } from '../support/handlers.js';
-import { closedClient, listen, moduleOf, useBuiltInConfirms } from '../support/microservice.js';
+import { closedClient, listen, moduleOf, useBuiltInServers } from '../support/microservice.js';
 import { until } from '../support/wait.js';
 import { useProxy, useWitness } from '../support/witness.js';
 
@@ -51,14 +51,12 @@ class Trucks {
 describeBroker(`Nest's RMQ transport, as its users set it up,`, () => {
   const witness = useWitness();
   const proxy = useProxy();
-  const awaitConfirmsOf = useBuiltInConfirms();
+  const started = useBuiltInServers();
 
   async function start(transport: typeof builtIn | typeof ours, extra) {
     const options = { urls: [brokerUrl], ...extra };
     const { app } = await listen(transport.server(options), { controllers: [Trucks] });
-    if (transport === builtIn) awaitConfirmsOf(app);
-    // The built-in server listens before its consumer has started, and crashes if it is closed in between.
-    await until(async () => (await witness.channel.checkQueue(options.queue)).consumerCount > 0, 'the consumer');
+    if (transport === builtIn) await started(app);
     return { client: closedClient(ClientProxyFactory.create(transport.client(options))) };
   }
 
@@ -87,7 +85,7 @@ describeBroker(`Nest's RMQ transport, as its users set it up,`, () => {
       await app.startAllMicroservices();
       await app.listen(0, '127.0.0.1');
       closedClient(app.get(Counter).client);
-      if (transport === builtIn) awaitConfirmsOf(microservice);
+      if (transport === builtIn) await started(microservice);
       const origin = await app.getUrl();
 
       const totals = await Promise.all(range(12).map(async (n) => (await fetch(`${origin}/${n + 2}`)).json()));

@@ -14,9 +14,8 @@ import {
 import { AmqpClientProxy, AmqpServer } from 'nestjs-amqp-kit';
 import { concat, EMPTY, from, lastValueFrom, of, throwError, timer, map, concatMap, toArray } from 'rxjs';
 import { brokerUrl, describeBroker, uniqueName } from '../support/broker.js';
-import { closedClient, listen, useBuiltInConfirms } from '../support/microservice.js';
+import { closedClient, listen, useBuiltInServers } from '../support/microservice.js';
 import { until } from '../support/wait.js';
-import { useWitness } from '../support/witness.js';
 
 function controllerWith(events: unknown[]) {
   @Controller()
@@ -94,8 +93,7 @@ const ourServer = (options) => ({
 });
 
 describeBroker('the built-in RMQ transport and ours', () => {
-  const witness = useWitness();
-  const awaitConfirmsOf = useBuiltInConfirms();
+  const started = useBuiltInServers();
 
   describe.each([
     ['ClientRMQ to ServerRMQ', ClientRMQ, builtInServer],
@@ -112,7 +110,7 @@ describeBroker('the built-in RMQ transport and ours', () => {
         ...extra,
       };
       const { app } = await listen(serverOf(options), { controllers: [controllerWith(events)] });
-      if (serverOf === builtInServer) awaitConfirmsOf(app);
+      if (serverOf === builtInServer) await started(app);
       const client = closedClient(new Client({ ...options, headers: { app: 'shop', tenant: 'default' } }));
       const all = (pattern, data) => lastValueFrom(client.send(pattern, data).pipe(toArray()));
       const failure = (pattern, data) =>
@@ -120,8 +118,6 @@ describeBroker('the built-in RMQ transport and ours', () => {
           () => 'no failure',
           (error) => error,
         );
-      // The built-in server doesn't wait for its consumer.
-      await until(async () => (await witness.channel.checkQueue(options.queue)).consumerCount === 1, 'the consumer');
       return { client, events, all, failure };
     }
 

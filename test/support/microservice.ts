@@ -44,12 +44,20 @@ export async function startServer(options: AmqpTransportOptions, metadata: Modul
   return { server, counts, ...(await listen({ strategy: server }, metadata)) };
 }
 
-/** The built-in server leaves a rejection unhandled if it is closed before the confirm of a reply. Call it in a `describe` body. */
-export function useBuiltInConfirms(): (app: INestMicroservice) => void {
-  const channels: any[] = [];
+/**
+ * The built-in server awaits neither the start of its consumer nor the confirms of its replies, and leaves a rejection
+ * unhandled if it is closed before them. Call this in a `describe` body, and await its result for each such server.
+ */
+export function useBuiltInServers(): (app: INestMicroservice) => Promise<unknown> {
+  const wrappers: any[] = [];
   afterEach(async () => {
-    for (const channel of channels.splice(0))
-      await until(() => channel._unconfirmedMessages.length === 0, 'its confirms');
+    for (const wrapper of wrappers.splice(0))
+      await until(() => wrapper._messages.length + wrapper._unconfirmedMessages.length === 0, 'its confirms');
   });
-  return (app) => void channels.push(...app.unwrap<any>()._channels);
+  return (app) => {
+    const [wrapper] = app.unwrap<any>()._channels;
+    wrappers.push(wrapper);
+    // The broker counts the consumer before the server has read the answer, so only the server can tell.
+    return until(() => wrapper._channel?.consumers.size, 'its consumer');
+  };
 }
