@@ -11,7 +11,9 @@ export function explainRefusal(thrown: unknown, label: string, queue: string, wa
     return withRetryable(explain(thrown, label, attempt, {}), true, 'RESOURCE_LOCKED');
   }
   const error = explain(thrown, label, attempt, { ACCESS_REFUSED: 'Grant the user read permission on it' });
-  return error.code === 'NOT_FOUND' && wasDeclared ? withRetryable(error, true) : error;
+  // RabbitMQ lists a stream before it runs, so this is what a replica hears while another one creates the stream.
+  const isStarting = error.message.includes('does not have a running replica');
+  return isStarting || (error.code === 'NOT_FOUND' && wasDeclared) ? withRetryable(error, true) : error;
 }
 
 export function explainLoss(cause: AmqpError, label: string, queue: string, isConnected: boolean): AmqpError {
