@@ -88,7 +88,7 @@ function targets(members, all) {
 function cell(summary) {
   if (!summary) return '';
   const { median, min, max, runs } = summary;
-  return runs === 1 ? format(median) : `${format(median)} ±${(((max - min) / 2 / median) * 100).toFixed(0)}%`;
+  return runs === 1 ? format(median) : `${format(median)} ±${(((max - min) / 2 / Math.abs(median)) * 100).toFixed(0)}%`;
 }
 
 function table(header, rows) {

@@ -4,6 +4,7 @@ import type { HandlerMethod } from '../discovery/explorer.js';
 import { decoratedMethodOf, type Method } from '../discovery/methods.js';
 import { parameterValues, type Parameter, type Parameters } from '../discovery/parameters.js';
 import type { ContainerView, Instances } from './container.js';
+import { avoidAsyncResourceBind, type InterceptorsConsumer } from './interceptors.js';
 import { CONTEXT, PAYLOAD } from './metadata-keys.js';
 import { withMembers } from './types.js';
 
@@ -11,7 +12,7 @@ const OWN_PARAMETERS = 'nestjs-amqp-kit:parameters';
 const CONTEXT_TYPE = 'rpc';
 
 const USED_METHODS = ['getContextModuleKey', 'transformToResult', 'getParamValue', 'createGuardsFn'] as const;
-const USED_FIELDS = ['contextUtils', 'filtersContextCreator', 'pipesContextCreator'] as const;
+const USED_FIELDS = ['contextUtils', 'filtersContextCreator', 'interceptorsConsumer', 'pipesContextCreator'] as const;
 
 type Lookup<T> = { create(instance: object, method: Method, module: string, id?: ContextId, inquirer?: string): T };
 
@@ -26,6 +27,7 @@ interface Creator extends Pick<ExternalContextCreator, 'create'> {
     getContextFactory(type: string, instance: object, method: Method): (args: unknown[]) => ExecutionContext;
   };
   filtersContextCreator: Lookup<{ invokeCustomFilters(error: unknown, host: ArgumentsHost): unknown }>;
+  interceptorsConsumer: InterceptorsConsumer;
   pipesContextCreator: Lookup<PipeTransform[]> & {
     createConcreteContext(pipes: Parameter['pipes'], id?: ContextId, inquirer?: string): PipeTransform[];
   };
@@ -75,6 +77,7 @@ export class Enhancers {
     creator.getContextModuleKey = creator.getHostModuleKey = () => this.#module;
     // Nest would reduce an Observable to its last value, and fail on an empty one.
     creator.transformToResult = (result) => result;
+    avoidAsyncResourceBind(creator.interceptorsConsumer);
 
     const rethrow = (from: 'pipe' | 'guard') => (error: unknown) => {
       hooks.onError(error, from);
