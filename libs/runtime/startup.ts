@@ -31,9 +31,6 @@ export async function waitUntilReady(
   timeoutMs = env.startupTimeoutMs,
 ) {
   const open = () => conditions.filter((condition) => !condition.holds());
-  const isRefused = ({ reconciler }: StartupCondition) => reconciler.error?.retryable === false;
-  const isUnreachable = ({ managed }: StartupCondition) =>
-    managed.ended || (managed.error?.retryable === false && !managed.everConnected);
   const settled = (): boolean => {
     const left = open();
     const allTried = left.every(({ reconciler }) => reconciler.error);
@@ -51,9 +48,19 @@ export async function waitUntilReady(
       // Logged as an error, since Nest's testing logger prints only errors, and a test would time out with no hint.
       if (cause) env.log.error('the start', `Waiting for the broker until startup.timeoutMs: ${cause.message}`);
     });
-  await changes.until(settled, timeoutMs);
+  await changes.when(settled, timeoutMs, () => refuseIfAny(open(), env));
+}
 
-  const left = open();
+function isRefused({ reconciler }: StartupCondition): boolean {
+  return reconciler.error?.retryable === false;
+}
+
+function isUnreachable({ managed }: StartupCondition): boolean {
+  return managed.ended || (managed.error?.retryable === false && !managed.everConnected);
+}
+
+/** Throws the best explanation of why the conditions in `left` don't hold. */
+function refuseIfAny(left: StartupCondition[], env: Environment): void {
   if (left.length === 0) return;
   const unreachable = left.find(isUnreachable)?.managed;
   if (unreachable) throw unreachable.error ?? new AmqpError('CLOSED', 'The connection was closed while starting');

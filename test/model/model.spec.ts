@@ -86,3 +86,13 @@ it(
     ),
   30_000 + 500 * Number(MODEL_RUNS),
 );
+
+it("doesn't fail a subscribe whose connection is cut just as it becomes ready", () => {
+  const options = { ack: 'auto', prefetch: 2, queue: { name: QUEUE, type: 'quorum' }, retry: { delaysMs: [50] } };
+  return play({ root: {}, options }, 1, [
+    ['publish', 0, 1, 6],
+    ['die', 0, 1, 6],
+    ['alarm', 0, undefined, 0],
+    ['cut', 0, undefined, 6],
+  ]);
+});

@@ -112,8 +112,9 @@ export class Publisher {
     const { supervisor } = this.buffer;
     const { publishing } = supervisor;
     const timeoutMs = this.env.options.defaults?.publish?.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    await this.env.changes.until(() => supervisor.connection !== undefined || publishing.ended, timeoutMs);
-    const id = await supervisor.connection?.lastPublishingId?.(stream, producer);
+    const isDecided = () => supervisor.connection !== undefined || publishing.ended;
+    const ask = () => supervisor.connection?.lastPublishingId?.(stream, producer);
+    const id = await this.env.changes.when(isDecided, timeoutMs, ask);
     if (id !== undefined) return id;
     const message = `Can't read the last publishing id of '${producer}'${troubleOf(publishing)}`;
     throw new AmqpError(publishing.ended ? 'CLOSED' : 'TIMEOUT', message, { cause: publishing.error });

@@ -21,6 +21,28 @@ describe('Monitor', () => {
     expect([await low, await high]).toEqual([true, false]);
   });
 
+  it.each([
+    ['comes back', true],
+    ['stays away', false],
+  ])('acts on a state that has passed and %s only once it holds, or at the first deadline', async (_, comesBack) => {
+    const monitor = new Monitor();
+    let open = false;
+    const act = jest.fn(() => open);
+    const acting = monitor.when(() => open, 100, act);
+    await jest.advanceTimersByTimeAsync(60);
+    open = true;
+    monitor.notify();
+    open = false;
+    await jest.advanceTimersByTimeAsync(39);
+    expect(act).not.toHaveBeenCalled();
+
+    open = comesBack;
+    monitor.notify();
+    await jest.advanceTimersByTimeAsync(1);
+    expect(act).toHaveBeenCalledTimes(1);
+    expect(await acting).toBe(comesBack);
+  });
+
   it('catches a state that has passed by the time the waiter runs', async () => {
     const monitor = new Monitor();
     let open = false;

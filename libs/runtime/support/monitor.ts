@@ -28,6 +28,17 @@ export class Monitor {
     });
   }
 
+  /**
+   * Calls `act` at a moment when `holds` does, or else after `timeoutMs`. After `until`, the state may have passed again, which
+   * would look like a timeout.
+   */
+  async when<Result>(holds: () => boolean, timeoutMs: number, act: () => Result | Promise<Result>): Promise<Result> {
+    const deadline = performance.now() + timeoutMs;
+    let inTime = true;
+    while (inTime && !holds()) inTime = await this.until(holds, deadline - performance.now());
+    return act();
+  }
+
   /** Calls `observer` on every change, until the returned function is called. */
   observe(observer: () => void): () => void {
     this.#observers.add(observer);
