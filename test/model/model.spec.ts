@@ -29,6 +29,7 @@ async function heal(world: World): Promise<void> {
   broker.unblock();
   world.healed = true;
   for (const call of [...world.running]) world.finish(call, 'ack');
+  for (const call of world.abandoned.splice(0)) call.resolve();
   for (const message of world.unsettled.splice(0)) world.settle(message, 'ack');
   await world.pass(200);
   for (const replica of replicas) {

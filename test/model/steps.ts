@@ -49,13 +49,6 @@ async function restart(world: World, replica: Replica): Promise<void> {
   next.subscribe();
 }
 
-function handBack(action: 'pause' | 'cancel'): Run {
-  return (world, replica) => {
-    world.handedBack();
-    replica.tell(action);
-  };
-}
-
 const STEPS: Record<string, [weight: number, run: Run, detail?: fc.Arbitrary<unknown>]> = {
   publish: [
     6,
@@ -80,8 +73,8 @@ const STEPS: Record<string, [weight: number, run: Run, detail?: fc.Arbitrary<unk
   ],
   wait: [4, (world, _, __, ms) => world.pass(ms), fc.constantFrom(10, 60, 350, 1_100)],
   subscribe: [2, (_, replica) => replica.subscribe()],
-  cancel: [1, handBack('cancel')],
-  pause: [1, handBack('pause')],
+  cancel: [1, (_, replica) => replica.tell('cancel')],
+  pause: [1, (_, replica) => replica.tell('pause')],
   resume: [2, (_, replica) => replica.tell('resume')],
   cut: [
     1,

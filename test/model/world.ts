@@ -26,6 +26,8 @@ export class World {
   readonly handled = new Set<number>();
   /** Calls that haven't returned. */
   readonly running = [];
+  /** Calls that have timed out. They end only with the faults, and handle nothing. */
+  readonly abandoned = [];
   /** With manual acks: the messages that their handler has returned from without settling them. */
   readonly unsettled = [];
   readonly violations: string[] = [];
@@ -66,6 +68,8 @@ export class World {
   }
 
   async pass(ms: number): Promise<void> {
+    // As in a real process, no timer fires before the settled promises have had their effect.
+    await new Promise(process.nextTick);
     for (let left = ms; left > 0; left -= 100) {
       jest.advanceTimersByTime(Math.min(left, 100));
       await turns(4);
@@ -122,15 +126,14 @@ export class World {
 
   /** A dead process finishes nothing. */
   forget(replica: Replica): void {
-    for (const list of [this.running, this.unsettled]) {
+    for (const list of [this.running, this.abandoned, this.unsettled]) {
       list.splice(0, Infinity, ...list.filter((entry) => entry.replica !== replica));
     }
   }
 
-  /** It never ends. */
   #abandon(call): void {
     if (!this.running.includes(call)) return;
-    this.running.splice(this.running.indexOf(call), 1);
+    this.abandoned.push(...this.running.splice(this.running.indexOf(call), 1));
     this.#mayRepeat(call.messages, call.messages.length > 1 ? 'pause' : 'retry');
   }
 
@@ -196,7 +199,12 @@ export class Replica {
   tell(action: 'pause' | 'resume' | 'cancel'): void {
     const { subscription } = this;
     if (action === 'cancel') this.subscription = undefined;
-    this.#lastTold = subscription?.then((handle) => void handle?.[action]().catch(() => undefined)) ?? this.#lastTold;
+    // The handle comes only once the subscribing has ended, which may be many steps later.
+    const act = (handle) => {
+      if (action !== 'resume') this.world.handedBack();
+      handle?.[action]().catch(() => undefined);
+    };
+    this.#lastTold = subscription?.then(act) ?? this.#lastTold;
   }
 
   close(): void {
